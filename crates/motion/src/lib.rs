@@ -1,0 +1,1 @@
+//! tendon-motion

@@ -1,0 +1,3 @@
+//! The `tendon` command.
+
+fn main() {}
