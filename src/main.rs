@@ -1,3 +1,7 @@
 //! The `tendon` command.
 
-fn main() {}
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,54 @@
+//! One file per command: arguments and printing only.
+
+mod bench;
+mod output;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use output::Output;
+
+/// Runs a vision-language-action model on a WidowX 250 S arm.
+///
+/// Units are metres and radians in the base frame: x forward, y left, z up. A gripper value of 1
+/// is open. Exit status: 0 ended normally, 1 error, 2 usage, 3 safety stop.
+#[derive(Parser)]
+#[command(name = "tendon", version)]
+struct Arguments {
+    /// Print one JSON object on standard output, and all else on standard error
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure speed
+    #[command(subcommand)]
+    Bench(bench::Command),
+}
+
+/// How a command ended, if not with an error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Normal = 0,
+    SafetyStop = 3,
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let output = Output::new(arguments.json);
+    let outcome = match arguments.command {
+        Command::Bench(command) => bench::run(command, &output),
+    };
+    match outcome {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            output.fail(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! A command's result, as text or as JSON.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::Write;
+
+use serde::Serialize;
+
+use super::text::printable;
+
+pub struct Output {
+    json: bool,
+    reported: Cell<bool>,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, reported: Cell::new(false) }
+    }
+
+    /// Prints the command's result: `fields` with `--json`, otherwise `human`.
+    pub fn report(&self, fields: &impl Serialize, human: impl Display) -> anyhow::Result<()> {
+        let line =
+            if self.json { serde_json::to_string(fields)? } else { printable(&human.to_string()) };
+        self.reported.set(true);
+        // A reader that has gone away must not change the exit status.
+        let _ = writeln!(std::io::stdout(), "{line}");
+        Ok(())
+    }
+
+    /// Prints progress or a warning on standard error.
+    pub fn note(&self, line: impl Display) {
+        let _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
+    }
+
+    pub fn fail(&self, error: &anyhow::Error) {
+        self.note(format_args!("error: {error:#}"));
+        if self.json && !self.reported.get() {
+            let _ = self.report(&serde_json::json!({ "error": format!("{error:#}") }), "");
+        }
+    }
+}
