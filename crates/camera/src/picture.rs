@@ -1,0 +1,55 @@
+//! Decodes pictures, within limits that keep a wrong file from exhausting memory.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+
+use crate::CameraError;
+
+/// Room for a 4K frame as PNG.
+pub(crate) const MAX_BYTES: usize = 32 << 20;
+const MAX_SIDE: u32 = 8192;
+
+/// Reads a JPEG or PNG file of at most 32 MiB and 8192 pixels a side, whatever its name.
+pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
+    let path = path.as_ref();
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        decode(&bytes)
+    };
+    read().map_err(|cause| CameraError::Image { path: path.to_owned(), cause: cause.to_string() })
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> io::Result<RgbImage> {
+    if bytes.len() > MAX_BYTES {
+        return Err(too_large());
+    }
+    let format = match image::guess_format(bytes) {
+        Ok(ImageFormat::Jpeg) if is_cut_off_jpeg(bytes) => Err(io::Error::other("it is cut off")),
+        Ok(format @ (ImageFormat::Jpeg | ImageFormat::Png)) => Ok(format),
+        _ => Err(io::Error::other("it is neither JPEG nor PNG")),
+    }?;
+    let reader = ImageReader::with_format(Cursor::new(bytes), format);
+    let decoder = reader.into_decoder().map_err(io::Error::other)?;
+    let (width, height) = decoder.dimensions();
+    if width.max(height) > MAX_SIDE {
+        let cause = format!("it is {width} by {height} pixels, and the limit is {MAX_SIDE} a side");
+        return Err(io::Error::other(cause));
+    }
+    Ok(DynamicImage::from_decoder(decoder).map_err(io::Error::other)?.into_rgb8())
+}
+
+pub(crate) fn too_large() -> io::Error {
+    io::Error::other(format!("the picture is larger than {} MiB", MAX_BYTES >> 20))
+}
+
+/// The decoder would paint the missing part grey, and the policy would act on that.
+fn is_cut_off_jpeg(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: [u8; 2] = [0xFF, 0xDA];
+    const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
+    let last_marker = bytes.windows(2).rfind(|&pair| pair == START_OF_SCAN || pair == END_OF_IMAGE);
+    last_marker != Some(&END_OF_IMAGE)
+}
