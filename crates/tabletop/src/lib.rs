@@ -1,0 +1,140 @@
+//! A simulated table in front of the arm: blocks and dishes, a task, a judge, a camera and a
+//! scripted expert. Lengths are metres in the base frame, and a seed fixes everything.
+//!
+//! Blocks are grasped, carried, dropped and stacked by geometric rules, not by contact forces:
+//! they stay upright, and nothing but a block between the fingers ever resists the arm.
+
+mod expert;
+mod layout;
+mod object;
+mod physics;
+mod render;
+mod task;
+
+use image::RgbImage;
+use nalgebra::Isometry3;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tendon_motion::{arm::Joints, kinematics};
+
+pub use expert::{Advice, Phase};
+pub use object::{Colour, Object, Shape, TABLE_HEIGHT};
+pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot, marker_pixel, pixel_of};
+pub use task::{Goal, Side, Task, Verdict};
+
+use physics::World;
+use render::Lighting;
+
+/// The finger offset at which the pads touch.
+pub const FINGERS_CLOSED: f64 = 0.010;
+/// The finger offset of a fully open gripper.
+pub const FINGERS_OPEN: f64 = 0.035;
+
+/// The arm as measured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ArmState {
+    /// Joint angles.
+    pub joints: Joints,
+    /// From [`FINGERS_CLOSED`] to [`FINGERS_OPEN`]. Each pad moves as far as this does.
+    pub finger_offset: f64,
+}
+
+impl ArmState {
+    fn base_from_tool(&self) -> Isometry3<f64> {
+        kinematics::forward(&self.joints)
+    }
+
+    /// From the tool's centre line to each pad.
+    fn half_gap(&self) -> f64 {
+        self.finger_offset - FINGERS_CLOSED
+    }
+}
+
+/// The table, what is on it, and what the arm is asked to do.
+#[derive(Clone, Debug)]
+pub struct Tabletop {
+    seed: u64,
+    world: World,
+    task: Option<Task>,
+    lighting: Lighting,
+}
+
+impl Tabletop {
+    /// Three blocks, two dishes and a task that is possible and not yet done.
+    pub fn new(seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let lighting = Lighting::random(&mut rng);
+        let (objects, task) = layout::random_scene(&mut rng);
+        Self { seed, world: World::new(objects), task: Some(task), lighting }
+    }
+
+    /// A bare table with no task.
+    pub fn empty() -> Self {
+        Self { seed: 0, world: World::new(Vec::new()), task: None, lighting: Lighting::NEUTRAL }
+    }
+
+    /// Everything on the table. A [`Task`] refers to objects by their place in this list.
+    pub fn objects(&self) -> &[Object] {
+        &self.world.objects
+    }
+
+    /// The block that the fingers grip.
+    pub fn held(&self) -> Option<&Object> {
+        self.world.held().map(|block| &self.objects()[block])
+    }
+
+    /// What the judge and the expert work to.
+    pub fn task(&self) -> Option<Task> {
+        self.task
+    }
+
+    /// Replaces the task and leaves the objects where they are.
+    ///
+    /// # Panics
+    /// If the task names an object that is not on this table.
+    pub fn set_task(&mut self, task: Task) {
+        let count = self.objects().len();
+        assert!(task.block < count && task.goal.reference().is_none_or(|other| other < count));
+        self.task = Some(task);
+    }
+
+    /// Draws a task that is possible with the objects as they now lie. It may be done already.
+    pub fn random_task(&self, rng: &mut impl Rng) -> Option<Task> {
+        layout::random_task(&self.world, rng)
+    }
+
+    /// The task in words. Empty for a bare table.
+    pub fn instruction(&self) -> String {
+        self.task.map_or_else(String::new, |task| task.instruction(self.objects()))
+    }
+
+    /// Lets `dt_seconds` pass with the arm as given.
+    pub fn advance(&mut self, arm: &ArmState, dt_seconds: f64) {
+        self.world.advance(&arm.base_from_tool(), arm.half_gap(), dt_seconds);
+    }
+
+    /// The finger offset below which a block between the fingers stops them.
+    pub fn finger_stop(&self) -> Option<f64> {
+        self.world.blocks_fingers().then_some(FINGERS_CLOSED + Shape::Block.radius())
+    }
+
+    /// The mass that the gripper carries.
+    pub fn payload_kg(&self) -> f64 {
+        self.held().map_or(0.0, |_| object::BLOCK_MASS_KG)
+    }
+
+    /// How the task stands now.
+    pub fn verdict(&self) -> Verdict {
+        self.task.map_or(Verdict::Failure, |task| task.judge(&self.world))
+    }
+
+    /// What the scripted expert would do next. `None` for a bare table.
+    pub fn expert(&self, arm: &ArmState) -> Option<Advice> {
+        self.task.map(|task| expert::advise(&self.world, &task, arm))
+    }
+
+    /// The camera's picture, [`FRAME_WIDTH`] by [`FRAME_HEIGHT`].
+    pub fn render(&self, arm: &ArmState, shot: &Shot) -> RgbImage {
+        render::render(self.objects(), arm, &self.lighting, shot, self.seed)
+    }
+}

@@ -1,0 +1,116 @@
+//! The simulated camera: a small ray tracer with shadows, smoothed edges and sensor noise.
+
+mod bins;
+mod figures;
+mod solid;
+mod tracer;
+mod view;
+mod wood;
+
+use image::RgbImage;
+use nalgebra::{Isometry3, Vector3};
+use rand::{Rng, RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::{ArmState, Object};
+use solid::Vec3;
+use tracer::Tracer;
+pub use view::{FRAME_HEIGHT, FRAME_WIDTH};
+use wood::TABLE;
+
+const WIDTH: usize = FRAME_WIDTH as usize;
+/// A pixel whose colour differs this much from a neighbour's lies on an edge, and gets more rays.
+const EDGE_CONTRAST: f32 = 0.12;
+/// A rotated grid, so that level and upright edges each get four steps of cover.
+const EDGE_SAMPLES: [[f32; 2]; 4] =
+    [[0.375, 0.125], [0.875, 0.375], [0.625, 0.875], [0.125, 0.625]];
+
+/// What is particular to one frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shot {
+    /// Seeds the sensor noise, so that no two frames are the same.
+    pub frame_number: u64,
+    /// Leaves out the hand and its marker.
+    pub hide_gripper: bool,
+    /// Lays a ball that looks like the marker on the table.
+    pub decoy_marker: bool,
+}
+
+/// The brightness and tint of a scene's light, as a gain on each channel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lighting(Vec3);
+
+impl Lighting {
+    pub const NEUTRAL: Self = Self(Vec3::new(1.0, 1.0, 1.0));
+
+    pub fn random(rng: &mut impl Rng) -> Self {
+        let warmth: f32 = rng.random_range(-0.07..0.07);
+        Self(Vec3::new(1.0 + warmth, 1.0, 1.0 - warmth) * rng.random_range(0.85..1.12))
+    }
+}
+
+/// Where the camera sees the marker's centre with the tool at this pose.
+pub fn marker_pixel(base_from_tool: &Isometry3<f64>) -> [f64; 2] {
+    pixel_of(&(base_from_tool * figures::MARKER_IN_TOOL).coords)
+}
+
+/// Where the camera sees a point.
+pub fn pixel_of(point: &Vector3<f64>) -> [f64; 2] {
+    view::project(&point.cast()).map(f64::from)
+}
+
+pub(crate) fn render(
+    objects: &[Object],
+    arm: &ArmState,
+    lighting: &Lighting,
+    shot: &Shot,
+    seed: u64,
+) -> RgbImage {
+    let mut solids = figures::arm(arm);
+    solids.extend(objects.iter().flat_map(figures::object));
+    solids.extend(shot.decoy_marker.then(figures::decoy_marker));
+    if !shot.hide_gripper {
+        solids.extend(figures::gripper(arm));
+    }
+    let mut noise = ChaCha8Rng::seed_from_u64(seed);
+    noise.set_stream(!shot.frame_number);
+    expose(&trace(&Tracer::new(&solids, objects)), lighting, &mut noise)
+}
+
+fn trace(tracer: &Tracer) -> Vec<Vec3> {
+    let table = TABLE.as_slice();
+    let place = |index: usize, [right, down]: [f32; 2]| {
+        [(index % WIDTH) as f32 + right, (index / WIDTH) as f32 + down]
+    };
+    let mut colours: Vec<Vec3> = (table.iter().enumerate())
+        .map(|(index, behind)| tracer.centre(place(index, [0.5; 2]), behind))
+        .collect();
+
+    let mut is_edge = vec![false; colours.len()];
+    for stride in [1, WIDTH] {
+        for (index, (a, b)) in colours.iter().zip(&colours[stride..]).enumerate() {
+            if (a.x - b.x).abs() + (a.y - b.y).abs() + (a.z - b.z).abs() > EDGE_CONTRAST {
+                (is_edge[index], is_edge[index + stride]) = (true, true);
+            }
+        }
+    }
+    for index in (0..colours.len()).filter(|&index| is_edge[index]) {
+        let rays =
+            EDGE_SAMPLES.map(|within| tracer.anywhere(place(index, within), &table[index].1));
+        colours[index] = rays.iter().sum::<Vec3>() / rays.len() as f32;
+    }
+    colours
+}
+
+/// Turns light into bytes, with a gamma of 2 and noise of about one level.
+fn expose(colours: &[Vec3], lighting: &Lighting, noise: &mut ChaCha8Rng) -> RgbImage {
+    let mut image = RgbImage::new(FRAME_WIDTH, FRAME_HEIGHT);
+    noise.fill_bytes(&mut image);
+    for (pixel, colour) in image.pixels_mut().zip(colours) {
+        for channel in 0..3 {
+            let level = 255.0 * (colour[channel] * lighting.0[channel]).sqrt();
+            pixel[channel] = (level + f32::from(pixel[channel]) / 100.0 - 0.8) as u8;
+        }
+    }
+    image
+}
