@@ -1,0 +1,72 @@
+//! An episode as an animated GIF.
+
+use std::fs::{self, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use image::RgbImage;
+
+use crate::film::Film;
+use crate::slide::{self, Caption};
+
+const STEP_CENTISECONDS: u16 = 45;
+const ENDING_CENTISECONDS: u16 = 250;
+/// Several hundred simulated steps. Steps beyond it are left out, and the ending says how many.
+const MAX_BYTES: usize = 8 << 20;
+
+/// The animation could not be written. Whatever was at the path is untouched.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write the animation {}: {cause}; choose a file in a writable folder", path.display())]
+pub struct SaveError {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+/// Compresses each step as it comes, so that memory stays small however long the run.
+pub struct Animation {
+    instruction: String,
+    film: Film,
+    steps_left_out: usize,
+}
+
+impl Animation {
+    /// Starts an animation that shows `instruction` throughout.
+    pub fn new(instruction: impl Into<String>) -> Self {
+        Self { instruction: instruction.into(), film: Film::default(), steps_left_out: 0 }
+    }
+
+    /// Adds the frame that the policy saw, with what it made of it.
+    pub fn push(&mut self, frame: &RgbImage, caption: &Caption) {
+        if self.film.bytes() < MAX_BYTES {
+            self.film.add(slide::step(&self.instruction, frame, caption), STEP_CENTISECONDS);
+        } else {
+            self.steps_left_out += 1;
+        }
+    }
+
+    /// Adds a last frame, which lingers, with how the run ended.
+    pub fn finish_with(&mut self, frame: &RgbImage, verdict: &str) {
+        let slide = slide::ending(&self.instruction, frame, verdict, self.steps_left_out);
+        self.film.add(slide, ENDING_CENTISECONDS);
+    }
+
+    /// Writes the whole GIF or nothing, and makes its folder if need be.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), SaveError> {
+        let path = path.as_ref();
+        self.write_atomically(path).map_err(|cause| SaveError { path: path.to_owned(), cause })
+    }
+
+    fn write_atomically(&self, path: &Path) -> io::Result<()> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        fs::create_dir_all(folder)?;
+        // As for any new file, the umask narrows this.
+        let partial = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        self.film.write(BufWriter::new(partial.as_file()))?.flush()?;
+        partial.as_file().sync_all()?;
+        partial.persist(path)?;
+        Ok(())
+    }
+}

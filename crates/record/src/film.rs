@@ -1,0 +1,83 @@
+//! GIF frames that hold only what changed, which is what keeps an episode small.
+
+use std::io::{self, Write};
+
+use color_quant::NeuQuant;
+use image::{Rgb, RgbImage};
+
+/// A smaller change than this, in levels of one channel, is sensor or JPEG noise.
+const NOISE: u8 = 7;
+const UNCHANGED: u8 = 255;
+/// NeuQuant learns poorly from fewer pixels than this.
+const PALETTE_SAMPLES: usize = 40_000;
+
+#[derive(Default)]
+pub(crate) struct Film {
+    /// Each pixel as it was when last written.
+    shown: RgbImage,
+    /// Already compressed.
+    frames: Vec<gif::Frame<'static>>,
+}
+
+impl Film {
+    pub fn bytes(&self) -> usize {
+        self.frames
+            .iter()
+            .map(|frame| frame.buffer.len() + frame.palette.as_ref().map_or(0, Vec::len))
+            .sum()
+    }
+
+    /// Every slide must be the size of the first.
+    pub fn add(&mut self, slide: RgbImage, centiseconds: u16) {
+        let is_first = self.frames.is_empty();
+        if is_first {
+            self.shown = slide.clone();
+        }
+        let changes: Vec<Option<[u8; 4]>> = (self.shown.pixels_mut().zip(slide.pixels()))
+            .map(|(shown, &new @ Rgb([red, green, blue]))| {
+                (is_first || (0..3).any(|c| shown[c].abs_diff(new[c]) >= NOISE)).then(|| {
+                    *shown = new;
+                    [red, green, blue, u8::MAX]
+                })
+            })
+            .collect();
+        let palette = learn_palette(&changes);
+        let index =
+            |change: &Option<[u8; 4]>| change.map_or(UNCHANGED, |c| palette.index_of(&c) as u8);
+        let mut colours = palette.color_map_rgb();
+        colours.extend([0; 3]);
+        let mut frame = gif::Frame {
+            width: slide.width() as u16,
+            height: slide.height() as u16,
+            delay: centiseconds,
+            dispose: gif::DisposalMethod::Keep,
+            transparent: Some(UNCHANGED),
+            palette: Some(colours),
+            buffer: changes.iter().map(index).collect(),
+            ..gif::Frame::default()
+        };
+        frame.make_lzw_pre_encoded();
+        self.frames.push(frame);
+    }
+
+    pub fn write<W: Write>(&self, output: W) -> io::Result<W> {
+        let first = self.frames.first().ok_or_else(|| io::Error::other("it has no frame"))?;
+        let encode = || {
+            let mut encoder = gif::Encoder::new(output, first.width, first.height, &[])?;
+            encoder.set_repeat(gif::Repeat::Infinite)?;
+            self.frames.iter().try_for_each(|frame| encoder.write_lzw_pre_encoded_frame(frame))?;
+            encoder.into_inner()
+        };
+        encode().map_err(io::Error::other)
+    }
+}
+
+/// Learns from the distinct colours, so that a small bright block counts beside a wide table.
+fn learn_palette(changes: &[Option<[u8; 4]>]) -> NeuQuant {
+    let mut colours: Vec<[u8; 4]> = changes.iter().flatten().copied().collect();
+    colours.sort_unstable();
+    colours.dedup();
+    let count = if colours.is_empty() { 0 } else { PALETTE_SAMPLES.max(colours.len()) };
+    let samples: Vec<u8> = colours.iter().cycle().take(count).flatten().copied().collect();
+    NeuQuant::new(1, usize::from(UNCHANGED), &samples)
+}

@@ -1,0 +1,155 @@
+//! One picture of the animation: the camera's frame on the left, words on the right.
+
+use std::convert::Infallible;
+
+use embedded_graphics::mono_font::iso_8859_1::{FONT_7X13_BOLD, FONT_8X13, FONT_9X15_BOLD};
+use embedded_graphics::mono_font::{MonoFont, MonoTextStyle};
+use embedded_graphics::pixelcolor::Rgb888;
+use embedded_graphics::prelude::*;
+use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle};
+use embedded_graphics::text::{Baseline, Text};
+use image::imageops::{self, FilterType};
+use image::{Rgb, RgbImage};
+
+const PICTURE_WIDTH: u32 = 480;
+const HEIGHT: u32 = 360;
+const PANEL_WIDTH: u32 = 320;
+const MARGIN: u32 = 14;
+const LINE_HEIGHT: i32 = 16;
+/// The side of the square in which an answer gives its pixels.
+const PROMPT_SIDE: i32 = 224;
+
+const BACKGROUND: Rgb<u8> = Rgb([24, 27, 33]);
+const HEADING: Rgb888 = Rgb888::new(130, 142, 160);
+const BODY: Rgb888 = Rgb888::new(226, 230, 236);
+const ACCENT: Rgb888 = Rgb888::new(90, 225, 255);
+
+/// What the policy made of one frame.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Caption {
+    /// The step's number, as it should be shown.
+    pub step: usize,
+    /// The answer's subtask.
+    pub subtask: String,
+    /// The answer's reasoning.
+    pub reasoning: String,
+    /// The answer's movement plan.
+    pub movement: String,
+    /// Where the gripper was seen, in the prompt's 224 × 224 square.
+    pub gripper: Option<[i32; 2]>,
+    /// Where the policy means it to go, in the same square.
+    pub next_gripper: Option<[i32; 2]>,
+}
+
+pub(crate) fn step(instruction: &str, frame: &RgbImage, caption: &Caption) -> RgbImage {
+    let mut slide = Slide::new(instruction, frame);
+    slide.mark(caption.gripper, caption.next_gripper);
+    slide.section(&format!("STEP {}", caption.step), &caption.subtask, &FONT_9X15_BOLD, ACCENT, 2);
+    slide.section("REASONING", &caption.reasoning, &FONT_8X13, BODY, 4);
+    slide.section("MOVEMENT", &caption.movement, &FONT_8X13, BODY, 6);
+    slide.image
+}
+
+pub(crate) fn ending(
+    instruction: &str,
+    frame: &RgbImage,
+    verdict: &str,
+    left_out: usize,
+) -> RgbImage {
+    let mut slide = Slide::new(instruction, frame);
+    slide.section("OUTCOME", verdict, &FONT_9X15_BOLD, ACCENT, 7);
+    if left_out > 0 {
+        let note = format!("The last {left_out} steps did not fit in this picture.");
+        slide.section("NOTE", &note, &FONT_8X13, BODY, 2);
+    }
+    slide.image
+}
+
+struct Slide {
+    image: RgbImage,
+    /// Where the next section of the panel starts.
+    top: i32,
+}
+
+impl Slide {
+    fn new(instruction: &str, frame: &RgbImage) -> Self {
+        let mut image = RgbImage::from_pixel(PICTURE_WIDTH + PANEL_WIDTH, HEIGHT, BACKGROUND);
+        let picture = imageops::resize(frame, PICTURE_WIDTH, HEIGHT, FilterType::Triangle);
+        imageops::replace(&mut image, &picture, 0, 0);
+        let mut slide = Self { image, top: MARGIN as i32 };
+        slide.section("INSTRUCTION", instruction, &FONT_9X15_BOLD, Rgb888::WHITE, 3);
+        slide
+    }
+
+    /// Takes the room of `lines` lines whatever the text, so that nothing jumps between steps.
+    fn section(
+        &mut self,
+        heading: &str,
+        text: &str,
+        font: &MonoFont,
+        colour: Rgb888,
+        lines: usize,
+    ) {
+        let columns = ((PANEL_WIDTH - 2 * MARGIN) / font.character_size.width) as usize;
+        let text = text.replace(char::is_control, " ");
+        let mut wrapped = textwrap::wrap(&text, columns);
+        if wrapped.len() > lines {
+            let kept: String = wrapped[lines - 1].chars().take(columns - 3).collect();
+            wrapped[lines - 1] = format!("{kept}...").into();
+        }
+        wrapped.resize(lines, "".into());
+        self.line(heading, &FONT_7X13_BOLD, HEADING);
+        wrapped.iter().for_each(|line| self.line(line, font, colour));
+        self.top += LINE_HEIGHT / 2;
+    }
+
+    fn line(&mut self, text: &str, font: &MonoFont, colour: Rgb888) {
+        let corner = Point::new((PICTURE_WIDTH + MARGIN) as i32, self.top);
+        let style = MonoTextStyle::new(font, colour);
+        let Ok(_) = Text::with_baseline(text, corner, style, Baseline::Top).draw(self);
+        self.top += LINE_HEIGHT;
+    }
+
+    /// A ring round the gripper, and a line to a dot where it should go.
+    fn mark(&mut self, gripper: Option<[i32; 2]>, next: Option<[i32; 2]>) {
+        let place = |pixel: [i32; 2]| {
+            let [x, y] = pixel.map(|value| 2 * value.clamp(0, PROMPT_SIDE - 1) + 1);
+            Point::new(x * PICTURE_WIDTH as i32, y * HEIGHT as i32) / (2 * PROMPT_SIDE)
+        };
+        let (gripper, next) = (gripper.map(place), next.map(place));
+        let pen = PrimitiveStyle::with_stroke(ACCENT, 2);
+        if let Some(centre) = gripper {
+            let Ok(()) = Circle::with_center(centre, 24).into_styled(pen).draw(self);
+        }
+        if let Some(centre) = next {
+            let dot = Circle::with_center(centre, 9).into_styled(PrimitiveStyle::with_fill(ACCENT));
+            let Ok(()) = dot.draw(self);
+            let Ok(()) = Line::new(gripper.unwrap_or(centre), centre).into_styled(pen).draw(self);
+        }
+    }
+}
+
+impl OriginDimensions for Slide {
+    fn size(&self) -> Size {
+        self.image.dimensions().into()
+    }
+}
+
+impl DrawTarget for Slide {
+    type Color = Rgb888;
+    type Error = Infallible;
+
+    fn draw_iter<I: IntoIterator<Item = Pixel<Rgb888>>>(
+        &mut self,
+        pixels: I,
+    ) -> Result<(), Infallible> {
+        for Pixel(point, colour) in pixels {
+            if let Ok((x, y)) = point.try_into()
+                && let Some(pixel) = self.image.get_pixel_mut_checked(x, y)
+            {
+                *pixel = Rgb([colour.r(), colour.g(), colour.b()]);
+            }
+        }
+        Ok(())
+    }
+}
