@@ -1,8 +1,10 @@
 //! One file per command: arguments and printing only.
 
 mod bench;
+mod model;
 mod output;
 mod text;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -29,6 +31,11 @@ enum Command {
     /// Measure speed
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Convert, inspect, question and compare models
+    #[command(subcommand)]
+    Model(model::Command),
+    #[command(name = tendon_policy::local::WORKER_COMMAND, hide = true)]
+    Worker,
 }
 
 /// How a command ended, if not with an error.
@@ -43,6 +50,8 @@ pub fn main() -> ExitCode {
     let output = Output::new(arguments.json);
     let outcome = match arguments.command {
         Command::Bench(command) => bench::run(command, &output),
+        Command::Model(command) => model::run(command, &output),
+        Command::Worker => worker::run(),
     };
     match outcome {
         Ok(exit) => ExitCode::from(exit as u8),

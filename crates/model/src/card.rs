@@ -1,0 +1,116 @@
+//! What a model file says about itself, besides its weights and vocabulary.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Level;
+
+/// Everything that running a model needs to know. No size is assumed anywhere else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    /// The checkpoint's hub name or folder name.
+    pub name: String,
+    /// How to ask, and what the answer looks like.
+    pub prompt_format: PromptFormat,
+    /// The language model's level.
+    pub quant: Level,
+    /// The level of the towers and the projector.
+    pub tower_quant: Level,
+    /// Side of the square that frames are squeezed to, in pixels.
+    pub image_size: usize,
+    /// Side of a patch, in pixels.
+    pub patch_size: usize,
+    /// The vision towers, in the order in which their features are joined.
+    pub towers: Vec<TowerShape>,
+    /// The language model's sizes.
+    pub language: LanguageShape,
+    /// The data set whose statistics scale the actions.
+    pub unnorm_key: String,
+    /// Those statistics.
+    pub statistics: ActionStatistics,
+}
+
+impl Card {
+    /// Patches in an image, which is also the positions it takes in the language model.
+    pub fn patches(&self) -> usize {
+        (self.image_size / self.patch_size).pow(2)
+    }
+}
+
+/// One vision transformer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TowerShape {
+    /// Features per patch.
+    pub width: usize,
+    /// Attention heads.
+    pub heads: usize,
+    /// Blocks that are run and stored.
+    pub blocks: usize,
+    /// Subtracted from each colour, on a scale of 0 to 1.
+    pub mean: [f32; 3],
+    /// Then divides each colour.
+    pub std: [f32; 3],
+}
+
+/// A Llama model's sizes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct LanguageShape {
+    pub width: usize,
+    pub layers: usize,
+    pub heads: usize,
+    pub kv_heads: usize,
+    pub feed_forward: usize,
+    /// Rows of the embedding and output matrices; the last few may have no text.
+    pub vocabulary: usize,
+    pub rms_epsilon: f32,
+    pub rope_base: f32,
+}
+
+/// The range of each action dimension in the training data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ActionStatistics {
+    /// First percentile, which the lowest bin stands for.
+    pub q01: [f64; 7],
+    /// 99th percentile, which the highest bin stands for.
+    pub q99: [f64; 7],
+    /// False where a dimension was not scaled, as with the gripper.
+    #[serde(default = "all_scaled")]
+    pub mask: [bool; 7],
+}
+
+fn all_scaled() -> [bool; 7] {
+    [true; 7]
+}
+
+/// The two kinds of model. Their checkpoints look the same, so this is never guessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PromptFormat {
+    /// Reasons in text, then writes its actions.
+    #[serde(rename = "emma-x")]
+    EmmaX,
+    /// Writes seven action tokens and nothing else.
+    #[serde(rename = "openvla")]
+    OpenVla,
+}
+
+impl fmt::Display for PromptFormat {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::EmmaX => "emma-x",
+            Self::OpenVla => "openvla",
+        })
+    }
+}
+
+impl FromStr for PromptFormat {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        [Self::EmmaX, Self::OpenVla]
+            .into_iter()
+            .find(|format| format.to_string().eq_ignore_ascii_case(name))
+            .ok_or("the prompt formats are emma-x and openvla")
+    }
+}

@@ -1,0 +1,245 @@
+//! Plans the model file: each tensor's source, name, shape and type. Every shape is checked here,
+//! before anything is written.
+
+use super::{
+    ConvertError,
+    checkpoint::{Checkpoint, Stored},
+    config::{CONFIG, Config, TowerConfig},
+    mix::{self, Care},
+};
+use crate::{
+    ACTION_BINS, Card, Level, TowerShape, Vocabulary, file::ACTION_ROWS, ggml::storage::Storage,
+};
+
+const TOWERS: [&str; 2] = ["vision_backbone.featurizer", "vision_backbone.fused_featurizer"];
+const OUTPUT: &str = "language_model.lm_head.weight";
+
+/// The towers' rows are padded with zeros to whole blocks: SigLIP's 4304 fits no block type.
+const BLOCK: usize = 32;
+
+pub struct Layout {
+    pub card: Card,
+    pub vocabulary: Vocabulary,
+    /// The tensors that we read ourselves.
+    pub own: Vec<Planned>,
+    /// Those that llama.cpp reads.
+    pub llama: Vec<Planned>,
+}
+
+/// A matrix in the model file. What lies beyond its source is zero.
+pub struct Planned {
+    pub name: String,
+    pub storage: Storage,
+    pub rows: usize,
+    pub columns: usize,
+    pub source: Stored,
+    pub source_columns: usize,
+    order: RowOrder,
+}
+
+enum RowOrder {
+    From(usize),
+    /// The hub keeps a head's rotated pairs half a head apart, and llama.cpp side by side.
+    RopePairs {
+        head: usize,
+    },
+}
+
+impl Planned {
+    fn new(name: String, source: Stored, columns: usize, storage: Storage) -> Self {
+        let rows = source.shape.iter().product::<usize>() / columns;
+        let order = RowOrder::From(0);
+        Self { name, storage, rows, columns, source, source_columns: columns, order }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows * self.storage.row_bytes(self.columns)
+    }
+
+    pub fn source_row(&self, row: usize) -> usize {
+        match self.order {
+            RowOrder::From(first) => first + row,
+            RowOrder::RopePairs { head } => row / head * head + row % 2 * head / 2 + row % head / 2,
+        }
+    }
+}
+
+impl Layout {
+    pub fn plan(checkpoint: &Checkpoint, config: Config) -> Result<Self, ConvertError> {
+        let Config { mut card, towers, vocabulary } = config;
+        card.patch_size = checkpoint.size(&format!("{}.patch_embed.proj.weight", TOWERS[0]), 2)?;
+
+        let mut own = Planner { checkpoint, level: card.tower_quant, tensors: Vec::new() };
+        for (index, tower) in towers.iter().enumerate() {
+            let shape = own.tower(TOWERS[index], &format!("tower.{index}"), tower, &card)?;
+            card.towers.push(shape);
+        }
+        own.projector(&card)?;
+        if card.quant.is_quantized() {
+            let (rows, width) = (card.language.vocabulary, card.language.width);
+            let source = checkpoint.tensor(OUTPUT, &[rows, width])?;
+            own.tensors.push(Planned {
+                rows: ACTION_BINS as usize,
+                order: RowOrder::From(vocabulary.action_tokens().start as usize),
+                ..Planned::new(ACTION_ROWS.into(), source, width, Storage::F32)
+            });
+        }
+
+        let mut llama = Planner { checkpoint, level: card.quant, tensors: Vec::new() };
+        llama.language(&card)?;
+        Ok(Self { card, vocabulary, own: own.tensors, llama: llama.tensors })
+    }
+}
+
+struct Planner<'a> {
+    checkpoint: &'a Checkpoint,
+    level: Level,
+    tensors: Vec<Planned>,
+}
+
+type Outcome = Result<(), ConvertError>;
+
+impl Planner<'_> {
+    fn tower(
+        &mut self,
+        from: &str,
+        to: &str,
+        config: &TowerConfig,
+        card: &Card,
+    ) -> Result<TowerShape, ConvertError> {
+        let checkpoint = self.checkpoint;
+        let (kernel, patch) = (format!("{from}.patch_embed.proj"), card.patch_size);
+        let width = checkpoint.size(&format!("{kernel}.weight"), 0)?;
+        if config.heads == 0 || !width.is_multiple_of(config.heads) {
+            let problem = format!("{} heads do not divide a width of {width}", config.heads);
+            return Err(ConvertError::invalid(CONFIG.as_ref(), problem));
+        }
+        // Pixels are few and every feature rests on them, so this layer is never quantized.
+        let source = checkpoint.tensor(&format!("{kernel}.weight"), &[width, 3, patch, patch])?;
+        let columns = 3 * patch * patch;
+        self.tensors.push(Planned {
+            columns: columns.next_multiple_of(BLOCK),
+            ..Planned::new(format!("{to}.patch.weight"), source, columns, Storage::F32)
+        });
+        self.floats(format!("{kernel}.bias"), format!("{to}.patch.bias"), &[width])?;
+        let positions = [1, card.patches(), width];
+        self.floats(format!("{from}.pos_embed"), format!("{to}.positions"), &positions)?;
+        for (theirs, ours) in [("cls_token", "class"), ("reg_token", "registers")] {
+            let name = format!("{from}.{theirs}");
+            if checkpoint.has(&name) {
+                let shape = [1, checkpoint.size(&name, 1)?, width];
+                self.floats(name, format!("{to}.{ours}"), &shape)?;
+            }
+        }
+
+        let stored = |block: &usize| checkpoint.has(&format!("{from}.blocks.{block}.norm1.weight"));
+        let all_but_last = (0..).take_while(stored).count().saturating_sub(1).max(1);
+        let blocks = config.blocks_used.unwrap_or(all_but_last);
+        let scaled = checkpoint.has(&format!("{from}.blocks.0.ls1.scale_factor"));
+        for block in 0..blocks {
+            self.block(&format!("{from}.blocks.{block}"), &format!("{to}.{block}"), width, scaled)?;
+        }
+        Ok(TowerShape { width, heads: config.heads, blocks, mean: config.mean, std: config.std })
+    }
+
+    fn block(&mut self, from: &str, to: &str, width: usize, scaled: bool) -> Outcome {
+        for name in ["norm1.weight", "norm1.bias", "norm2.weight", "norm2.bias"] {
+            self.floats(format!("{from}.{name}"), format!("{to}.{name}"), &[width])?;
+        }
+        for index in [1, 2].into_iter().filter(|_| scaled) {
+            let theirs = format!("{from}.ls{index}.scale_factor");
+            self.floats(theirs, format!("{to}.scale{index}"), &[width])?;
+        }
+        let hidden = self.checkpoint.size(&format!("{from}.mlp.fc1.weight"), 0)?;
+        for (module, name, shape, rows) in [
+            ("attn", "qkv", [3 * width, width], 3 * width),
+            ("attn", "proj", [width, width], width),
+            // GELU keeps the extra rows' zeros, and they meet fc2's extra columns.
+            ("mlp", "fc1", [hidden, width], hidden.next_multiple_of(BLOCK)),
+            ("mlp", "fc2", [width, hidden], width),
+        ] {
+            self.linear(&format!("{from}.{module}.{name}"), &format!("{to}.{name}"), shape, rows)?;
+        }
+        Ok(())
+    }
+
+    fn projector(&mut self, card: &Card) -> Outcome {
+        let features = card.towers.iter().map(|tower| tower.width).sum();
+        let (hidden, width) =
+            (self.checkpoint.size("projector.fc1.weight", 0)?, card.language.width);
+        for (name, shape) in [
+            ("projector.fc1", [hidden, features]),
+            ("projector.fc2", [width, hidden]),
+            ("projector.fc3", [width, width]),
+        ] {
+            self.linear(name, name, shape, shape[0])?;
+        }
+        Ok(())
+    }
+
+    /// A weight and its bias, padded to `rows` outputs.
+    fn linear(&mut self, from: &str, to: &str, shape: [usize; 2], rows: usize) -> Outcome {
+        let weight = self.checkpoint.tensor(&format!("{from}.weight"), &shape)?;
+        let columns = shape[1].next_multiple_of(BLOCK);
+        let storage = mix::storage(self.level, Care::Usual, columns);
+        let weight = Planned::new(format!("{to}.weight"), weight, shape[1], storage);
+        let bias = self.checkpoint.tensor(&format!("{from}.bias"), &shape[..1])?;
+        let bias = Planned::new(format!("{to}.bias"), bias, shape[0], Storage::F32);
+        self.tensors
+            .extend([Planned { rows, columns, ..weight }, Planned { columns: rows, ..bias }]);
+        Ok(())
+    }
+
+    fn language(&mut self, card: &Card) -> Outcome {
+        let shape = &card.language;
+        let (width, hidden, head) = (shape.width, shape.feed_forward, shape.width / shape.heads);
+        let (keys, table) = (head * shape.kv_heads, [shape.vocabulary, width]);
+        // Only looked up, never multiplied, so precision here costs no time.
+        let embeddings = "language_model.model.embed_tokens.weight";
+        self.matrix(embeddings, "token_embd.weight".into(), table, Care::Output)?;
+        for layer in 0..shape.layers {
+            let from = |name: &str| format!("language_model.model.layers.{layer}.{name}.weight");
+            let to = |name: &str| format!("blk.{layer}.{name}.weight");
+            self.floats(from("input_layernorm"), to("attn_norm"), &[width])?;
+            self.floats(from("post_attention_layernorm"), to("ffn_norm"), &[width])?;
+            let care = mix::care_for_layer(layer, shape.layers);
+            for (theirs, ours, shape, care) in [
+                ("self_attn.q_proj", "attn_q", [width, width], Care::Usual),
+                ("self_attn.k_proj", "attn_k", [keys, width], Care::Usual),
+                ("self_attn.v_proj", "attn_v", [keys, width], care),
+                ("self_attn.o_proj", "attn_output", [width, width], Care::Usual),
+                ("mlp.gate_proj", "ffn_gate", [hidden, width], Care::Usual),
+                ("mlp.up_proj", "ffn_up", [hidden, width], Care::Usual),
+                ("mlp.down_proj", "ffn_down", [width, hidden], care),
+            ] {
+                let planned = self.matrix(&from(theirs), to(ours), shape, care)?;
+                if matches!(ours, "attn_q" | "attn_k") {
+                    planned.order = RowOrder::RopePairs { head };
+                }
+            }
+        }
+        let norm = "language_model.model.norm.weight";
+        self.floats(norm.into(), "output_norm.weight".into(), &[width])?;
+        self.matrix(OUTPUT, "output.weight".into(), table, Care::Output).map(drop)
+    }
+
+    fn matrix(
+        &mut self,
+        from: &str,
+        to: String,
+        shape: [usize; 2],
+        care: Care,
+    ) -> Result<&mut Planned, ConvertError> {
+        let storage = mix::storage(self.level, care, shape[1]);
+        let source = self.checkpoint.tensor(from, &shape)?;
+        self.tensors.push(Planned::new(to, source, shape[1], storage));
+        Ok(self.tensors.last_mut().expect("just pushed"))
+    }
+
+    /// A small tensor that stays F32.
+    fn floats(&mut self, from: String, to: String, shape: &[usize]) -> Outcome {
+        let source = self.checkpoint.tensor(&from, shape)?;
+        self.tensors.push(Planned::new(to, source, shape[shape.len() - 1], Storage::F32));
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! The model file: one GGUF with the towers, projector, language model, vocabulary and card.
+//!
+//! llama.cpp refuses a file with tensors that it does not know. So the language model's tensors
+//! come last, right after a byte tensor that holds a second GGUF header listing only them. From
+//! there to its end the file is an ordinary Llama GGUF, and llama.cpp opens it at that offset.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Write},
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+};
+
+use memmap2::Mmap;
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::Serialize;
+
+use crate::{
+    Card, ModelError, Vocabulary,
+    ggml::gguf::{Entry, Header},
+};
+
+/// Goes up whenever an older Tendon would misread a newer file.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+pub(crate) const VERSION_KEY: &str = "tendon.format_version";
+pub(crate) const CARD_KEY: &str = "tendon.card";
+pub(crate) const PIECES_KEY: &str = "tokenizer.ggml.tokens";
+pub(crate) const MERGES_KEY: &str = "tokenizer.ggml.merges";
+
+pub(crate) const LLAMA_HEADER: &str = "llama_header";
+/// The output layer's action rows, unquantized.
+pub(crate) const ACTION_ROWS: &str = "action_output.weight";
+
+/// An open model file whose header has been checked. Opening one runs no inference.
+pub struct ModelFile {
+    name: String,
+    file: File,
+    bytes: Mmap,
+    tensors: Vec<Entry>,
+    /// What the model says about itself.
+    pub card: Card,
+    /// Its tokenizer.
+    pub vocabulary: Vocabulary,
+}
+
+/// The tensors of one part of a model.
+#[derive(Debug, Default, Serialize)]
+pub struct TensorGroup {
+    /// Numbers stored.
+    pub parameters: u64,
+    /// Bytes that they take.
+    pub bytes: u64,
+    /// How many tensors have each ggml type.
+    pub types: BTreeMap<String, usize>,
+}
+
+impl ModelFile {
+    /// Opens a file made by `convert`.
+    pub fn open(path: &Path) -> Result<Self, ModelError> {
+        let name = path.display().to_string();
+        let open = || match path.metadata()?.is_file() {
+            true => File::open(path),
+            false => Err(io::Error::other(
+                "it is not a file (a checkpoint's folder goes through `tendon model convert`)",
+            )),
+        };
+        Self::read(name, open())
+    }
+
+    /// Opens a model that is embedded in the program.
+    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self, ModelError> {
+        // llama.cpp maps a file descriptor.
+        let in_memory = || {
+            let mut file = File::from(memfd_create("tendon-model", MemfdFlags::CLOEXEC)?);
+            file.write_all(bytes).map(|()| file)
+        };
+        Self::read(name.into(), in_memory())
+    }
+
+    fn read(name: String, file: io::Result<File>) -> Result<Self, ModelError> {
+        // SAFETY: `convert` replaces a model by renaming, so never changes a mapped one.
+        let mapped = file.and_then(|file| Ok((unsafe { Mmap::map(&file) }?, file)));
+        let (bytes, file) = match mapped {
+            Ok(both) => both,
+            Err(cause) => return Err(ModelError::Unreadable { name, cause }),
+        };
+        if !bytes.starts_with(b"GGUF") {
+            return Err(ModelError::NotGguf { name });
+        }
+        let damaged = |problem: String| ModelError::Damaged { name: name.clone(), problem };
+        let header = Header::parse(&bytes).map_err(damaged)?;
+        match header.u32(VERSION_KEY) {
+            Some(FORMAT_VERSION) => {}
+            Some(found) => {
+                return Err(ModelError::Version { name, found, expected: FORMAT_VERSION });
+            }
+            None => return Err(ModelError::Foreign { name }),
+        }
+        let tensors = header.tensors();
+        let expected = tensors.iter().map(|entry| entry.offset + entry.bytes).max().unwrap_or(0);
+        if (bytes.len() as u64) < expected {
+            return Err(ModelError::CutOff { name, found: bytes.len() as u64, expected });
+        }
+        let card: Card = serde_json::from_str(&header.string(CARD_KEY).unwrap_or_default())
+            .map_err(|error| damaged(format!("its card: {error}")))?;
+        if card.patch_size == 0 || card.towers.iter().any(|tower| tower.heads == 0) {
+            return Err(damaged("its card has a size of zero".into()));
+        }
+        let [pieces, merges] =
+            [PIECES_KEY, MERGES_KEY].map(|key| header.strings(key).unwrap_or_default());
+        let vocabulary = Vocabulary::new(pieces, merges).map_err(damaged)?;
+        Ok(Self { name, file, bytes, tensors, card, vocabulary })
+    }
+
+    /// The path, or the name of an embedded model.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The file's size in bytes.
+    pub fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    /// Where the embedded Llama GGUF starts.
+    pub fn llama_offset(&self) -> Result<u64, ModelError> {
+        Ok(self.tensor(LLAMA_HEADER)?.offset)
+    }
+
+    /// Sizes and types of `towers`, `projector`, `embeddings` and `language`.
+    pub fn groups(&self) -> BTreeMap<&'static str, TensorGroup> {
+        let mut groups = BTreeMap::<_, TensorGroup>::new();
+        for entry in self.tensors.iter().filter(|entry| entry.name != LLAMA_HEADER) {
+            let part = match entry.name.split('.').next() {
+                Some("tower") => "towers",
+                Some("projector") => "projector",
+                Some("token_embd") => "embeddings",
+                _ => "language",
+            };
+            let group = groups.entry(part).or_default();
+            group.parameters += (entry.rows * entry.columns) as u64;
+            group.bytes += entry.bytes;
+            *group.types.entry(entry.storage.to_string()).or_default() += 1;
+        }
+        groups
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<&Entry> {
+        self.tensors.iter().find(|entry| entry.name == name)
+    }
+
+    pub(crate) fn tensor(&self, name: &str) -> Result<&Entry, ModelError> {
+        self.find(name).ok_or_else(|| self.damaged(format!("it has no tensor {name}")))
+    }
+
+    pub(crate) fn damaged(&self, problem: String) -> ModelError {
+        ModelError::Damaged { name: self.name.clone(), problem }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// A path to this very file, even if it has no name or has been replaced since.
+    pub(crate) fn descriptor_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
+    }
+}

@@ -1,0 +1,51 @@
+//! The exact GELU in vectors. ggml calls the C library's `erff` for each value.
+
+use std::{
+    array,
+    f32::consts::FRAC_1_SQRT_2,
+    ffi::{c_int, c_void},
+    slice,
+};
+
+use llama_cpp_sys_2 as sys;
+
+use super::{Jobs, LANES, Operation, is_dense_matrix};
+
+const ROWS_PER_JOB: usize = 8;
+
+pub fn replacement(node: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Option<Operation> {
+    let fits = node.op_params[0] == sys::GGML_UNARY_OP_GELU_ERF as i32
+        && input.type_ == sys::GGML_TYPE_F32
+        && is_dense_matrix(input)
+        && (input.ne[0] as usize).is_multiple_of(LANES);
+    fits.then_some(run as Operation)
+}
+
+unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, jobs: *mut c_void) {
+    // SAFETY: `replacement` checked that input and output are dense floats of one shape, and each
+    // job writes only its own rows.
+    unsafe {
+        let (output, input) = (&*node, &*(*node).src[0]);
+        let (vectors, rows) = (input.ne[0] as usize / LANES, input.ne[1] as usize);
+        let values = slice::from_raw_parts(input.data.cast::<[f32; LANES]>(), vectors * rows);
+        (*jobs.cast::<Jobs>()).share(rows.div_ceil(ROWS_PER_JOB), threads as usize, |job| {
+            let first = job * ROWS_PER_JOB * vectors;
+            for index in first..values.len().min(first + ROWS_PER_JOB * vectors) {
+                let result = array::from_fn(|lane| gelu(values[index][lane]));
+                output.data.cast::<[f32; LANES]>().add(index).write(result);
+            }
+        });
+    }
+}
+
+/// Abramowitz and Stegun's 7.1.28, whose error in erf is about that of rounding to `f32`.
+#[inline(always)]
+fn gelu(x: f32) -> f32 {
+    const TERMS: [f32; 6] =
+        [4.306_38e-5, 2.765_672e-4, 1.520_143e-4, 9.270_527e-3, 4.228_201e-2, 7.052_308e-2];
+    // Past 6 the tail is under 1e-16, and its powers would become slow denormals.
+    let z = (x.abs() * FRAC_1_SQRT_2).min(6.0);
+    let root = TERMS.iter().fold(0.0, |sum: f32, term| sum.mul_add(z, *term)).mul_add(z, 1.0);
+    let tail = 0.5 * root.recip().powi(16);
+    x * if x < 0.0 { tail } else { 1.0 - tail }
+}

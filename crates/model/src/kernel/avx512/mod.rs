@@ -1,0 +1,29 @@
+//! The operations for AVX-512 VNNI, and the nodes that each can stand in for.
+
+mod formats;
+mod gelu;
+mod product;
+
+use llama_cpp_sys_2 as sys;
+
+use super::{Jobs, Operation};
+
+/// Floats, or rows of a weight matrix, in one vector.
+const LANES: usize = 16;
+
+/// Our operation for this node, if we have one.
+pub fn replacement(node: &sys::ggml_tensor) -> Option<Operation> {
+    // SAFETY: a live node's sources are live or null.
+    let source = |index: usize| unsafe { node.src[index].as_ref() };
+    match node.op {
+        sys::GGML_OP_MUL_MAT => product::replacement(source(0)?, source(1)?),
+        sys::GGML_OP_UNARY => gelu::replacement(node, source(0)?),
+        _ => None,
+    }
+}
+
+/// Whether a tensor is a plain matrix with no gaps.
+fn is_dense_matrix(tensor: &sys::ggml_tensor) -> bool {
+    // SAFETY: it only reads the tensor's shape.
+    tensor.ne[2] == 1 && tensor.ne[3] == 1 && unsafe { sys::ggml_is_contiguous(tensor) }
+}

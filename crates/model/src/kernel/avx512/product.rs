@@ -1,0 +1,274 @@
+//! Quantized weights times float activations.
+//!
+//! Activations are rounded to bytes in groups of 32, as ggml does for Q8_0. A token's result does
+//! not depend on how many tokens are beside it, nor on the number of threads.
+
+use std::{
+    arch::x86_64::*,
+    cell::RefCell,
+    ffi::{c_int, c_void},
+    slice,
+};
+
+use llama_cpp_sys_2 as sys;
+
+use super::{
+    Jobs, LANES, Operation,
+    formats::{Coding, Format, GROUP, Group, NibbleK, Q4_0, Q6K, Q8_0, Rows},
+    is_dense_matrix,
+};
+
+/// The most tokens whose sums stay in registers beside a group of weights.
+const TILE: usize = 16;
+/// Long enough that the unprefetched start of a job hardly counts.
+const PANELS_PER_JOB: usize = 8;
+
+pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Option<Operation> {
+    let fits = is_dense_matrix(weights)
+        && is_dense_matrix(input)
+        && input.type_ == sys::GGML_TYPE_F32
+        && (weights.ne[1] as usize).is_multiple_of(LANES)
+        // Set when ggml has repacked the weights.
+        && weights.extra.is_null();
+    match weights.type_ {
+        _ if !fits => None,
+        sys::GGML_TYPE_Q4_0 => Some(run::<Q4_0>),
+        sys::GGML_TYPE_Q8_0 => Some(run::<Q8_0>),
+        sys::GGML_TYPE_Q4_K => Some(run::<NibbleK<false>>),
+        sys::GGML_TYPE_Q5_K => Some(run::<NibbleK<true>>),
+        sys::GGML_TYPE_Q6_K => Some(run::<Q6K>),
+        _ => None,
+    }
+}
+
+/// One token's values over one group's columns.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Rounded {
+    /// Signed bytes, four to a word.
+    words: [i32; 8],
+    scale: f32,
+    /// What the weights' zero adds to the sum of products, or to each half's; for
+    /// `Coding::Offset`, the bits of the values' sum as a float.
+    corrections: [i32; 2],
+}
+
+thread_local! {
+    /// Each thread rounds all the activations for itself, which costs less than a barrier would.
+    static SCRATCH: RefCell<(Vec<Rounded>, Vec<Group>)> = RefCell::default();
+}
+
+unsafe extern "C" fn run<F: Format>(
+    node: *mut sys::ggml_tensor,
+    _: c_int,
+    threads: c_int,
+    jobs: *mut c_void,
+) {
+    // SAFETY: `replacement` checked the types and that all is dense, ggml that the shapes agree;
+    // each job writes only the output columns of its own rows of weights.
+    SCRATCH.with_borrow_mut(|(rounded, unpacked)| unsafe {
+        let (output, weights, input) = (&*node, &*(*node).src[0], &*(*node).src[1]);
+        let (groups, tokens) = (input.ne[0] as usize / GROUP, input.ne[1] as usize);
+        let (rows, stride) = (weights.ne[1] as usize, weights.nb[1]);
+        let tile = tokens.div_ceil(tokens.div_ceil(TILE).max(1)).max(1);
+        let values = slice::from_raw_parts(input.data.cast(), tokens * groups);
+        round_tiles::<F>(values, groups, tile, rounded);
+
+        let panels = rows / LANES;
+        (*jobs.cast::<Jobs>()).share(panels.div_ceil(PANELS_PER_JOB), threads as usize, |job| {
+            for panel in job * PANELS_PER_JOB..panels.min((job + 1) * PANELS_PER_JOB) {
+                let first = weights.data.cast::<u8>().add(panel * LANES * stride);
+                let packed = Packed(Rows { first, stride });
+                let output = output.data.cast::<f32>().add(panel * LANES);
+                if tokens <= TILE {
+                    multiply_tile::<F>(&packed, rounded, tokens, output, rows);
+                    continue;
+                }
+                unpacked.clear();
+                Panel::<F>::for_each(&packed, |group| unpacked.push(*group));
+                for (index, part) in rounded.chunks(tile * groups).enumerate() {
+                    let output = output.add(index * tile * rows);
+                    multiply_tile::<F>(unpacked, part, part.len() / groups, output, rows);
+                }
+            }
+        });
+    });
+}
+
+/// Lays the activations out in the order they are read: by tile, then group, then token.
+fn round_tiles<F: Format>(
+    values: &[[f32; GROUP]],
+    groups: usize,
+    tile: usize,
+    rounded: &mut Vec<Rounded>,
+) {
+    rounded.resize(values.len(), Rounded::default());
+    for (values, rounded) in values.chunks(tile * groups).zip(rounded.chunks_mut(tile * groups)) {
+        let tokens = values.len() / groups;
+        for (token, row) in values.chunks(groups).enumerate() {
+            for (values, slot) in row.iter().zip(rounded[token..].iter_mut().step_by(tokens)) {
+                *slot = round::<F>(values);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn round<F: Format>(values: &[f32; GROUP]) -> Rounded {
+    // SAFETY: this module is built only for AVX-512, and the loads are within `values`.
+    unsafe {
+        let halves = [0, LANES].map(|start| _mm512_loadu_ps(values.as_ptr().add(start)));
+        // Compared as integers, so that a NaN wins and reaches the output through the scale.
+        let [a, b] = halves.map(|half| _mm512_castps_si512(_mm512_abs_ps(half)));
+        let largest = f32::from_bits(_mm512_reduce_max_epu32(_mm512_max_epu32(a, b)));
+        let (scale, factor) = (largest / 127.0, _mm512_set1_ps(127.0 / largest.max(1e-30)));
+        let [a, b] = halves.map(|half| _mm512_cvtps_epi32(_mm512_mul_ps(half, factor)));
+        let sum = || _mm512_reduce_add_epi32(_mm512_add_epi32(a, b));
+        let corrections = match F::CODING {
+            Coding::Centred { zero } => [sum().wrapping_mul(-zero), 0],
+            Coding::CentredHalves { zero } => {
+                [a, b].map(|half| _mm512_reduce_add_epi32(half).wrapping_mul(-zero))
+            }
+            Coding::Offset => [(sum() as f32 * scale).to_bits() as i32, 0],
+        };
+        let bytes = [_mm512_cvtsepi32_epi8(a), _mm512_cvtsepi32_epi8(b)];
+        Rounded { words: std::mem::transmute::<[__m128i; 2], [i32; 8]>(bytes), scale, corrections }
+    }
+}
+
+/// Sixteen whole rows of weights.
+trait Panel<F> {
+    /// # Safety
+    /// The rows are live and hold format `F`.
+    unsafe fn for_each(&self, each: impl FnMut(&Group));
+}
+
+/// Rows as they lie in the file.
+struct Packed(Rows);
+
+impl<F: Format> Panel<F> for Packed {
+    #[inline(always)]
+    unsafe fn for_each(&self, mut each: impl FnMut(&Group)) {
+        let Rows { first, stride } = self.0;
+        // Sixteen short streams defeat the hardware's prefetcher, but the next panel is one run
+        // of bytes, so it is fetched at the pace at which this one is used.
+        let mut ahead = first.wrapping_add(LANES * stride);
+        let per_group = LANES * F::BLOCK_BYTES / F::GROUPS_PER_BLOCK;
+        for block in 0..stride / F::BLOCK_BYTES {
+            // SAFETY: the block is within the rows, and a prefetch may name any address.
+            unsafe {
+                let blocks = Rows { first: first.add(block * F::BLOCK_BYTES), stride };
+                F::unpack(
+                    blocks,
+                    #[inline(always)]
+                    |group| {
+                        for line in 0..per_group.div_ceil(64) {
+                            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line).cast());
+                        }
+                        ahead = ahead.wrapping_add(per_group);
+                        each(group);
+                    },
+                );
+            }
+        }
+    }
+}
+
+/// Rows unpacked once for many tiles.
+impl<F> Panel<F> for Vec<Group> {
+    #[inline(always)]
+    unsafe fn for_each(&self, mut each: impl FnMut(&Group)) {
+        for group in self {
+            each(group);
+        }
+    }
+}
+
+/// Picks the loop that was compiled for this many tokens.
+///
+/// # Safety
+/// As for `multiply`.
+unsafe fn multiply_tile<F: Format>(
+    panel: &impl Panel<F>,
+    rounded: &[Rounded],
+    tokens: usize,
+    output: *mut f32,
+    output_stride: usize,
+) {
+    macro_rules! dispatch {
+        ($($count:literal)*) => {
+            match tokens {
+                // SAFETY: the caller's promise.
+                $($count => unsafe { multiply::<F, $count>(panel, rounded, output, output_stride) },)*
+                _ => assert_eq!(tokens, 0, "a tile is at most {TILE} tokens"),
+            }
+        };
+    }
+    dispatch!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+}
+
+/// # Safety
+/// `rounded` has `TOKENS` entries for each of the panel's groups, and `output` has sixteen floats
+/// for each token, `output_stride` apart.
+#[inline(never)]
+unsafe fn multiply<F: Format, const TOKENS: usize>(
+    panel: &impl Panel<F>,
+    rounded: &[Rounded],
+    output: *mut f32,
+    output_stride: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut sums = [_mm512_setzero_ps(); TOKENS];
+        let mut next = rounded.as_ptr();
+        panel.for_each(
+            #[inline(always)]
+            |group| {
+                // Written out, because a loop that is left rolled keeps the sums in memory.
+                macro_rules! tokens {
+                    ($($token:literal)*) => {$(
+                        if let Some(sum) = sums.get_mut($token) {
+                            *sum = accumulate::<F>(*sum, group, &*next.add($token));
+                        }
+                    )*};
+                }
+                tokens!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+                next = next.add(TOKENS);
+            },
+        );
+        for (token, sum) in sums.into_iter().enumerate() {
+            _mm512_storeu_ps(output.add(token * output_stride), sum);
+        }
+    }
+}
+
+#[inline(always)]
+fn accumulate<F: Format>(sum: __m512, group: &Group, values: &Rounded) -> __m512 {
+    // SAFETY: this module is built only for AVX-512 VNNI.
+    unsafe {
+        let dot = |start: i32, words: std::ops::Range<usize>| {
+            let mut total = _mm512_set1_epi32(start);
+            for word in words {
+                let four = _mm512_set1_epi32(values.words[word]);
+                total = _mm512_dpbusd_epi32(total, group.weights[word], four);
+            }
+            _mm512_cvtepi32_ps(total)
+        };
+        let [first, second] = values.corrections;
+        let (products, sum) = match F::CODING {
+            Coding::Centred { .. } => (_mm512_mul_ps(dot(first, 0..8), group.scale), sum),
+            Coding::CentredHalves { .. } => {
+                let low = _mm512_mul_ps(dot(first, 0..4), group.scale);
+                (_mm512_fmadd_ps(dot(second, 4..8), group.second, low), sum)
+            }
+            Coding::Offset => {
+                let total = _mm512_set1_ps(f32::from_bits(first as u32));
+                (
+                    _mm512_mul_ps(dot(0, 0..8), group.scale),
+                    _mm512_fnmadd_ps(group.second, total, sum),
+                )
+            }
+        };
+        _mm512_fmadd_ps(products, _mm512_set1_ps(values.scale), sum)
+    }
+}

@@ -1,0 +1,41 @@
+//! The model file, its conversion from the hub's layout, and inference on ggml and llama.cpp.
+//!
+//! ggml aborts the process on a failed assertion, so a program that holds an arm uses [`Vision`]
+//! and [`LanguageModel`] only in a child process.
+
+mod card;
+mod level;
+mod vocabulary;
+
+pub use card::{ActionStatistics, Card, LanguageShape, PromptFormat, TowerShape};
+pub use level::Level;
+pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};
+
+#[cfg(feature = "llama")]
+pub mod convert;
+#[cfg(feature = "llama")]
+mod error;
+#[cfg(feature = "llama")]
+mod file;
+#[cfg(feature = "llama")]
+mod ggml;
+#[cfg(feature = "llama")]
+mod kernel;
+#[cfg(feature = "llama")]
+mod language;
+#[cfg(feature = "llama")]
+pub mod memory;
+#[cfg(feature = "llama")]
+mod resize;
+#[cfg(feature = "llama")]
+mod vision;
+
+#[cfg(feature = "llama")]
+pub use {
+    error::ModelError,
+    file::{ModelFile, TensorGroup},
+    ggml::device::{Device, Heartbeat},
+    language::{CONTEXT_LENGTH, LanguageModel, Tuning},
+    resize::resize_like_pillow,
+    vision::Vision,
+};

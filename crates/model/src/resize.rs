@@ -1,0 +1,63 @@
+//! Pillow's antialiased bicubic resize, to the byte: the models were trained on its output.
+
+use image::{Rgb, RgbImage};
+
+/// Pillow's fixed point: 32 bits less 8 for a colour and 2 for overshoot.
+const FRACTION_BITS: u32 = 22;
+
+/// Squeezes a whole frame to `size` by `size` pixels.
+pub fn resize_like_pillow(frame: &RgbImage, size: u32) -> RgbImage {
+    if frame.dimensions() == (size, size) {
+        return frame.clone();
+    }
+    // Rounding to bytes between the passes is part of the result, so their order matters.
+    let columns = filters(frame.width(), size);
+    let narrow = RgbImage::from_fn(size, frame.height(), |x, y| {
+        columns[x as usize].apply(|source| frame[(source, y)])
+    });
+    let rows = filters(frame.height(), size);
+    RgbImage::from_fn(size, size, |x, y| rows[y as usize].apply(|source| narrow[(x, source)]))
+}
+
+/// The source pixels that make one output pixel, along one axis.
+struct Filter {
+    first: u32,
+    weights: Vec<i32>,
+}
+
+impl Filter {
+    fn apply(&self, pixel: impl Fn(u32) -> Rgb<u8>) -> Rgb<u8> {
+        let mut sums = [1 << (FRACTION_BITS - 1); 3];
+        for (source, &weight) in (self.first..).zip(&self.weights) {
+            for (sum, colour) in sums.iter_mut().zip(pixel(source).0) {
+                *sum += i32::from(colour) * weight;
+            }
+        }
+        Rgb(sums.map(|sum| (sum >> FRACTION_BITS).clamp(0, 255) as u8))
+    }
+}
+
+fn filters(from: u32, to: u32) -> Vec<Filter> {
+    let scale = f64::from(from) / f64::from(to);
+    let stretch = scale.max(1.0);
+    let filter = |output: u32| {
+        let centre = (f64::from(output) + 0.5) * scale;
+        let first = (centre - 2.0 * stretch + 0.5).max(0.0) as u32;
+        let end = ((centre + 2.0 * stretch + 0.5) as u32).min(from);
+        let weights: Vec<f64> = (first..end)
+            .map(|source| catmull_rom((f64::from(source) - centre + 0.5) * stretch.recip()))
+            .collect();
+        let total: f64 = weights.iter().sum();
+        let fixed = |weight: &f64| (weight / total * f64::from(1 << FRACTION_BITS)).round() as i32;
+        Filter { first, weights: weights.iter().map(fixed).collect() }
+    };
+    (0..to).map(filter).collect()
+}
+
+fn catmull_rom(distance: f64) -> f64 {
+    match distance.abs() {
+        x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+        _ => 0.0,
+    }
+}

@@ -1,0 +1,240 @@
+//! Times a model on recorded answers, beside llama.cpp at its default settings.
+
+use std::time::Instant;
+
+use image::RgbImage;
+use serde::Serialize;
+use tendon_model::{Level, ModelFile, memory};
+
+use crate::{
+    LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Timings,
+    actions::{Action, Difference},
+    local::open_model,
+    recorded::Episode,
+};
+
+/// How often Emma-X's reasoning changes in its training data, in steps.
+const STEPS_PER_SEGMENT: usize = 6;
+
+/// What every model is put through.
+pub struct Workload {
+    /// Their answers are forced, from the first step of each.
+    pub episodes: Vec<Episode>,
+    /// Shown in turn.
+    pub frames: Vec<RgbImage>,
+    /// Steps to time in each episode, with reasoning that changes every sixth step.
+    pub steps: usize,
+    /// Steps to time in each episode with reasoning that changes every step; 0 for none.
+    pub changing_steps: usize,
+    /// Steps of the first episode to time the baseline on. It has no memory, so a few are enough.
+    pub baseline_steps: usize,
+}
+
+/// One model's results. The flattened figures are for reasoning that changes every sixth step.
+#[derive(Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct ModelFigures {
+    pub model: String,
+    pub description: String,
+    pub quant: Level,
+    pub file_bytes: u64,
+    /// Loading and warm-up.
+    pub start_s: f64,
+    /// The child's peak resident memory, mapped weights included and a GPU's memory not.
+    pub peak_memory_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub usual: Figures,
+    pub reasoning_every_step: Option<Figures>,
+    pub baseline: Baseline,
+    pub work: Work,
+    /// Against the F16 model of the same run, if there was one.
+    pub action_error: Option<Difference>,
+    #[serde(skip)]
+    own_actions: Vec<Action>,
+}
+
+/// Tendon on one kind of answer. Times are means over the steps, unless named otherwise.
+#[derive(Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Figures {
+    pub steps: usize,
+    /// The median, from sending the frame to having the answer.
+    pub seconds_per_action: f64,
+    pub seconds_per_action_p95: f64,
+    #[serde(flatten)]
+    pub stages: Timings,
+    pub tokens: f64,
+    pub forward_passes: f64,
+    /// The baseline's time for the same number of tokens, over ours.
+    pub decode_speedup: f64,
+    /// The same with the prefill added to both.
+    pub prefill_and_decode_speedup: f64,
+    /// Tokens over passes: the baseline makes a pass for each token.
+    pub pass_ratio: f64,
+}
+
+/// llama.cpp with its default settings and the same threads, decoding a token at a time.
+#[derive(Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Baseline {
+    pub steps: usize,
+    pub prefill_s: f64,
+    pub seconds_per_token: f64,
+    pub peak_memory_bytes: Option<u64>,
+}
+
+/// What the stages must do at least, to set against a machine's limits.
+#[derive(Debug, Serialize)]
+pub struct Work {
+    /// Operations in the products of the towers and the projector, two for each weight and patch.
+    pub tower_operations: u64,
+    /// The same for each position in the language model.
+    pub operations_per_position: u64,
+    /// Weights that each pass reads.
+    pub bytes_per_pass: u64,
+}
+
+struct Sample {
+    seconds: f64,
+    timings: Timings,
+    tokens: usize,
+    passes: usize,
+    own_action: Option<Action>,
+}
+
+/// A loaded model, and the baseline already measured.
+pub struct Contender {
+    policy: LocalPolicy,
+    file: ModelFile,
+    start_s: f64,
+    baseline: Baseline,
+}
+
+impl Workload {
+    /// Times the baseline and then starts our own policy, so that only one is in memory at once.
+    pub fn prepare(&self, options: &LocalOptions) -> Result<Contender, PolicyError> {
+        let file = open_model(options.model.as_deref())?;
+        let baseline = self.baseline(LocalPolicy::start_stock(options)?)?;
+        let started = Instant::now();
+        let policy = LocalPolicy::start(options)?;
+        Ok(Contender { policy, file, start_s: started.elapsed().as_secs_f64(), baseline })
+    }
+
+    fn baseline(&self, mut stock: LocalPolicy) -> Result<Baseline, PolicyError> {
+        let samples = self.play(&mut stock, 1, self.baseline_steps, STEPS_PER_SEGMENT)?;
+        Ok(Baseline {
+            steps: samples.len(),
+            prefill_s: mean(&samples, |sample| sample.timings.prefill_s),
+            seconds_per_token: mean(&samples, |sample| sample.timings.decode_s)
+                / mean(&samples, |sample| (sample.passes - 1) as f64),
+            peak_memory_bytes: memory::peak_resident(stock.pid()),
+        })
+    }
+
+    /// Times our own policy.
+    pub fn measure(&self, contender: Contender) -> Result<ModelFigures, PolicyError> {
+        let Contender { mut policy, file, start_s, baseline } = contender;
+        let usual = self.play(&mut policy, self.episodes.len(), self.steps, STEPS_PER_SEGMENT)?;
+        let changing = self.play(&mut policy, self.episodes.len(), self.changing_steps, 1)?;
+        Ok(ModelFigures {
+            model: file.name().into(),
+            description: policy.description().into(),
+            quant: file.card.quant,
+            file_bytes: file.size(),
+            start_s,
+            peak_memory_bytes: memory::peak_resident(policy.pid()),
+            usual: Figures::of(&usual, &baseline),
+            reasoning_every_step: (!changing.is_empty()).then(|| Figures::of(&changing, &baseline)),
+            baseline,
+            work: Work::of(&file),
+            action_error: None,
+            own_actions: usual.iter().filter_map(|sample| sample.own_action).collect(),
+        })
+    }
+
+    fn play(
+        &self,
+        policy: &mut LocalPolicy,
+        episodes: usize,
+        steps: usize,
+        prose_every: usize,
+    ) -> Result<Vec<Sample>, PolicyError> {
+        let (mut samples, mut frames) = (Vec::new(), self.frames.iter().cycle());
+        for episode in &self.episodes[..episodes] {
+            let (card, vocabulary) = (policy.card(), policy.vocabulary());
+            let parser = Parser::new(vocabulary, card.prompt_format, &card.statistics);
+            let script = episode.steps(vocabulary, card.prompt_format, parser.scale(), prose_every);
+            policy.begin_episode()?;
+            for (step, frame) in script.iter().take(steps).zip(&mut frames) {
+                let (instruction, gripper) = (episode.instruction.clone(), step.gripper);
+                let question = Question { instruction, gripper, ..Question::default() };
+                let started = Instant::now();
+                let rehearsal = policy.rehearse(frame, &question, &step.tokens)?;
+                samples.push(Sample {
+                    seconds: started.elapsed().as_secs_f64(),
+                    timings: rehearsal.reply.timings,
+                    tokens: rehearsal.reply.tokens.len(),
+                    passes: rehearsal.reply.forward_passes,
+                    own_action: rehearsal.own_action,
+                });
+            }
+        }
+        Ok(samples)
+    }
+}
+
+/// Fills in every other model's `action_error`, if one of them is F16.
+pub fn compare_with_f16(models: &mut [ModelFigures]) {
+    let Some(reference) = models.iter().position(|model| model.quant == Level::F16) else { return };
+    let theirs = models[reference].own_actions.clone();
+    for (_, model) in models.iter_mut().enumerate().filter(|(index, _)| *index != reference) {
+        let pairs = model.own_actions.iter().copied().zip(theirs.iter().copied());
+        model.action_error = Some(Difference::between(pairs));
+    }
+}
+
+impl Figures {
+    fn of(samples: &[Sample], baseline: &Baseline) -> Self {
+        let mut seconds: Vec<_> = samples.iter().map(|sample| sample.seconds).collect();
+        seconds.sort_by(f64::total_cmp);
+        let rank = |share: f64| seconds[(share * seconds.len() as f64).ceil() as usize - 1];
+        let stages = Timings {
+            towers_s: mean(samples, |sample| sample.timings.towers_s),
+            prefill_s: mean(samples, |sample| sample.timings.prefill_s),
+            decode_s: mean(samples, |sample| sample.timings.decode_s),
+        };
+        let tokens = mean(samples, |sample| sample.tokens as f64);
+        let forward_passes = mean(samples, |sample| sample.passes as f64);
+        // On both sides the first token comes from the prefill.
+        let baseline_decode_s = (tokens - 1.0) * baseline.seconds_per_token;
+        Self {
+            steps: samples.len(),
+            seconds_per_action: rank(0.5),
+            seconds_per_action_p95: rank(0.95),
+            stages,
+            tokens,
+            forward_passes,
+            decode_speedup: baseline_decode_s / stages.decode_s,
+            prefill_and_decode_speedup: (baseline.prefill_s + baseline_decode_s)
+                / (stages.prefill_s + stages.decode_s),
+            pass_ratio: tokens / forward_passes,
+        }
+    }
+}
+
+impl Work {
+    fn of(file: &ModelFile) -> Self {
+        let groups = file.groups();
+        let parameters = |part| groups.get(part).map_or(0, |group| group.parameters);
+        let vision = parameters("towers") + parameters("projector");
+        Self {
+            tower_operations: 2 * vision * file.card.patches() as u64,
+            operations_per_position: 2 * parameters("language"),
+            bytes_per_pass: groups.get("language").map_or(0, |group| group.bytes),
+        }
+    }
+}
+
+fn mean(samples: &[Sample], value: impl Fn(&Sample) -> f64) -> f64 {
+    samples.iter().map(value).sum::<f64>() / samples.len() as f64
+}

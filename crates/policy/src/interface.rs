@@ -1,0 +1,108 @@
+//! What a runner sees of any policy.
+
+use std::time::Duration;
+
+use image::RgbImage;
+use serde::{Deserialize, Serialize};
+
+use crate::{Answer, ParseFailure, Token};
+
+/// Something that answers frames with actions, slowly. No call blocks, but `poll` for its `wait`.
+pub trait Policy {
+    /// Forgets earlier answers, and any question that is still open.
+    fn begin_episode(&mut self) -> Result<(), PolicyError>;
+
+    /// Starts work on a frame of any size. It replaces the frame before, asked about or not.
+    fn look(&mut self, frame: &RgbImage) -> Result<(), PolicyError>;
+
+    /// Asks about the last frame. The reply to an earlier question that is still open is dropped.
+    fn ask(&mut self, question: &Question) -> Result<(), PolicyError>;
+
+    /// Waits up to `wait` for news.
+    fn poll(&mut self, wait: Duration) -> Result<Progress, PolicyError>;
+}
+
+/// What to do with the last frame.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    /// The task, in the user's words.
+    pub instruction: String,
+    /// The gripper's pixel in the 224×224 image.
+    pub gripper: [i32; 2],
+    /// Keep the previous answer's plan, if it had one, and write only the actions.
+    pub reuse_reasoning: bool,
+    /// A lower limit than the usual 512 tokens.
+    pub max_tokens: Option<usize>,
+}
+
+/// What a policy has done since the last `poll`.
+#[derive(Debug)]
+pub enum Progress {
+    /// Nothing.
+    Silent,
+    /// It finished some real work, but not yet the answer.
+    Working,
+    /// It answered.
+    Done(Box<Reply>),
+}
+
+/// What the model wrote, and what that means.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    /// The answer as text. It can hold control characters.
+    pub text: String,
+    /// Its ids, with EOS if the model ended it.
+    pub tokens: Vec<Token>,
+    /// The actions, or why there are none.
+    pub answer: Result<Answer, ParseFailure>,
+    /// Passes that chose tokens. Without drafts there is one for each token.
+    pub forward_passes: usize,
+    /// Where the time went.
+    pub timings: Timings,
+}
+
+/// Seconds spent in each stage of one answer.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Timings {
+    /// Resizing, both towers and the projector.
+    pub towers_s: f64,
+    /// The image and the prompt through the language model, with the first pass's draft.
+    pub prefill_s: f64,
+    /// Every later pass.
+    pub decode_s: f64,
+}
+
+impl Timings {
+    /// All stages together.
+    pub fn total_s(&self) -> f64 {
+        self.towers_s + self.prefill_s + self.decode_s
+    }
+}
+
+/// Why a policy could not start or go on. A broken answer is a [`ParseFailure`] instead.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum PolicyError {
+    #[error(
+        "the instruction is empty; say what the arm should do, such as \"pick up the red block\""
+    )]
+    EmptyInstruction,
+    #[error("the instruction is too long: {found} {unit}, and the limit is {limit}; shorten it")]
+    LongInstruction { found: usize, limit: usize, unit: &'static str },
+    #[error("the frame is {width}×{height}; each side must be 1 to {limit} pixels")]
+    FrameSize { width: u32, height: u32, limit: u32 },
+    #[error("the policy was asked before it had a frame")]
+    NoFrame,
+    /// The model could not be loaded or run.
+    #[error("{0}")]
+    Model(String),
+    #[error("the policy's process ended: {reason}")]
+    Crashed { reason: String },
+}
+
+#[cfg(feature = "local")]
+impl From<tendon_model::ModelError> for PolicyError {
+    fn from(error: tendon_model::ModelError) -> Self {
+        Self::Model(error.to_string())
+    }
+}

@@ -1,0 +1,23 @@
+//! Turns a frame and an instruction into actions: prompt, decoding, strict parsing.
+
+pub mod actions;
+mod answer;
+pub mod decode;
+pub mod draft;
+mod interface;
+mod movement;
+pub mod prompt;
+pub mod recorded;
+pub mod widths;
+
+#[cfg(feature = "local")]
+pub mod bench;
+#[cfg(feature = "local")]
+pub mod local;
+
+pub use answer::{Answer, ParseFailure, Parser, Plan};
+pub use interface::{Policy, PolicyError, Progress, Question, Reply, Timings};
+#[cfg(feature = "local")]
+pub use local::{LocalOptions, LocalPolicy};
+pub use movement::Movement;
+pub use tendon_model::Token;

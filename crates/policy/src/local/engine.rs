@@ -1,0 +1,200 @@
+//! A loaded model and its episode. It runs in whichever process makes it.
+
+use std::{rc::Rc, thread, time::Instant};
+
+use image::RgbImage;
+use tendon_model::{
+    BOS, CONTEXT_LENGTH, Device, EOS, Heartbeat, LanguageModel, ModelFile, PromptFormat, Token,
+    Tuning, Vision,
+};
+
+use crate::{
+    LocalOptions, Parser, PolicyError, Question, Reply, Timings,
+    actions::Action,
+    decode::{Drafts, MAX_ANSWER_TOKENS, Model, decode},
+    draft::Drafter,
+    prompt,
+    widths::{PassCosts, WIDTHS},
+};
+
+/// Below this width an operation is over before a second thread has woken.
+const THREADED_WIDTH: usize = 512;
+
+/// Answers questions about frames.
+pub struct Engine {
+    file: Rc<ModelFile>,
+    vision: Vision,
+    language: LanguageModel,
+    device: Device,
+    tuning: Tuning,
+    /// `None` with drafts off.
+    costs: Option<PassCosts>,
+    timed: bool,
+    /// The time spent on the current frame; `None` before the first.
+    looked: Option<Timings>,
+    episode: Option<Episode>,
+}
+
+/// What is remembered while the instruction stays the same.
+struct Episode {
+    instruction: String,
+    drafter: Drafter,
+    /// The last good answer up to its actions.
+    plan: Vec<Token>,
+}
+
+impl Engine {
+    /// Loads a model. `heartbeat` is called whenever some work is finished.
+    pub fn load(
+        file: ModelFile,
+        options: &LocalOptions,
+        tuning: Tuning,
+        heartbeat: Heartbeat,
+    ) -> Result<Self, PolicyError> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let useful = if file.card.language.width < THREADED_WIDTH { 1 } else { cores };
+        let device = Device::open(options.threads.unwrap_or(useful).clamp(1, cores), heartbeat)?;
+        let file = Rc::new(file);
+        // OpenVLA's seven tokens have no template to guess from.
+        let drafts = options.draft && file.card.prompt_format == PromptFormat::EmmaX;
+        Ok(Self {
+            vision: Vision::load(&file, &device)?,
+            language: LanguageModel::load(&file, &device, tuning)?,
+            file,
+            device,
+            tuning,
+            costs: drafts.then(PassCosts::typical),
+            timed: drafts && !options.reproducible,
+            looked: None,
+            episode: None,
+        })
+    }
+
+    /// Pages the weights in, sizes every buffer, and times each batch width with a full cache.
+    pub fn warm_up(&mut self) -> Result<(), PolicyError> {
+        self.look(&RgbImage::new(1, 1))?;
+        self.language.pass(&[BOS], 1)?;
+        self.language.best_token(0)?;
+        self.looked = None;
+        let Some(costs) = self.costs.as_mut().filter(|_| self.timed) else { return Ok(()) };
+        let length = self.language.length();
+        costs.0.fill(f64::INFINITY);
+        // The better of two rounds, since a first pass may allocate and any may be disturbed.
+        for _ in 0..2 {
+            for (cost, width) in costs.0.iter_mut().zip(WIDTHS) {
+                let started = Instant::now();
+                self.language.pass(&vec![BOS; width], width)?;
+                *cost = cost.min(started.elapsed().as_secs_f64());
+                self.language.truncate(length);
+            }
+        }
+        Ok(())
+    }
+
+    /// The model, its level, and what it runs on.
+    pub fn description(&self) -> String {
+        let (card, device) = (&self.file.card, self.device.description());
+        format!("{} ({}, {}) on {device}", self.file.name(), card.prompt_format, card.quant)
+    }
+
+    /// Forgets earlier answers.
+    pub fn begin_episode(&mut self) {
+        self.episode = None;
+    }
+
+    /// Runs the towers and the image's prefill.
+    pub fn look(&mut self, frame: &RgbImage) -> Result<(), PolicyError> {
+        let started = Instant::now();
+        let rows = self.vision.embed(frame)?;
+        let towers_s = started.elapsed().as_secs_f64();
+        self.language.start(&rows)?;
+        // The baseline takes the image and the prompt in one batch, as llama.cpp would.
+        if self.tuning == Tuning::Tendon {
+            self.language.pass(&[], 0)?;
+        }
+        let prefill_s = started.elapsed().as_secs_f64() - towers_s;
+        self.looked = Some(Timings { towers_s, prefill_s, decode_s: 0.0 });
+        Ok(())
+    }
+
+    /// Answers a question about the last frame. With `forced`, those tokens replace the model's
+    /// choices once they are made, and the action that it would have chosen is returned too.
+    pub fn ask(
+        &mut self,
+        question: &Question,
+        forced: Option<&[Token]>,
+    ) -> Result<(Reply, Option<Action>), PolicyError> {
+        // A second question about one frame is not charged for the frame again.
+        let mut timings = self.looked.as_mut().map(std::mem::take).ok_or(PolicyError::NoFrame)?;
+        let (card, vocabulary) = (&self.file.card, &self.file.vocabulary);
+        let Question { instruction, gripper, .. } = question;
+        let prompt = prompt::tokens(vocabulary, card.prompt_format, instruction, *gripper);
+        let image_length = 1 + card.patches();
+        let usual_limit = match card.prompt_format {
+            PromptFormat::EmmaX => MAX_ANSWER_TOKENS,
+            PromptFormat::OpenVla => 7,
+        };
+        let room = CONTEXT_LENGTH.saturating_sub(image_length + prompt.len());
+        let limit = question.max_tokens.unwrap_or(usize::MAX).min(usual_limit).min(room);
+
+        self.episode.take_if(|episode| episode.instruction != *instruction);
+        let Episode { drafter, plan, .. } = self.episode.get_or_insert_with(|| Episode {
+            instruction: instruction.clone(),
+            drafter: Drafter::new(vocabulary, instruction),
+            plan: Vec::new(),
+        });
+        let given = if question.reuse_reasoning { &plan[..] } else { &[] };
+        let drafts = self.costs.as_mut().map(|costs| Drafts { drafter, costs, timed: self.timed });
+        let parser = Parser::new(vocabulary, card.prompt_format, &card.statistics);
+        let mut model = Choices {
+            language: &mut self.language,
+            heartbeat: self.device.heartbeat(),
+            forced,
+            action_tokens: vocabulary.action_tokens(),
+            own_action: Vec::new(),
+        };
+        let decoded = decode(&mut model, &prompt, given, limit, drafts)?;
+        let own_action = model.own_action.first_chunk().map(|ids| parser.scale().decode(ids));
+        self.language.truncate(image_length);
+
+        let (tokens, forward_passes) = (decoded.tokens, decoded.passes);
+        let answer = parser.parse(&tokens);
+        let plan_length = parser.plan_length(&tokens).filter(|_| answer.is_ok());
+        *plan = tokens[..plan_length.unwrap_or(0)].to_vec();
+        timings.prefill_s += decoded.first_pass_s;
+        timings.decode_s = decoded.later_passes_s;
+        let text = vocabulary.decode(&tokens).trim_start_matches(' ').into();
+        Ok((Reply { text, tokens, answer, forward_passes, timings }, own_action))
+    }
+}
+
+/// The language model's greedy choices, or a benchmark's tokens in their place.
+struct Choices<'a> {
+    language: &'a mut LanguageModel,
+    heartbeat: &'a Heartbeat,
+    forced: Option<&'a [Token]>,
+    action_tokens: std::ops::Range<Token>,
+    own_action: Vec<Token>,
+}
+
+impl Model for Choices<'_> {
+    fn pass(&mut self, tokens: &[Token], outputs: usize) -> Result<(), PolicyError> {
+        self.language.pass(tokens, outputs)?;
+        (self.heartbeat.0)();
+        Ok(())
+    }
+
+    fn choice(&mut self, output: usize, position: usize) -> Result<Token, PolicyError> {
+        let own = self.language.best_token(output)?;
+        let Some(forced) = self.forced else { return Ok(own) };
+        let token = forced.get(position).copied().unwrap_or(EOS);
+        if self.action_tokens.contains(&token) {
+            self.own_action.push(self.language.best_action_token(output)?);
+        }
+        Ok(token)
+    }
+
+    fn retract(&mut self, count: usize) {
+        self.language.truncate(self.language.length() - count);
+    }
+}

@@ -1,0 +1,56 @@
+//! What the two processes say to each other: lines of JSON, and a frame's pixels after its line.
+
+use std::io::{self, BufRead, Write};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{LocalOptions, Question, Reply, Token, actions::Action};
+
+/// The first message to the child.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub options: LocalOptions,
+    /// The model's path as bytes, since it need not be UTF-8.
+    pub model: Option<std::ffi::OsString>,
+    /// Whether to run as the baseline, with llama.cpp's defaults.
+    pub stock: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    BeginEpisode,
+    Look { width: u32, height: u32 },
+    Ask { number: u64, question: Question, forced: Option<Vec<Token>> },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    Ready {
+        description: String,
+    },
+    Working,
+    Done {
+        number: u64,
+        reply: Box<Reply>,
+        own_action: Option<Action>,
+    },
+    /// The child's last words.
+    Failed(String),
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).expect("messages are plain data");
+    line.push(b'\n');
+    line
+}
+
+pub fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result<()> {
+    pipe.write_all(&encode(message)).and_then(|()| pipe.flush())
+}
+
+/// `None` once the other side has gone, or has stopped making sense.
+pub fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Option<T> {
+    let mut line = String::new();
+    pipe.read_line(&mut line).ok()?;
+    serde_json::from_str(&line).ok()
+}

@@ -1,0 +1,165 @@
+//! Answers made from a recorded episode, as Emma-X's training labels are, for benchmarks.
+//!
+//! Random weights write no real answers, so a benchmark forces these through the decoder. The
+//! movements and actions are the recording's. The prose is invented, and the pixels come from an
+//! imagined camera.
+
+use std::array;
+
+use serde::Deserialize;
+use tendon_model::{EOS, PromptFormat, Token, Vocabulary};
+
+use crate::{
+    actions::{Action, ActionScale},
+    movement,
+};
+
+/// Reasons and subtasks with little wording in common, since shared wording flatters drafts.
+const PROSE: [(&str, &str); 12] = [
+    (
+        "The hand is still far from its target, so it has to get closer before anything else.",
+        "Approaching the target",
+    ),
+    (
+        "A firm hold needs one finger on each side, which calls for lining up from above.",
+        "Aligning over the object",
+    ),
+    (
+        "Having found a good position, the robot can now go down until it reaches the item.",
+        "Lowering to grasp",
+    ),
+    (
+        "Closing the fingers at this point secures the load for the rest of the task.",
+        "Gripping firmly",
+    ),
+    (
+        "Dragging would disturb other things on the table; some height gives enough clearance.",
+        "Lifting clear of the surface",
+    ),
+    (
+        "With the way free, the arm carries what it holds toward the place that was named.",
+        "Transporting to the goal",
+    ),
+    (
+        "It is almost there but slightly off centre, and a small correction avoids a miss.",
+        "Adjusting its position",
+    ),
+    (
+        "Dropping from this height could make it bounce, so a gentle descent comes first.",
+        "Setting it down",
+    ),
+    ("Everything now rests where the instruction asked, and may safely be let go.", "Releasing"),
+    (
+        "To leave the scene undisturbed, the end effector backs away along a vertical path.",
+        "Retracting the arm",
+    ),
+    (
+        "Turning the wrist matches the opening to the narrow side of the shape below.",
+        "Rotating into place",
+    ),
+    (
+        "Nothing more is required here, which means returning to a neutral pose is sensible.",
+        "Moving back to rest",
+    ),
+];
+
+/// A Bridge episode: each action is the step from one state to the next.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Episode {
+    /// The task.
+    pub instruction: String,
+    /// x, y, z, roll, pitch, yaw and the gripper's opening.
+    pub states: Vec<[f64; 7]>,
+    /// One fewer than the states.
+    pub actions: Vec<Action>,
+}
+
+/// One step's question and answer.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The prompt's pixel.
+    pub gripper: [i32; 2],
+    /// The answer.
+    pub tokens: Vec<Token>,
+}
+
+impl Episode {
+    /// A made-up pick and place in which every value changes at every step.
+    pub fn synthetic() -> Self {
+        let state = |step: u32| -> [f64; 7] {
+            let wave = |rate: f64, phase: f64| (f64::from(step) * rate + phase).sin();
+            let opening = f64::from(!(10..22).contains(&step));
+            let [x, y, z] = [
+                0.3 + 0.06 * wave(0.21, 0.0),
+                0.12 * wave(0.13, 4.0),
+                0.1 + 0.06 * wave(0.37, 2.0),
+            ];
+            [x, y, z, 0.12 * wave(0.31, 1.0), 0.2 * wave(0.23, 3.0), 0.5 * wave(0.17, 5.0), opening]
+        };
+        let states: Vec<_> = (0..=30).map(state).collect();
+        let action = |pair: &[[f64; 7]]| {
+            array::from_fn(|axis| if axis < 6 { pair[1][axis] - pair[0][axis] } else { pair[1][6] })
+        };
+        let actions = states.windows(2).map(action).collect();
+        Self { instruction: "Put the metal pot on the blue cloth.".into(), states, actions }
+    }
+
+    /// Each step's answer, with new prose every `prose_every` steps. Whatever that is, the plan
+    /// looks ahead to the next multiple of six steps, about one of Emma-X's segments.
+    pub fn steps(
+        &self,
+        vocabulary: &Vocabulary,
+        format: PromptFormat,
+        scale: &ActionScale,
+        prose_every: usize,
+    ) -> Vec<Step> {
+        let count = self.actions.len().min(self.states.len().saturating_sub(1));
+        let step = |index: usize| {
+            let end = (index + 1).next_multiple_of(6).min(count);
+            let (now, target) = (self.states[index], self.states[end]);
+            let values = array::from_fn(|axis| match axis {
+                0..3 => 1000.0 * (target[axis] - now[axis]),
+                _ => target[axis].to_degrees(),
+            });
+            let open = self.actions[end.min(count - 1)][6] > 0.5;
+            let (reasoning, subtask) = prose(index / prose_every);
+            let plan = plan_text(&reasoning, subtask, pixel(&target), values, open);
+            let action = scale.encode(&self.actions[index]);
+            let tokens = match format {
+                PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),
+                PromptFormat::OpenVla => action.into(),
+            };
+            Step { gripper: pixel(&now), tokens }
+        };
+        (0..count).map(step).collect()
+    }
+}
+
+/// Once the list is used up, its sentences return with their words in another order.
+fn prose(index: usize) -> (String, &'static str) {
+    let (reasoning, subtask) = PROSE[index % PROSE.len()];
+    let words: Vec<_> = reasoning.trim_end_matches('.').split(' ').collect();
+    let stride = index / PROSE.len() + 1;
+    let reordered = (0..stride).flat_map(|start| words.iter().skip(start).step_by(stride).copied());
+    (format!("{}.", reordered.collect::<Vec<_>>().join(" ")), subtask)
+}
+
+/// A camera behind the arm and above it.
+fn pixel(&[x, y, z, ..]: &[f64; 7]) -> [i32; 2] {
+    [(112.0 - 400.0 * y) as i32, (220.0 - 300.0 * x - 350.0 * z) as i32]
+}
+
+/// An answer's text up to its actions.
+pub(crate) fn plan_text(
+    reasoning: &str,
+    subtask: &str,
+    [x, y]: [i32; 2],
+    values: [f64; 6],
+    open: bool,
+) -> String {
+    format!(
+        "REASONING: {reasoning}\nSUBTASK: {subtask}\n\nNEXT GRIPPER: [{x}, {y}]\n\n\
+         MOVEMENT:\n{}\n\nPOLICIES:\n",
+        movement::wording(values, open)
+    )
+}

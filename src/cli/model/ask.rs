@@ -1,0 +1,84 @@
+//! `tendon model ask`
+
+use std::{fmt::Write, path::PathBuf};
+
+use serde_json::json;
+use tendon_camera::read_image;
+use tendon_policy::{LocalOptions, LocalPolicy, Question, Reply};
+
+use super::{Exit, Output, frames};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What the arm should do
+    instruction: String,
+    /// A JPEG or PNG frame
+    #[arg(long, value_name = "FILE")]
+    image: PathBuf,
+    /// The gripper's pixel in the image squeezed to 224×224 [default: the marker, else the centre]
+    #[arg(long, value_name = "X,Y", value_parser = frames::parse_pixel)]
+    gripper: Option<[i32; 2]>,
+    /// A model file [default: the demo model]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// Whether to check several guessed tokens in each pass
+    #[arg(long, default_value = "on", value_parser = ["on", "off"])]
+    draft: String,
+    /// CPU threads [default: all, or one for a small model]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+}
+
+pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
+    let Arguments { instruction, image, gripper, model, draft, threads } = arguments;
+    let frame = read_image(image)?;
+    let threads = threads.map(usize::from);
+    let options = LocalOptions { model, threads, draft: draft == "on", reproducible: true };
+    let mut policy = LocalPolicy::start(&options)?;
+    policy.check_instruction(&instruction)?;
+    output.note(policy.description());
+    let (gripper, gripper_source) = frames::gripper(gripper, &frame);
+    if gripper_source == "centre" {
+        output.note("no marker found, so the gripper is taken to be at the centre; see --gripper");
+    }
+
+    let reply = policy.answer(&frame, &Question { instruction, gripper, ..Question::default() })?;
+    let mut fields = json!({
+        "text": reply.text,
+        "tokens": reply.tokens,
+        "forward_passes": reply.forward_passes,
+        "timings": reply.timings,
+        "gripper": gripper,
+        "gripper_source": gripper_source,
+    });
+    match &reply.answer {
+        Ok(answer) => {
+            (fields["actions"], fields["plan"]) = (json!(answer.actions), json!(answer.plan))
+        }
+        Err(failure) => {
+            (fields["error"], fields["message"]) =
+                (json!(failure.name()), json!(failure.to_string()));
+        }
+    }
+    // A broken answer is this command's finding, not its failure.
+    output.report(&fields, describe(&reply)?)?;
+    Ok(Exit::Normal)
+}
+
+fn describe(reply: &Reply) -> Result<String, std::fmt::Error> {
+    let mut text = format!("{}\n\n", reply.text);
+    match &reply.answer {
+        Ok(answer) => {
+            for action in &answer.actions {
+                let [x, y, z] = [0, 1, 2].map(|axis| 1000.0 * action[axis]);
+                let [roll, pitch, yaw] = [3, 4, 5].map(|axis| action[axis].to_degrees());
+                write!(text, "action: {x:+.1} {y:+.1} {z:+.1} mm, ")?;
+                writeln!(text, "{roll:+.1} {pitch:+.1} {yaw:+.1}°, gripper {:.2}", action[6])?;
+            }
+        }
+        Err(failure) => writeln!(text, "no action ({}): {failure}", failure.name())?,
+    }
+    let (tokens, passes) = (reply.tokens.len(), reply.forward_passes);
+    write!(text, "{tokens} tokens in {passes} passes, {:.2} s", reply.timings.total_s())?;
+    Ok(text)
+}

@@ -1,0 +1,92 @@
+//! `tendon model convert`
+
+use std::{
+    cell::RefCell,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use tendon_model::{
+    Level, PromptFormat,
+    convert::{Conversion, Monitor},
+    memory,
+};
+
+use super::{Exit, Output};
+use crate::cli::text::printable;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A checkpoint's folder, or its hub name, such as declare-lab/Emma-X
+    source: PathBuf,
+    /// The model file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// F32, F16, Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0
+    #[arg(long, value_name = "LEVEL", default_value = "Q4_K_M")]
+    quant: Level,
+    /// The level of the vision towers [default: Q8_0, or --quant if that is finer]
+    #[arg(long, value_name = "LEVEL")]
+    tower_quant: Option<Level>,
+    /// emma-x or openvla; needed unless the hub name or the checkpoint says which
+    #[arg(long, value_name = "FORMAT")]
+    prompt_format: Option<PromptFormat>,
+    /// The data set whose statistics scale the actions; needed if the checkpoint has several
+    #[arg(long, value_name = "KEY")]
+    unnorm_key: Option<String>,
+}
+
+pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
+    let Arguments { source, out, quant, tower_quant, prompt_format, unnorm_key } = arguments;
+    let conversion = Conversion { source, out, quant, tower_quant, prompt_format, unnorm_key };
+    // Caught, so that the partial file is removed. A file size limit then shows as a write error.
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM, SIGXFSZ] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let last_logged = RefCell::new(Duration::ZERO);
+    let progress = |activity: &str, done: u64, total: u64| {
+        bar.set_message(printable(activity));
+        bar.set_length(total);
+        bar.set_position(done);
+        // A log gets a line now and then in place of the bar.
+        if bar.is_hidden() && bar.elapsed() >= *last_logged.borrow() + Duration::from_secs(5) {
+            last_logged.replace(bar.elapsed());
+            output.note(format_args!(
+                "{activity}: {} of {} MB",
+                done / 1_000_000,
+                total / 1_000_000
+            ));
+        }
+    };
+    let card = conversion.run(&Monitor { progress: &progress, interrupted: &interrupted })?;
+    bar.finish_and_clear();
+
+    let (out, bytes) = (conversion.out.display(), conversion.out.metadata()?.len());
+    let fields = json!({
+        "file": out.to_string(),
+        "bytes": bytes,
+        "quant": card.quant,
+        "tower_quant": card.tower_quant,
+        "prompt_format": card.prompt_format,
+        "unnorm_key": card.unnorm_key,
+        "peak_memory_bytes": memory::peak_resident(std::process::id()),
+    });
+    let summary = format!(
+        "wrote {out}: {:.1} MB, {} with {} towers, {} prompts, actions scaled for {}",
+        bytes as f64 / 1e6,
+        card.quant,
+        card.tower_quant,
+        card.prompt_format,
+        card.unnorm_key,
+    );
+    output.report(&fields, summary)?;
+    Ok(Exit::Normal)
+}

@@ -1,0 +1,54 @@
+//! `tendon model trace`
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use serde_json::json;
+use tendon_camera::read_image;
+use tendon_policy::local::{Trace, open_model};
+
+use super::{Exit, Output, frames};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What the arm should do
+    instruction: String,
+    /// A JPEG or PNG frame
+    #[arg(long, value_name = "FILE")]
+    image: PathBuf,
+    /// The gripper's pixel in the image squeezed to 224×224 [default: the marker, else the centre]
+    #[arg(long, value_name = "X,Y", value_parser = frames::parse_pixel)]
+    gripper: Option<[i32; 2]>,
+    /// A model file [default: the demo model]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// The most tokens to decode
+    #[arg(long, default_value_t = 512, value_parser = clap::value_parser!(u16).range(..=512))]
+    tokens: u16,
+    /// A new folder for the values, each a file of little-endian 32-bit floats
+    #[arg(long, value_name = "FOLDER")]
+    out: PathBuf,
+}
+
+pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
+    let Arguments { instruction, image, gripper, model, tokens, out } = arguments;
+    anyhow::ensure!(!out.exists(), "{} exists; give --out a new folder", out.display());
+    let frame = read_image(image)?;
+    let (gripper, _) = frames::gripper(gripper, &frame);
+    let file = open_model(model.as_deref())?;
+    let trace = Trace::run(file, &frame, &instruction, gripper, tokens.into())?;
+
+    let save = || {
+        std::fs::create_dir_all(&out)?;
+        trace.values.iter().try_for_each(|(name, values)| {
+            let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+            std::fs::write(out.join(format!("{name}.f32")), bytes)
+        })
+    };
+    save().with_context(|| format!("cannot write to {}", out.display()))?;
+    let fields =
+        json!({ "prompt": trace.prompt, "tokens": trace.tokens, "towers_s": trace.towers_s });
+    let names: Vec<_> = trace.values.iter().map(|(name, _)| name.as_str()).collect();
+    output.report(&fields, format!("wrote {} to {}", names.join(", "), out.display()))?;
+    Ok(Exit::Normal)
+}
