@@ -4,4 +4,12 @@
 //! poses are in the base frame: x forward, y left, z up.
 
 pub mod arm;
+pub mod control;
 pub mod kinematics;
+pub mod realtime;
+pub mod safety;
+
+/// The control period.
+pub const PERIOD: std::time::Duration = std::time::Duration::from_millis(10);
+/// [`PERIOD`] in seconds.
+pub const DT: f64 = PERIOD.as_secs_f64();

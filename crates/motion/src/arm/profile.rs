@@ -127,3 +127,9 @@ pub fn largest_difference(a: &Joints, b: &Joints) -> f64 {
 pub fn between(from: &Joints, to: &Joints, share: f64) -> Joints {
     std::array::from_fn(|joint| from[joint] + (to[joint] - from[joint]) * share)
 }
+
+/// Paired servos may read this many ticks apart: well over their backlash, and under half the
+/// offset that users report as burning one out.
+pub const TWIN_TOLERANCE: i32 = 12;
+/// The arm is stopped this many °C below a servo's own limit, at which it would go limp.
+pub const HEAT_STOP_MARGIN: u8 = 10;

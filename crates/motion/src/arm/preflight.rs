@@ -1,0 +1,233 @@
+//! Checks that the bus holds the expected arm, in a state fit to drive.
+
+use std::time::Duration;
+
+use firmware_bridge::bus::{Bus, BusError};
+use firmware_bridge::control_table::*;
+use firmware_bridge::link::Link;
+
+use super::*;
+
+/// Long enough for an adapter left at its 16 ms latency, which is then named as the fault.
+const PATIENCE: Duration = Duration::from_millis(40);
+const ATTEMPTS: usize = 4;
+/// Where to look for another arm's servos when ours are missing.
+const FOREIGN_IDS: std::ops::RangeInclusive<u8> = 10..=24;
+
+/// One servo's control table, up to its last sensor.
+#[derive(Clone, Copy)]
+pub(super) struct Table([u8; PRESENT_TEMPERATURE.end() as usize]);
+
+impl Table {
+    pub fn get(&self, register: Register) -> i32 {
+        register.extract(0, &self.0).unwrap_or_default()
+    }
+
+    pub fn reading(&self, spec: &ServoSpec) -> Reading {
+        let mut reading =
+            Reading { alert: self.get(HARDWARE_ERROR_STATUS) != 0, ..Reading::default() };
+        reading.update(spec, 0, &self.0);
+        reading
+    }
+}
+
+pub(super) type Tables = [Table; SERVO_COUNT];
+
+/// Repeats a request that gets no answer.
+pub(super) fn persist<L: Link, T>(
+    bus: &mut Bus<L>,
+    mut request: impl FnMut(&mut Bus<L>, Duration) -> Result<T, BusError>,
+) -> Result<T, BusError> {
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        match request(bus, bus.now() + PATIENCE) {
+            Err(BusError::Silent { .. }) if attempts < ATTEMPTS => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+fn answer<T>(outcome: Result<T, BusError>) -> Result<Option<T>, BusError> {
+    match outcome {
+        Err(BusError::Silent { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// The model number of each expected servo that answers a ping.
+pub(super) fn roll_call<L: Link>(bus: &mut Bus<L>) -> Result<Vec<Option<u16>>, BusError> {
+    SERVOS
+        .iter()
+        .map(|servo| answer(persist(bus, |bus, deadline| bus.ping(servo.id, deadline))))
+        .collect()
+}
+
+/// Refuses any bus but the expected one. It writes nothing.
+pub(super) fn identify<L: Link>(bus: &mut Bus<L>) -> Result<(), AttachError> {
+    let models = roll_call(bus)?;
+    let mut wrong = Vec::new();
+    let mut missing = Vec::new();
+    for (servo, model) in SERVOS.iter().zip(models) {
+        match model {
+            Some(number) if number == servo.model.number => {}
+            Some(number) => {
+                let expected = format!("{} ({})", servo.model.number, servo.model.name);
+                wrong.push(Mismatch {
+                    servo,
+                    setting: "the model",
+                    found: number.to_string(),
+                    expected,
+                });
+            }
+            None => missing.push(servo),
+        }
+    }
+    if missing.is_empty() && wrong.is_empty() {
+        return Ok(());
+    }
+
+    let strangers = answering(bus, FOREIGN_IDS)?;
+    bus.link().set_baud(FACTORY_BAUD)?;
+    let at_factory_rate = answering(bus, 1..=SERVO_COUNT as u8);
+    bus.link().set_baud(BAUD)?;
+    let at_factory_rate = at_factory_rate?;
+    if wrong.is_empty() && strangers.is_empty() && at_factory_rate.is_empty() {
+        let ids: Vec<_> = missing.iter().map(|servo| servo.id).collect();
+        return Err(if ids.len() == SERVO_COUNT {
+            AttachError::Silence
+        } else {
+            AttachError::Missing(ids)
+        });
+    }
+    wrong.extend(missing.into_iter().map(|servo| {
+        if at_factory_rate.contains(&servo.id) {
+            return Mismatch { servo, setting: "the bit rate", found: FACTORY_BAUD.to_string(), expected: BAUD.to_string() };
+        }
+        let found = format!("silent (other ids found: {strangers:?}, and at {FACTORY_BAUD} bit/s: {at_factory_rate:?})");
+        Mismatch { servo, setting: "the id", found, expected: format!("an {}", servo.model.name) }
+    }));
+    Err(AttachError::WrongArm(wrong))
+}
+
+fn answering<L: Link>(
+    bus: &mut Bus<L>,
+    ids: impl Iterator<Item = u8>,
+) -> Result<Vec<u8>, BusError> {
+    ids.filter_map(|id| {
+        answer(bus.ping(id, bus.now() + PATIENCE)).map(|model| model.map(|_| id)).transpose()
+    })
+    .collect()
+}
+
+pub(super) fn read_tables<L: Link>(bus: &mut Bus<L>) -> Result<Tables, BusError> {
+    let mut tables = [Table([0; _]); SERVO_COUNT];
+    for (servo, table) in SERVOS.iter().zip(&mut tables) {
+        let mut read = |bus: &mut Bus<L>| {
+            persist(bus, |bus, deadline| bus.read(servo.id, 0, &mut table.0, deadline))
+        };
+        if answer(read(bus))?.is_none() {
+            // It answers pings, so another program has told it not to answer reads.
+            bus.sync_write(STATUS_RETURN_LEVEL, [(servo.id, 2)])?;
+            read(bus)?;
+        }
+    }
+    Ok(tables)
+}
+
+/// Refuses EEPROM settings under which goals would mean something else or be silently dropped.
+pub(super) fn check_settings(tables: &Tables) -> Result<(), AttachError> {
+    let mut wrong = Vec::new();
+    for (index, (servo, table)) in SERVOS.iter().zip(tables).enumerate() {
+        let mut expect = |register: Register, holds: &dyn Fn(i32) -> bool, expected: String| {
+            let found = table.get(register);
+            if !holds(found) {
+                wrong.push(Mismatch {
+                    servo,
+                    setting: register.name,
+                    found: found.to_string(),
+                    expected,
+                });
+            }
+        };
+        let (mode, pwm) = if index == GRIPPER {
+            (operating_mode::PWM, gripper::MAX_PWM)
+        } else {
+            (operating_mode::POSITION, FULL_PWM)
+        };
+        let drive = i32::from(servo.reversed);
+        expect(OPERATING_MODE, &|found| found == mode, mode.to_string());
+        expect(
+            DRIVE_MODE,
+            &|found| found & !drive_mode::TIMED_PROFILE == drive,
+            format!("{drive} or {}", drive | drive_mode::TIMED_PROFILE),
+        );
+        expect(PWM_LIMIT, &|found| found >= pwm, format!("at least {pwm}"));
+        if let Some(master) = servo.shadows {
+            expect(SECONDARY_ID, &|found| found == master.into(), master.to_string());
+        } else {
+            expect(SECONDARY_ID, &|found| found >= 253, "255".into());
+            expect(HOMING_OFFSET, &|found| found == 0, "0".into());
+        }
+        if let Some(Joint { travel: (low, high), .. }) =
+            JOINTS.iter().find(|joint| joint.servos.contains(&index))
+        {
+            expect(MIN_POSITION_LIMIT, &|found| found <= low.0, format!("at most {}", low.0));
+            expect(MAX_POSITION_LIMIT, &|found| found >= high.0, format!("at least {}", high.0));
+        }
+    }
+    if wrong.is_empty() { Ok(()) } else { Err(AttachError::WrongSettings(wrong)) }
+}
+
+/// Refuses a pair that would fight. With `only_if_limp`, a pair already under torque passes.
+pub(super) fn check_twins(tables: &Tables, only_if_limp: bool) -> Result<(), AttachError> {
+    for joint in &JOINTS {
+        let &[master, shadow] = joint.servos else { continue };
+        let ticks =
+            (tables[shadow].get(PRESENT_POSITION) - tables[master].get(PRESENT_POSITION)).abs();
+        let powered = [master, shadow].iter().any(|&index| tables[index].get(TORQUE_ENABLE) != 0);
+        if ticks > TWIN_TOLERANCE && !(only_if_limp && powered) {
+            return Err(AttachError::TwinsDisagree { shadow: &SERVOS[shadow], ticks });
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_health(tables: &Tables) -> Result<(), AttachError> {
+    for (servo, table) in SERVOS.iter().zip(tables) {
+        let Reading { hardware_error: bits, celsius, .. } = table.reading(servo);
+        if bits != 0 {
+            return Err(AttachError::HardwareError { servo, bits });
+        }
+        if celsius >= temperature_limit(servo, table).saturating_sub(HEAT_STOP_MARGIN) {
+            return Err(AttachError::TooHot { servo, celsius });
+        }
+    }
+    Ok(())
+}
+
+/// A limit raised above the factory's protects nothing, so the lower of the two counts.
+pub(super) fn temperature_limit(servo: &ServoSpec, table: &Table) -> u8 {
+    servo.model.temperature_limit.min(table.get(TEMPERATURE_LIMIT) as u8)
+}
+
+/// Refuses a link whose typical read would not fit in a cycle.
+pub(super) fn check_round_trip<L: Link>(
+    bus: &mut Bus<L>,
+    tables: &Tables,
+) -> Result<(), AttachError> {
+    let mut times = [Duration::ZERO; 9];
+    for took in &mut times {
+        let start = bus.now();
+        Sensors::new(Readings::default()).read(bus, start + PATIENCE);
+        *took = bus.now() - start;
+    }
+    times.sort();
+    let took = times[times.len() / 2];
+    if took + Duration::from_micros(500) > READ_BUDGET {
+        let return_delay =
+            tables.iter().map(|table| table.get(RETURN_DELAY_TIME)).max().unwrap_or(0);
+        return Err(AttachError::SlowLink { took, return_delay });
+    }
+    Ok(())
+}

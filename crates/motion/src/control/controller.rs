@@ -1,0 +1,310 @@
+//! One tick: monitors, then the command, then the planner, then the gate.
+
+use std::time::Duration;
+
+use super::grip::Grip;
+use super::messages::{Chunk, Command, Report, Route};
+use super::path::Move;
+use super::planner::Planner;
+use crate::arm::{Attached, GRIPPER, Joints, MAX_SAG, Readings, poses};
+use crate::safety::{
+    Approved, Cause, Gate, Limit, Limits, Monitors, SetPoint, Zone, check_actions,
+};
+
+/// The arm has settled once no servo has been faster than this (rad/s) for [`STILL_TICKS`].
+const STILL_SPEED: f64 = 0.03;
+/// The same for the gripper's horn, which creeps for a long time near dead centre.
+const STILL_GRIPPER_SPEED: f64 = 0.2;
+const STILL_TICKS: u32 = 6;
+/// A joint that hunts or is being shaken must not keep the run waiting for ever.
+const SETTLE_TIMEOUT_TICKS: u32 = 250;
+/// The shoulder and elbow must be this close to the sleep pose for torque to go off, in radians.
+const ON_CRADLE: f64 = 0.06;
+
+/// What a tick is told.
+pub struct Inputs<'a> {
+    /// When the tick began.
+    pub now: Duration,
+    /// Cycles that went by without a tick since the last one.
+    pub missed_cycles: u32,
+    /// What the servos say.
+    pub readings: &'a Readings,
+    /// A stop called from outside the loop.
+    pub stop: Option<Cause>,
+    /// At most one command, and only when [`Controller::has_room`].
+    pub command: Option<&'a Command>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    /// The planner drives.
+    Following,
+    /// The gate brakes for a limit. The queue goes on afterwards.
+    Refused(Limit),
+    /// The gate brakes for a stop. After a collision, the arm then eases off.
+    Stopping {
+        then_ease: bool,
+    },
+    Easing,
+    Recovering,
+    Holding,
+    Released,
+}
+
+/// The control loop's state. It allocates only when made.
+pub struct Controller {
+    gate: Gate,
+    monitors: Monitors,
+    planner: Planner,
+    grip: Grip,
+    activity: Activity,
+    /// Chunks observed at or before this are stale.
+    newest_observation: Option<Duration>,
+    idle_ticks: u32,
+    still_ticks: u32,
+    settled: bool,
+    commands_taken: u64,
+    commands_discarded: u64,
+}
+
+impl Controller {
+    /// Takes over from `attached`, without moving it.
+    pub fn new(limits: Limits, attached: &Attached) -> Self {
+        let measured = attached.readings.joints();
+        let correction: Joints = std::array::from_fn(|joint| {
+            (attached.goals[joint] - measured[joint]).clamp(-MAX_SAG, MAX_SAG)
+        });
+        let held = SetPoint {
+            joints: std::array::from_fn(|joint| attached.goals[joint] - correction[joint]),
+            correction,
+        };
+        Self {
+            planner: Planner::new(&limits, &held),
+            gate: Gate::new(limits, &held),
+            monitors: Monitors::new(attached.temperature_limits),
+            grip: Grip::new(attached.gripper_pwm),
+            activity: Activity::Following,
+            newest_observation: None,
+            idle_ticks: 0,
+            still_ticks: 0,
+            settled: false,
+            commands_taken: 0,
+            commands_discarded: 0,
+        }
+    }
+
+    /// Whether the next tick can take a command.
+    pub fn has_room(&self) -> bool {
+        self.planner.path.has_room_for_a_chunk()
+    }
+
+    /// How many ticks after an action is reported finished the goals pass its target.
+    pub fn blend_delay_ticks(&self) -> usize {
+        self.planner.delay_ticks()
+    }
+
+    /// The goals to send, or `None` once torque is to be off, and the state for the outside.
+    pub fn tick(&mut self, inputs: &Inputs) -> (Option<Approved>, Report) {
+        let readings = inputs.readings;
+        self.monitors.update(&self.gate, readings, inputs.missed_cycles);
+        let fault = inputs.stop.or(self.monitors.fault());
+        let reason_to_stop = match self.activity {
+            Activity::Following | Activity::Refused(_) => fault,
+            Activity::Recovering => inputs.stop.or(self.monitors.bar_to_parking()),
+            Activity::Easing
+            | Activity::Stopping { .. }
+            | Activity::Holding
+            | Activity::Released => None,
+        };
+        if let Some(cause) = reason_to_stop {
+            self.stop(cause, readings);
+        }
+        if let Some(command) = inputs.command {
+            self.commands_taken += 1;
+            self.commands_discarded += u64::from(!self.obey(command, inputs, fault));
+            (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
+        }
+
+        let mut report =
+            Report { time: inputs.now, readings: *readings, fault, ..Report::default() };
+        self.drive(readings, &mut report);
+        self.settle(readings);
+
+        let approved =
+            self.gate.approve(self.monitors.pwm_caps(&self.gate), self.grip.pwm(readings));
+        let released = self.activity == Activity::Released;
+        let report = Report {
+            intended: self.gate.set_point().joints,
+            goals: approved.goals,
+            gripper_pwm: approved.gripper_pwm,
+            cause: self.gate.cause(),
+            queued: self.planner.path.queued(),
+            settled: self.settled,
+            released,
+            commands_taken: self.commands_taken,
+            commands_discarded: self.commands_discarded,
+            ..report
+        };
+        ((!released).then_some(approved), report)
+    }
+
+    fn stop(&mut self, cause: Cause, readings: &Readings) {
+        self.gate.stop(cause);
+        self.planner.path.clear_queue();
+        self.grip.keep(readings);
+        self.activity = Activity::Stopping { then_ease: matches!(cause, Cause::Collision { .. }) };
+        (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
+    }
+
+    /// Returns whether the command was obeyed.
+    fn obey(&mut self, command: &Command, inputs: &Inputs, fault: Option<Cause>) -> bool {
+        let resting = self.gate.is_at_rest() && self.planner.path.is_idle();
+        let (working, holding) =
+            (self.activity == Activity::Following, self.activity == Activity::Holding);
+        match command {
+            Command::Act(chunk)
+                if self.gate.cause().is_none()
+                    && self.activity != Activity::Released
+                    && (resting || self.gate.zone() == Zone::Task) =>
+            {
+                return self.queue_chunk(chunk, inputs.readings);
+            }
+            Command::Travel(route) | Command::Recover(route) if working && resting => {
+                self.follow(route)
+            }
+            Command::Recover(route) if holding && inputs.stop.is_none() => {
+                self.gate.allow_recovery();
+                self.activity = Activity::Recovering;
+                self.follow(route);
+            }
+            Command::Grip(opening) if opening.is_finite() => self.grip.aim_for(*opening),
+            Command::Reset if holding && fault.is_none() => {
+                self.gate.reset();
+                self.activity = Activity::Following;
+                self.newest_observation = Some(inputs.now);
+            }
+            Command::Release
+                if (working || holding) && resting && is_on_cradle(inputs.readings) =>
+            {
+                self.activity = Activity::Released
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn queue_chunk(&mut self, chunk: &Chunk, readings: &Readings) -> bool {
+        if self.newest_observation.is_some_and(|newest| chunk.observed_at <= newest) {
+            return false;
+        }
+        if let Err(cause) = check_actions(chunk.actions()) {
+            self.stop(cause, readings);
+            return false;
+        }
+        self.newest_observation = Some(chunk.observed_at);
+        if self.gate.is_at_rest() {
+            self.gate.enter(Zone::Task);
+        }
+        self.planner
+            .path
+            .extend(chunk.actions().iter().map(|action| Move::Action(*action, chunk.rule)));
+        true
+    }
+
+    fn follow(&mut self, route: &Route) {
+        self.gate.enter(Zone::Transit);
+        self.planner.path.extend(route.points().iter().copied().map(Move::Joints));
+    }
+
+    fn drive(&mut self, readings: &Readings, report: &mut Report) {
+        let mut set_point = self.gate.set_point();
+        let planning =
+            matches!(self.activity, Activity::Following | Activity::Easing | Activity::Recovering);
+        if planning {
+            let milestones;
+            (set_point, milestones) = self.planner.advance(self.gate.limits(), &readings.joints());
+            report.finished = milestones.finished;
+            if let Some(opening) = milestones.opening {
+                self.grip.aim_for(opening);
+            }
+        }
+        if self.activity == Activity::Released || (!planning && self.gate.is_at_rest()) {
+            return self.after_braking(readings, report);
+        }
+        if let Err(limit) = self.gate.advance(&set_point) {
+            report.refused = Some(limit);
+            if self.gate.zone() == Zone::Transit {
+                // The rest of a route was checked from points that the arm has not reached.
+                self.planner.path.clear_queue();
+            }
+            match self.gate.cause() {
+                Some(cause) => self.end_recovery(cause),
+                None => self.activity = Activity::Refused(limit),
+            }
+        }
+    }
+
+    fn after_braking(&mut self, readings: &Readings, report: &mut Report) {
+        match self.activity {
+            Activity::Refused(limit) => {
+                report.finished = self.planner.restart_at(&self.gate.set_point());
+                report.finished.iter_mut().for_each(|cut| cut.limit = Some(limit));
+                self.activity = Activity::Following;
+            }
+            Activity::Stopping { then_ease } => {
+                self.planner.restart_at(&self.gate.set_point());
+                self.activity = if then_ease { Activity::Easing } else { Activity::Holding };
+                if then_ease {
+                    self.gate.allow_recovery();
+                    self.planner.path.extend(std::iter::once(Move::Joints(readings.joints())));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn end_recovery(&mut self, cause: Cause) {
+        self.gate.stop(cause);
+        self.planner.path.clear_queue();
+        self.activity = Activity::Stopping { then_ease: false };
+    }
+
+    fn settle(&mut self, readings: &Readings) {
+        let braking = matches!(self.activity, Activity::Refused(_) | Activity::Stopping { .. });
+        if braking || !self.gate.is_at_rest() || !self.planner.path.is_idle() {
+            (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
+            return;
+        }
+        let is_still = |index: usize| {
+            let servo = &readings.servos[index];
+            servo.missed > 0
+                || servo.speed.abs()
+                    <= if index == GRIPPER { STILL_GRIPPER_SPEED } else { STILL_SPEED }
+        };
+        self.idle_ticks = self.idle_ticks.saturating_add(1);
+        self.still_ticks =
+            if (0..=GRIPPER).all(is_still) { self.still_ticks.saturating_add(1) } else { 0 };
+        if self.settled
+            || (self.still_ticks < STILL_TICKS && self.idle_ticks < SETTLE_TIMEOUT_TICKS)
+        {
+            return;
+        }
+        let may_correct = self.activity == Activity::Following && !self.monitors.in_contact();
+        match self.gate.cause() {
+            Some(cause) if matches!(self.activity, Activity::Easing | Activity::Recovering) => {
+                self.end_recovery(cause)
+            }
+            _ if may_correct && self.planner.sag.start_round(&readings.joints()) => {
+                (self.idle_ticks, self.still_ticks) = (0, 0)
+            }
+            _ => self.settled = true,
+        }
+    }
+}
+
+fn is_on_cradle(readings: &Readings) -> bool {
+    let measured = readings.joints();
+    measured[0].abs() <= 3.0 * ON_CRADLE
+        && measured[1] <= poses::SLEEP[1] + ON_CRADLE
+        && measured[2] >= poses::SLEEP[2] - ON_CRADLE
+}

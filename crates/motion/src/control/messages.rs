@@ -1,0 +1,135 @@
+//! What goes into the control loop and what comes out. All are `Copy`, to cross a ring buffer.
+
+use std::time::Duration;
+
+use crate::arm::{Joints, Readings, Ticks};
+use crate::kinematics::{Action, RotationRule, ToolPose, forward};
+use crate::safety::{Cause, Limit};
+
+/// An action is the displacement over this long, so it is a velocity.
+pub const ACTION_SECONDS: f64 = 0.2;
+/// The most actions in one chunk.
+pub const MAX_CHUNK: usize = 64;
+pub(super) const MAX_ROUTE: usize = 8;
+
+/// Actions to run one after another without stopping.
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk {
+    actions: [Action; MAX_CHUNK],
+    len: usize,
+    pub(super) rule: RotationRule,
+    pub(super) observed_at: Duration,
+}
+
+impl Chunk {
+    /// `None` if there are more than [`MAX_CHUNK`] actions. `observed_at` is the loop's time when the
+    /// frame behind them was taken: the chunk is dropped if a reset or a newer chunk came since.
+    pub fn new(actions: &[Action], rule: RotationRule, observed_at: Duration) -> Option<Self> {
+        let mut chunk =
+            Self { actions: [[0.0; 7]; MAX_CHUNK], len: actions.len(), rule, observed_at };
+        chunk.actions.get_mut(..actions.len())?.copy_from_slice(actions);
+        Some(chunk)
+    }
+
+    pub(super) fn actions(&self) -> &[Action] {
+        &self.actions[..self.len]
+    }
+}
+
+/// Joint positions to pass through in straight lines.
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    points: [Joints; MAX_ROUTE],
+    len: usize,
+}
+
+impl Route {
+    /// `None` if there are more than eight points.
+    pub fn new(points: &[Joints]) -> Option<Self> {
+        let mut route = Self { points: [[0.0; 6]; MAX_ROUTE], len: points.len() };
+        route.points.get_mut(..points.len())?.copy_from_slice(points);
+        Some(route)
+    }
+
+    pub(super) fn points(&self) -> &[Joints] {
+        &self.points[..self.len]
+    }
+}
+
+/// An order to the control loop. One that cannot be obeyed in the present state is discarded.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would be freed in the tick")]
+pub enum Command {
+    /// Queues actions. Needs a clear latch.
+    Act(Chunk),
+    /// Follows a route. Needs a clear latch and a resting arm.
+    Travel(Route),
+    /// Follows a route even if latched. Needs a resting arm.
+    Recover(Route),
+    /// Sets the gripper's opening, even if latched.
+    Grip(f64),
+    /// Clears the latch, if its cause is gone. It starts no motion.
+    Reset,
+    /// Turns torque off for good. Needs the arm at rest in the sleep pose.
+    Release,
+}
+
+/// An action that has been carried out as far as it could be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Finished {
+    /// The target, after any limit. The next action starts from here.
+    pub target: ToolPose,
+    /// The gripper's target.
+    pub opening: f64,
+    /// What kept the target from being the one asked for.
+    pub limit: Option<Limit>,
+}
+
+/// The state after one tick.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Report {
+    /// When the tick began.
+    pub time: Duration,
+    /// What the servos said.
+    pub readings: Readings,
+    /// Where the joints should be.
+    pub intended: Joints,
+    /// What was sent to them.
+    pub goals: [Ticks; 6],
+    /// The PWM sent to the gripper.
+    pub gripper_pwm: i32,
+    /// The latched cause of a stop.
+    pub cause: Option<Cause>,
+    /// What is wrong now. A reset is refused until this is gone.
+    pub fault: Option<Cause>,
+    /// The action that ended in this tick.
+    pub finished: Option<Finished>,
+    /// The limit for which the gate began to brake in this tick.
+    pub refused: Option<Limit>,
+    /// How many moves wait behind the present one.
+    pub queued: usize,
+    /// Nothing is left to do, and the arm and fingers have come to rest.
+    pub settled: bool,
+    /// Torque is off, by command.
+    pub released: bool,
+    /// How many commands have been taken, obeyed or not.
+    pub commands_taken: u64,
+    /// How many of them were discarded.
+    pub commands_discarded: u64,
+    /// How late the thread woke.
+    pub woke_late_by: Duration,
+    /// How long the monitors, planner and gate took.
+    pub computed_in: Duration,
+}
+
+impl Report {
+    /// The tool's measured pose.
+    pub fn measured_pose(&self) -> ToolPose {
+        ToolPose::from_isometry(&forward(&self.readings.joints()))
+    }
+
+    /// The measured Bridge state.
+    pub fn measured_state(&self) -> [f64; 7] {
+        self.measured_pose().state(self.readings.opening())
+    }
+}

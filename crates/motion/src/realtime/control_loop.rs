@@ -1,0 +1,180 @@
+//! One cycle's input and output: read, decide, write, report.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
+
+use firmware_bridge::bus::{Bus, BusError};
+use firmware_bridge::control_table::{GOAL_POSITION, GOAL_PWM, TORQUE_ENABLE};
+use firmware_bridge::link::Link;
+use ringbuf::traits::{Consumer, Producer, Split};
+use ringbuf::{HeapCons, HeapProd, HeapRb};
+
+use crate::PERIOD;
+use crate::arm::{Attached, GRIPPER, JOINTS, READ_BUDGET, SERVOS, Sensors};
+use crate::control::{Command, Controller, Inputs, Report};
+use crate::safety::{Approved, Cause, Limits};
+
+/// Five seconds of reports. Should the reader fall further behind, the newest are dropped.
+const REPORT_CAPACITY: usize = 512;
+const COMMAND_CAPACITY: usize = 8;
+/// When, in a cycle, the poll after the write gives up.
+const POLL_BUDGET: Duration = Duration::from_micros(9000);
+
+/// The causes that can be raised from outside the loop.
+const OUTSIDE_CAUSES: [Cause; 15] = [
+    Cause::StopKey,
+    Cause::StopButton,
+    Cause::Interrupt,
+    Cause::Terminate,
+    Cause::Hangup,
+    Cause::TerminalBlocked,
+    Cause::ParseFailure,
+    Cause::AbsurdAction,
+    Cause::GripperLost,
+    Cause::CameraFrozen,
+    Cause::PolicyTimeout,
+    Cause::PolicyCrashed,
+    Cause::ControlPanic,
+    Cause::LinkLost,
+    Cause::OutsideWorkspace,
+];
+
+/// Calls a stop from any thread. It is a flag and not a queued command, so it cannot be held up.
+#[derive(Clone, Default)]
+pub struct StopHandle(Arc<AtomicU8>);
+
+impl StopHandle {
+    /// Stops the arm at the next tick. Of two calls before then, the first counts.
+    pub fn stop(&self, cause: Cause) {
+        let code = OUTSIDE_CAUSES.iter().position(|known| *known == cause).unwrap_or(0) as u8 + 1;
+        let _ = self.0.compare_exchange(0, code, Ordering::Relaxed, Ordering::Relaxed);
+    }
+
+    /// The stop that has been called and not yet acted on.
+    pub fn pending(&self) -> Option<Cause> {
+        Self::decode(self.0.load(Ordering::Relaxed))
+    }
+
+    fn take(&self) -> Option<Cause> {
+        Self::decode(self.0.swap(0, Ordering::Relaxed))
+    }
+
+    fn decode(code: u8) -> Option<Cause> {
+        OUTSIDE_CAUSES.get(usize::from(code).checked_sub(1)?).copied()
+    }
+}
+
+/// Read every cycle; true means stop. It must not allocate or block.
+pub type StopButton = Box<dyn FnMut() -> bool + Send>;
+
+/// The outside's ends of the loop's queues.
+pub struct Channels {
+    pub(super) commands: HeapProd<Command>,
+    pub(super) reports: HeapCons<Report>,
+    pub(super) stop: StopHandle,
+    pub(super) limits: Limits,
+    pub(super) attached: Attached,
+    pub(super) blend_delay_ticks: usize,
+}
+
+/// The controller with its bus and queues.
+pub struct ControlLoop<L> {
+    bus: Bus<L>,
+    sensors: Sensors,
+    controller: Controller,
+    commands: HeapCons<Command>,
+    reports: HeapProd<Report>,
+    stop: StopHandle,
+    button: Option<StopButton>,
+    due: Option<Duration>,
+}
+
+impl<L: Link> ControlLoop<L> {
+    /// A loop for an attached arm, and the ends of its queues.
+    pub fn new(
+        bus: Bus<L>,
+        attached: &Attached,
+        limits: Limits,
+        stop: StopHandle,
+        button: Option<StopButton>,
+    ) -> (Self, Channels) {
+        let (command_in, commands) = HeapRb::new(COMMAND_CAPACITY).split();
+        let (mut reports, mut report_out) = HeapRb::new(REPORT_CAPACITY).split();
+        // Touch every page now, so that the tick never waits for the kernel to supply one.
+        reports.push_iter(std::iter::repeat(Report::default()));
+        report_out.clear();
+        let controller = Controller::new(limits.clone(), attached);
+        let channels = Channels {
+            commands: command_in,
+            reports: report_out,
+            stop: stop.clone(),
+            limits,
+            attached: *attached,
+            blend_delay_ticks: controller.blend_delay_ticks(),
+        };
+        (
+            Self {
+                bus,
+                sensors: Sensors::new(attached.readings),
+                controller,
+                commands,
+                reports,
+                stop,
+                button,
+                due: None,
+            },
+            channels,
+        )
+    }
+
+    /// When the next tick should begin.
+    pub fn due(&self) -> Duration {
+        self.due.unwrap_or_else(|| self.bus.now())
+    }
+
+    /// Runs one cycle. It never allocates, locks, logs or panics.
+    pub fn tick(&mut self) {
+        let now = self.bus.now();
+        let due = self.due.unwrap_or(now);
+        let woke_late_by = now.saturating_sub(due);
+        let missed_cycles =
+            u32::try_from(woke_late_by.as_nanos() / PERIOD.as_nanos()).unwrap_or(u32::MAX);
+        // After a late start the schedule slips, so that goals never come in a burst.
+        self.due = Some(if woke_late_by > PERIOD / 10 { now } else { due } + PERIOD);
+
+        self.sensors.read(&mut self.bus, now + READ_BUDGET);
+        let pressed = self.button.as_mut().is_some_and(|is_pressed| is_pressed());
+        let stop = self.stop.take().or(pressed.then_some(Cause::StopButton));
+        let command = if self.controller.has_room() { self.commands.try_pop() } else { None };
+
+        let computing_from = self.bus.now();
+        let inputs = Inputs {
+            now,
+            missed_cycles,
+            readings: self.sensors.readings(),
+            stop,
+            command: command.as_ref(),
+        };
+        let (approved, report) = self.controller.tick(&inputs);
+        let computed_in = self.bus.now().saturating_sub(computing_from);
+
+        if self.write(approved.as_ref()).is_err() {
+            self.sensors.lose_link();
+        }
+        let _ = self.reports.try_push(Report { woke_late_by, computed_in, ..report });
+        self.sensors.poll(&mut self.bus, now + POLL_BUDGET);
+    }
+
+    fn write(&mut self, approved: Option<&Approved>) -> Result<(), BusError> {
+        let Some(approved) = approved else {
+            return self.bus.sync_write(TORQUE_ENABLE, SERVOS.iter().map(|servo| (servo.id, 0)));
+        };
+        let masters = || JOINTS.iter().map(|joint| joint.master().id);
+        self.bus.sync_write(GOAL_POSITION, masters().zip(approved.goals.map(|goal| goal.0)))?;
+        self.bus.sync_write(
+            GOAL_PWM,
+            masters().zip(approved.pwm_caps).chain([(SERVOS[GRIPPER].id, approved.gripper_pwm)]),
+        )
+    }
+}

@@ -1,0 +1,11 @@
+//! Running the controller against a bus, on a real-time thread or a simulated clock.
+
+mod control_loop;
+mod pilot;
+mod priority;
+mod thread;
+
+pub use control_loop::{Channels, ControlLoop, StopButton, StopHandle};
+pub use pilot::{Engine, HISTORY_TICKS, ParkError, Pilot};
+pub use priority::{CONTROL_PRIORITY, RealTimeRefused, lock_memory, raise_priority};
+pub use thread::{RealTimeThread, Scheduling};

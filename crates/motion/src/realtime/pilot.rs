@@ -1,0 +1,218 @@
+//! The outside's view of the control loop: send commands, follow reports, wait for rest.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use ringbuf::traits::{Consumer, Producer};
+
+use super::{Channels, StopHandle};
+use crate::arm::{Joints, SERVO_COUNT};
+use crate::control::{Command, NoRoute, Report, route_to, route_to_sleep};
+use crate::safety::{Cause, HEAT_WARNING_MARGIN, Limits};
+
+/// How many reports are kept: ten seconds.
+pub const HISTORY_TICKS: usize = 1000;
+/// A live thread that has not reported for this long is hung. A shorter stall ends by itself, and
+/// the loop then stops for its late cycles.
+const HUNG_AFTER: Duration = Duration::from_secs(2);
+
+/// Whatever makes the loop tick.
+pub trait Engine {
+    /// Lets up to a tick go by. Returns false if the loop has died.
+    fn wait(&mut self) -> bool;
+    /// The loop's clock.
+    fn now(&self) -> Duration;
+}
+
+/// The arm did not reach its cradle, so torque stays on.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ParkError {
+    #[error(transparent)]
+    NoRoute(#[from] NoRoute),
+    #[error(
+        "the arm did not reach its cradle{}, so it is still holding; clear its way and park again, or support it and run `tendon park --release`",
+        .0.map(|cause| format!(" ({})", cause.name())).unwrap_or_default()
+    )]
+    NotThere(Option<Cause>),
+}
+
+/// Drives a control loop from an ordinary thread.
+pub struct Pilot {
+    engine: Box<dyn Engine>,
+    channels: Channels,
+    history: VecDeque<Report>,
+    latest: Report,
+    commands_sent: u64,
+    dead: bool,
+}
+
+impl Pilot {
+    /// Waits for the loop's first report.
+    pub fn new(engine: Box<dyn Engine>, channels: Channels) -> Self {
+        let latest = Report {
+            readings: channels.attached.readings,
+            intended: channels.attached.goals,
+            ..Report::default()
+        };
+        let mut pilot = Self {
+            engine,
+            channels,
+            history: VecDeque::with_capacity(HISTORY_TICKS),
+            latest,
+            commands_sent: 0,
+            dead: false,
+        };
+        pilot.next_report();
+        pilot
+    }
+
+    /// The last report taken.
+    pub fn latest(&self) -> &Report {
+        &self.latest
+    }
+
+    /// The last [`HISTORY_TICKS`] reports, oldest first.
+    pub fn history(&self) -> impl Iterator<Item = &Report> {
+        self.history.iter()
+    }
+
+    /// The loop's clock.
+    pub fn now(&self) -> Duration {
+        self.engine.now()
+    }
+
+    /// The limits in force.
+    pub fn limits(&self) -> &Limits {
+        &self.channels.limits
+    }
+
+    /// How many ticks after an action is reported finished the goals pass its target.
+    pub fn blend_delay_ticks(&self) -> usize {
+        self.channels.blend_delay_ticks
+    }
+
+    /// For stopping the arm from other threads.
+    pub fn stop_handle(&self) -> &StopHandle {
+        &self.channels.stop
+    }
+
+    /// Whether the loop can no longer reach the servos, so that only attaching again can help.
+    pub fn is_cut_off(&self) -> bool {
+        self.dead || self.latest.readings.link_lost
+    }
+
+    /// The servos that are close to being stopped for heat.
+    pub fn warm_servos(&self) -> impl Iterator<Item = usize> {
+        let limits = self.channels.attached.temperature_limits;
+        (0..SERVO_COUNT).filter(move |&servo| {
+            self.latest.readings.servos[servo].celsius
+                >= limits[servo].saturating_sub(HEAT_WARNING_MARGIN)
+        })
+    }
+
+    /// Takes the next tick's report, waiting for it if need be. A dead loop reads as a stopped arm.
+    pub fn next_report(&mut self) -> &Report {
+        let give_up = self.engine.now() + HUNG_AFTER;
+        let mut alive = !self.dead;
+        loop {
+            if let Some(report) = self.channels.reports.try_pop().filter(|_| !self.dead) {
+                if self.history.len() == HISTORY_TICKS {
+                    self.history.pop_front();
+                }
+                self.history.push_back(report);
+                self.latest = report;
+                return &self.latest;
+            }
+            if !alive || self.engine.now() > give_up {
+                // Should a hung loop wake after all, it must not go on with its queue.
+                self.channels.stop.stop(Cause::ControlPanic);
+                self.dead = true;
+                let cause = self.latest.cause.or(Some(Cause::ControlPanic));
+                self.latest = Report {
+                    cause,
+                    fault: Some(Cause::ControlPanic),
+                    finished: None,
+                    refused: None,
+                    ..self.latest
+                };
+                return &self.latest;
+            }
+            alive = self.engine.wait();
+        }
+    }
+
+    /// Queues a command. Returns false, having sent nothing, if the queue is full.
+    pub fn try_send(&mut self, command: Command) -> bool {
+        let sent = self.channels.commands.try_push(command).is_ok();
+        self.commands_sent += u64::from(sent);
+        sent
+    }
+
+    /// Whether every command has been taken and the arm has come to rest since.
+    pub fn is_settled(&self) -> bool {
+        self.dead
+            || (self.latest.settled
+                && self.latest.commands_taken == self.commands_sent
+                && self.channels.stop.pending().is_none())
+    }
+
+    /// Waits for the arm to come to rest, and returns the latched cause if there is one.
+    pub fn settle(&mut self) -> Result<(), Cause> {
+        while !self.is_settled() {
+            self.next_report();
+        }
+        self.latest.cause.map_or(Ok(()), Err)
+    }
+
+    /// Sends a command and waits for rest.
+    pub fn perform(&mut self, command: Command) -> Result<(), Cause> {
+        while !self.try_send(command) && !self.dead {
+            self.next_report();
+        }
+        self.settle()
+    }
+
+    /// Calls a stop and waits until the arm holds. Returns the first cause, which may be another.
+    pub fn stop(&mut self, cause: Cause) -> Cause {
+        self.channels.stop.stop(cause);
+        while self.next_report().cause.is_none() && !self.latest.released {}
+        let first = self.settle().err().unwrap_or(cause);
+        self.poll_every_servo();
+        first
+    }
+
+    /// Goes to `joints` by a safe route. The inner result is the cause of a stop on the way.
+    pub fn travel(&mut self, joints: &Joints) -> Result<Result<(), Cause>, NoRoute> {
+        if let Err(cause) = self.settle() {
+            return Ok(Err(cause));
+        }
+        let route = route_to(self.limits(), &self.latest.intended, joints)?;
+        match self.perform(Command::Travel(route)) {
+            Ok(()) if crate::arm::largest_difference(&self.latest.intended, joints) > 1e-6 => {
+                Err(NoRoute)
+            }
+            outcome => Ok(outcome),
+        }
+    }
+
+    /// Folds the arm onto its cradle, latched or not, and only then turns torque off.
+    pub fn park(&mut self) -> Result<(), ParkError> {
+        let was_latched = self.settle().is_err();
+        let route = route_to_sleep(self.limits(), &self.latest.intended)?;
+        let stopped = self.perform(Command::Recover(route)).err();
+        let _ = self.perform(Command::Release);
+        if !self.latest.released {
+            return Err(ParkError::NotThere(if was_latched { self.latest.fault } else { stopped }));
+        }
+        self.poll_every_servo();
+        Ok(())
+    }
+
+    /// Torque switches are read one servo a tick.
+    fn poll_every_servo(&mut self) {
+        for _ in 0..=SERVO_COUNT {
+            self.next_report();
+        }
+    }
+}

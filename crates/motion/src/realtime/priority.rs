@@ -1,0 +1,52 @@
+//! Real-time scheduling and locked memory.
+
+use rustix::io::Errno;
+use rustix::mm::{MlockAllFlags, mlock, mlockall};
+use thread_priority::{RealtimeThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
+
+/// The control thread's SCHED_FIFO priority: above threaded interrupts' 50, as is usual.
+pub const CONTROL_PRIORITY: u8 = 80;
+
+/// The system would not give the control thread what it needs.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "real-time scheduling is not available ({0}), so other programs could delay the arm's control loop. Run\n  \
+     printf '%s - rtprio 90\\n%s - memlock unlimited\\n' $USER $USER | sudo tee /etc/security/limits.d/tendon.conf\n\
+     and log in again, or accept the risk with --allow-no-realtime"
+)]
+pub struct RealTimeRefused(&'static str);
+
+/// Puts the calling thread under SCHED_FIFO.
+pub fn raise_priority(priority: u8) -> Result<(), RealTimeRefused> {
+    let refused = || RealTimeRefused("SCHED_FIFO was refused");
+    let priority = ThreadPriority::Crossplatform(priority.try_into().map_err(|_| refused())?);
+    let policy = ThreadSchedulePolicy::Realtime(RealtimeThreadSchedulePolicy::Fifo);
+    thread_priority::set_thread_priority_and_policy(
+        thread_priority::thread_native_id(),
+        priority,
+        policy,
+    )
+    .map_err(|_| refused())
+}
+
+/// Keeps what this process has mapped from being paged out, and the calling thread's stack ready.
+///
+/// Pages are locked as they are touched, because a CUDA build maps a gigabyte that it never uses
+/// here. Our own code is loaded at once, since a fault path may not have run yet.
+pub fn lock_memory() -> Result<(), RealTimeRefused> {
+    let refused = |_| RealTimeRefused("locking memory was refused");
+    mlockall(MlockAllFlags::CURRENT | MlockAllFlags::ONFAULT).map_err(refused)?;
+    std::hint::black_box(&mut [0u8; 256 * 1024]);
+    lock_own_code().map_err(refused)
+}
+
+fn lock_own_code() -> Result<(), Errno> {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    // SAFETY: the linker puts these symbols at the two ends of the program's mapped code, and mlock
+    // neither reads nor writes the range on our behalf.
+    unsafe { mlock(start.cast_mut().cast(), end.addr() - start.addr()) }
+}

@@ -1,0 +1,147 @@
+//! Where the arm may be: boxes to stay in and boxes to stay out of.
+
+use nalgebra::{Point3, Vector3};
+
+use super::Limit;
+use crate::arm::{Joints, TOOL_LENGTH};
+use crate::kinematics::joint_frames;
+
+/// How many keep-out boxes a rig may have.
+pub const MAX_KEEP_OUTS: usize = 16;
+
+/// Spheres that cover the arm, as (joint, centre in its frame, radius). They overlap, so that even a
+/// thin box cannot pass between two. The radii are estimates from drawings.
+#[rustfmt::skip]
+const BODY: [(usize, [f64; 3], f64); 15] = [
+    (5, [TOOL_LENGTH - 0.015, 0.0, 0.0], 0.04), (5, [0.035, 0.0, 0.0], 0.05), (5, [-0.015, 0.0, 0.0], 0.04),
+    (4, [0.0, 0.0, 0.0], 0.04), (2, [0.2, 0.0, 0.0], 0.04), (2, [0.15, 0.0, 0.0], 0.035),
+    (2, [0.1, 0.0, 0.0], 0.035), (2, [0.05, 0.0, 0.0], 0.035), (2, [0.0, 0.0, 0.0], 0.05),
+    (1, [0.0, 0.0, 0.25], 0.04), (1, [0.0, 0.0, 0.2], 0.035), (1, [0.0, 0.0, 0.15], 0.035),
+    (1, [0.0, 0.0, 0.1], 0.035), (1, [0.0, 0.0, 0.05], 0.04), (1, [0.0, 0.0, 0.0], 0.05),
+];
+/// The spheres from the fingers to mid-forearm: the part that can fold back onto the base.
+const CAN_HIT_BASE: usize = 6;
+
+/// A box along the base frame's axes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Region {
+    /// The corner with the lowest coordinates.
+    pub low: Vector3<f64>,
+    /// The opposite corner.
+    pub high: Vector3<f64>,
+}
+
+impl Region {
+    /// From two corners.
+    pub fn new(low: [f64; 3], high: [f64; 3]) -> Self {
+        Self { low: low.into(), high: high.into() }
+    }
+
+    /// The nearest point inside.
+    pub fn clamp(&self, point: &Vector3<f64>) -> Vector3<f64> {
+        point.sup(&self.low).inf(&self.high)
+    }
+
+    /// The distance to the box: negative inside, by the depth.
+    fn distance(&self, point: &Vector3<f64>) -> f64 {
+        let beyond = (self.low - point).sup(&(point - self.high));
+        beyond.sup(&Vector3::zeros()).norm() + beyond.max().min(0.0)
+    }
+}
+
+/// Which box holds the fingers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zone {
+    /// The workspace: for whatever a policy or a file asks.
+    Task,
+    /// The arm's space, above the workspace's floor: for routes to the start pose and to rest.
+    Transit,
+}
+
+/// The rig's geometry.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Envelope {
+    /// Holds the point between the fingertips.
+    pub workspace: Region,
+    /// Holds the wrist and the elbow.
+    pub arm_space: Region,
+    /// The arm's own base.
+    pub base: Region,
+    /// No part of the arm enters these. Only the first [`MAX_KEEP_OUTS`] count.
+    pub keep_outs: Vec<Region>,
+}
+
+impl Default for Envelope {
+    fn default() -> Self {
+        Self {
+            // Emma-X's box.
+            workspace: Region::new([0.10, -0.20, -0.01], [0.45, 0.25, 0.30]),
+            // Behind, room for the folded elbow. Below, the wrist's own radius above the table.
+            arm_space: Region::new([-0.32, -0.40, 0.03], [0.60, 0.45, 0.55]),
+            base: Region::new([-0.15, -0.08, -0.05], [0.05, 0.08, 0.06]),
+            keep_outs: Vec::new(),
+        }
+    }
+}
+
+/// How far the arm is past each boundary, in metres: zero where it is within.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Excess([f64; 4 + MAX_KEEP_OUTS]);
+
+impl Excess {
+    /// Within every boundary.
+    pub const NONE: Self = Self([0.0; _]);
+
+    /// The first boundary passed by more than `allowed` plus `tolerance`.
+    pub fn beyond(&self, allowed: &Self, tolerance: f64) -> Option<Limit> {
+        let index = self
+            .0
+            .iter()
+            .zip(allowed.0)
+            .position(|(excess, allowed)| *excess > allowed + tolerance)?;
+        Some(match index {
+            0 => Limit::Floor,
+            1 => Limit::Workspace,
+            2 => Limit::ArmSpace,
+            3 => Limit::Base,
+            _ => Limit::KeepOut(index - 4),
+        })
+    }
+
+    /// The smaller excess at each boundary.
+    pub fn min(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index].min(other.0[index])))
+    }
+}
+
+impl Envelope {
+    /// How far the arm at `joints` is past each boundary.
+    pub fn excess(&self, joints: &Joints, zone: Zone) -> Excess {
+        let frames = joint_frames(joints);
+        let tool = (frames[5] * Point3::new(TOOL_LENGTH, 0.0, 0.0)).coords;
+        let spheres = BODY
+            .map(|(joint, centre, radius)| ((frames[joint] * Point3::from(centre)).coords, radius));
+        let overlap = |region: &Region, spheres: &[(Vector3<f64>, f64)]| {
+            spheres
+                .iter()
+                .map(|(centre, radius)| radius - region.distance(centre))
+                .fold(0.0, f64::max)
+        };
+        let walls = match zone {
+            Zone::Task => &self.workspace,
+            Zone::Transit => &self.arm_space,
+        };
+        let mut excess = Excess::NONE;
+        excess.0[0] = self.workspace.low.z - tool.z;
+        excess.0[1] = walls.distance(&Vector3::new(tool.x, tool.y, tool.z.max(walls.low.z)));
+        excess.0[2] = self
+            .arm_space
+            .distance(&frames[2].translation.vector)
+            .max(self.arm_space.distance(&frames[4].translation.vector));
+        excess.0[3] = overlap(&self.base, &spheres[..CAN_HIT_BASE]);
+        for (excess, region) in excess.0[4..].iter_mut().zip(&self.keep_outs) {
+            *excess = overlap(region, &spheres);
+        }
+        Excess(excess.0.map(|excess| excess.max(0.0)))
+    }
+}

@@ -1,0 +1,67 @@
+//! The limits that a rig sets, and their defaults. None was measured on an arm.
+
+use super::Envelope;
+use crate::arm::{JOINTS, Joint, Joints, RATED_PAYLOAD};
+
+/// Everything that the gate and the monitors enforce.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    /// Where the arm may be.
+    pub envelope: Envelope,
+    /// Each joint's lowest and highest angle.
+    pub joint_range: [(f64, f64); 6],
+    /// m/s.
+    pub tool_speed: f64,
+    /// rad/s.
+    pub joint_speed: f64,
+    /// rad/s².
+    pub joint_acceleration: f64,
+    /// rad/s³.
+    pub joint_jerk: f64,
+    /// The heaviest thing that the gripper carries, kg.
+    pub payload: f64,
+    /// Torque beyond gravity, payload and inertia that is not yet a collision, N·m.
+    pub torque_allowance: Joints,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            envelope: Envelope::default(),
+            joint_range: JOINTS.each_ref().map(Joint::range),
+            // ISO 10218-1's reduced speed, because people stand beside the arm.
+            tool_speed: 0.25,
+            // Half the rated speed: a servo at its free speed has no torque left to hold with.
+            joint_speed: 1.5,
+            // With this jerk, a stop from full tool speed takes about 0.1 s and 12 mm.
+            joint_acceleration: 15.0,
+            joint_jerk: 500.0,
+            payload: RATED_PAYLOAD,
+            // About 4 N at the tool, at a middling reach.
+            torque_allowance: [1.0, 1.4, 1.2, 0.7, 0.7, 0.45],
+        }
+    }
+}
+
+/// A limit that held a move back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// The fingers' box, other than its floor.
+    Workspace,
+    /// The floor of the fingers' box.
+    Floor,
+    /// The box for the wrist and elbow.
+    ArmSpace,
+    /// The arm's own base.
+    Base,
+    /// The keep-out box with this index.
+    KeepOut(usize),
+    /// The range of the joint with this index.
+    Joint(usize),
+    /// No joint angles give the pose, or only by swinging to another branch.
+    Reach,
+    /// The tool's or a joint's speed, acceleration or jerk.
+    Speed,
+    /// The set-point is not finite, or its sag correction is out of bounds.
+    Invalid,
+}

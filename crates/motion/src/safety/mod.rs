@@ -1,0 +1,21 @@
+//! What may reach the servos, and when to stop. Pure: no I/O, clock or allocation.
+
+mod actions;
+mod cause;
+mod envelope;
+mod gate;
+mod limits;
+mod monitors;
+mod motion;
+mod torque;
+
+pub use actions::{MAX_STEP_METRES, MAX_STEP_RADIANS, check_actions};
+pub use cause::Cause;
+pub use envelope::{Envelope, Excess, MAX_KEEP_OUTS, Region, Zone};
+pub use gate::{Approved, Gate, SetPoint, WALL_TOLERANCE};
+pub use limits::{Limit, Limits};
+pub use monitors::{HEAT_WARNING_MARGIN, Monitors};
+pub use torque::TorqueBand;
+
+#[cfg(test)]
+mod tests;
