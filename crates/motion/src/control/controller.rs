@@ -106,6 +106,7 @@ impl Controller {
     /// The goals to send, or `None` once torque is to be off, and the state for the outside.
     pub fn tick(&mut self, inputs: &Inputs) -> (Option<Approved>, Report) {
         let readings = inputs.readings;
+        self.newest_observation.get_or_insert(inputs.now);
         self.monitors.update(&self.gate, readings, inputs.missed_cycles);
         let fault = inputs.stop.or(self.monitors.fault());
         let reason_to_stop = match self.activity {

@@ -144,7 +144,7 @@ impl Monitors {
         self.in_contact
     }
 
-    /// Each joint's PWM cap. A servo whose twin has failed gets the whole load's.
+    /// Each joint's PWM cap. A servo whose twin has failed or pulls against it gets the whole load's.
     pub fn pwm_caps(&self, gate: &Gate) -> [i32; 6] {
         std::array::from_fn(|joint| {
             let working = JOINTS[joint]
@@ -152,7 +152,8 @@ impl Monitors {
                 .iter()
                 .filter(|&&index| is_working(&self.readings.servos[index]))
                 .count();
-            self.band.pwm_cap(gate.limits(), joint, working)
+            let sharing = if self.fighting[joint].is_confirmed() { 1 } else { working };
+            self.band.pwm_cap(gate.limits(), joint, sharing)
         })
     }
 

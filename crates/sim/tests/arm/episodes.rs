@@ -1,0 +1,91 @@
+//! Real Bridge episodes, through IK, the gate and the wire.
+
+use std::path::Path;
+
+use tendon_motion::kinematics::{Action, ToolPose, forward};
+use tendon_motion::safety::Limits;
+use tendon_sim::Physics;
+
+use crate::bench::*;
+
+fn episodes() -> Vec<(Vec<[f64; 7]>, Vec<Action>)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/bridge/episodes");
+    if !folder.exists() {
+        assert!(
+            std::env::var_os("TENDON_REQUIRE_SHARED").is_none(),
+            "{} is missing",
+            folder.display()
+        );
+        eprintln!("skipped: no Bridge episodes in {}", folder.display());
+        return Vec::new();
+    }
+    let read = |number| {
+        let mut episode: serde_json::Value = serde_json::from_slice(
+            &std::fs::read(folder.join(format!("{number:02}.json"))).unwrap(),
+        )
+        .unwrap();
+        (
+            serde_json::from_value(episode["states"].take()).unwrap(),
+            serde_json::from_value(episode["actions"].take()).unwrap(),
+        )
+    };
+    (1..=12).map(read).collect()
+}
+
+fn pose_of(state: &[f64; 7]) -> [f64; 6] {
+    std::array::from_fn(|index| state[index])
+}
+
+#[test]
+fn every_step_ends_within_3_mm_and_2_degrees() {
+    let heavy = Physics { mass_scale: 1.2, friction: 0.2, ..Physics::default() };
+    let light = Physics { mass_scale: 0.8, ..heavy };
+    for physics in [Physics::default(), soft(), heavy, light] {
+        let (mut worst_metres, mut worst_radians) = (0.0f64, 0.0f64);
+        for (number, (states, actions)) in episodes().iter().enumerate() {
+            let mut bench = Bench::attach(&limp_arm(physics), Limits::default());
+            bench.pilot.travel(&joints_for(pose_of(&states[0]))).unwrap().unwrap();
+            for (step, (action, state)) in actions.iter().zip(&states[1..]).enumerate() {
+                let place = format!("episode {} step {step} with {physics:?}", number + 1);
+                let finished =
+                    bench.act(&[*action]).unwrap_or_else(|cause| panic!("{cause:?} in {place}"));
+                assert_eq!(finished[0].limit, None, "{place}");
+                let error = ToolPose::from_array(pose_of(state))
+                    .isometry()
+                    .inv_mul(&forward(&bench.sim.world().mechanics.joints));
+                worst_metres = worst_metres.max(error.translation.vector.norm());
+                worst_radians = worst_radians.max(error.rotation.angle());
+                assert!(
+                    worst_metres < 0.003 && worst_radians < 2f64.to_radians(),
+                    "{worst_metres} m, {worst_radians} rad in {place}"
+                );
+            }
+        }
+        println!(
+            "{physics:?}: worst {:.2} mm, {:.2}°",
+            worst_metres * 1e3,
+            worst_radians.to_degrees()
+        );
+    }
+}
+
+#[test]
+fn whole_episodes_run_as_one_chunk_with_the_rated_payload() {
+    for (mass_scale, friction) in [(1.0, 0.05), (1.2, 0.2), (0.8, 0.2)] {
+        for (number, (states, actions)) in episodes().iter().enumerate() {
+            let mut bench = Bench::attach(
+                &limp_arm(Physics { mass_scale, friction, ..Physics::default() }),
+                Limits::default(),
+            );
+            bench.pilot.travel(&joints_for(pose_of(&states[0]))).unwrap().unwrap();
+            bench.sim.world().mechanics.payload = 0.25;
+            let finished = bench.act(actions).unwrap_or_else(|cause| {
+                panic!("{cause:?} in episode {}, masses × {mass_scale}", number + 1)
+            });
+            assert_eq!(finished.len(), actions.len());
+            assert!(finished.iter().all(|action| action.limit.is_none()), "episode {}", number + 1);
+            let [x, y, z, ..] = *states.last().unwrap();
+            assert!(distance(bench.tool(), [x, y, z]) < 0.003);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The control stack against the emulated arm, judged from the servos' side of the wire.
+
+mod attach;
+mod bench;
+mod checker;
+mod episodes;
+mod hazards;
+mod independent_client;
+mod motion;
+mod soak;
