@@ -1,0 +1,67 @@
+"""Muon for the hidden matrices and AdamW for the rest, in a form that a CUDA graph can hold."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM = 0.95
+_WEIGHT_DECAY = 0.05
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalise(matrices.mT).mT
+    a, b, c = _NEWTON_SCHULZ
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x
+
+
+class Optimiser:
+    def __init__(self, model: nn.Module, device: torch.device) -> None:
+        # A tensor, so that a captured graph sees it change.
+        self.rate = torch.zeros((), device=device)
+        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        others: list[Tensor] = []
+        for name, weight in model.named_parameters():
+            is_hidden_matrix = weight.ndim >= 2 and name.endswith("weight") and "_head" not in name
+            (by_shape[weight.shape] if is_hidden_matrix else others).append(weight)
+        # Matrices of one shape are updated as a batch, which saves hundreds of small kernels.
+        self._groups = list(by_shape.values())
+        self._momenta = [torch.zeros_like(torch.stack(group)) for group in self._groups]
+        self._adam = torch.optim.AdamW(
+            others,
+            self.rate,
+            (0.9, 0.98),
+            weight_decay=0.01,
+            fused=True,
+            capturable=device.type == "cuda",
+        )
+
+    @torch.no_grad()
+    def step(self) -> None:
+        self._adam.step()
+        for group, momentum in zip(self._groups, self._momenta, strict=True):
+            gradients = torch.stack([weight.grad for weight in group if weight.grad is not None])
+            momentum.lerp_(gradients, 1 - _MOMENTUM)
+            directions = gradients.lerp(momentum, _MOMENTUM).flatten(2)
+            # Scaled to the size of an AdamW update, so that one rate serves both.
+            scale = 0.2 * max(directions.shape[1:]) ** 0.5
+            updates = scale * _orthogonalise(directions).reshape(gradients.shape)
+            updates = self.rate * (updates + _WEIGHT_DECAY * torch.stack(group))
+            for weight, update in zip(group, updates, strict=True):
+                weight.sub_(update)
+
+    def state(self) -> dict[str, Any]:
+        return {"momenta": self._momenta, "adam": self._adam.state_dict()["state"]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for momentum, saved in zip(self._momenta, state["momenta"], strict=True):
+            momentum.copy_(saved)
+        self._adam.load_state_dict({**self._adam.state_dict(), "state": state["adam"]})
+        self._adam.param_groups[0]["lr"] = self.rate

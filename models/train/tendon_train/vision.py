@@ -1,0 +1,105 @@
+"""The two vision towers and the projector. Attribute names are those of Emma-X's checkpoint."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .sizes import GRID, PATCH_SIDE, PATCHES, TOWERS, WIDTH, TowerSize
+
+_REGISTERS = 4
+
+
+class LayerScale(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale_factor = nn.Parameter(torch.full((width,), 0.5))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows * self.scale_factor
+
+
+class Block(nn.Module):
+    def __init__(self, size: TowerSize) -> None:
+        super().__init__()
+        width, self.heads = size.width, size.heads
+        self.norm1 = nn.LayerNorm(width, eps=1e-6)
+        self.attn = nn.ModuleDict(
+            {"qkv": nn.Linear(width, 3 * width), "proj": nn.Linear(width, width)}
+        )
+        self.norm2 = nn.LayerNorm(width, eps=1e-6)
+        self.mlp = nn.ModuleDict(
+            {"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)}
+        )
+        self.ls1 = LayerScale(width) if size.dino else nn.Identity()
+        self.ls2 = LayerScale(width) if size.dino else nn.Identity()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        qkv = self.attn["qkv"](self.norm1(rows)).unflatten(-1, (3, self.heads, -1))
+        mixed = functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
+        rows = rows + self.ls1(self.attn["proj"](mixed.transpose(1, 2).flatten(2)))
+        return rows + self.ls2(self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm2(rows)))))
+
+
+def _position_waves(width: int) -> Tensor:
+    """Smooth waves of each patch's column and row, so that places compare from the start."""
+    side = (torch.arange(GRID) + 0.5) / GRID - 0.5
+    phases = (
+        torch.cartesian_prod(side, side)[:, :, None] * torch.logspace(0, 1, width // 4) * math.pi
+    )
+    return 0.5 * torch.cat([phases.sin(), phases.cos()], dim=-1).reshape(1, PATCHES, width)
+
+
+class Tower(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, size: TowerSize) -> None:
+        super().__init__()
+        self.dino = size.dino
+        self.register_buffer("mean", torch.tensor(size.mean), persistent=False)
+        self.register_buffer("std", torch.tensor(size.std), persistent=False)
+        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, size.width, PATCH_SIDE, PATCH_SIDE)})
+        self.pos_embed = nn.Parameter(_position_waves(size.width))
+        if size.dino:
+            self.cls_token = nn.Parameter(0.5 * torch.randn(1, 1, size.width))
+            self.reg_token = nn.Parameter(0.5 * torch.randn(1, _REGISTERS, size.width))
+        self.blocks = nn.Sequential(*(Block(size) for _ in range(size.blocks)))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        image = (pixels / 255 - self.mean) / self.std
+        # Patches do not overlap, so the convolution is one matrix product.
+        patches = image.unfold(1, PATCH_SIDE, PATCH_SIDE).unfold(2, PATCH_SIDE, PATCH_SIDE)
+        kernel = self.patch_embed["proj"].state_dict(keep_vars=True)
+        rows = functional.linear(
+            patches.reshape(len(image), PATCHES, -1), kernel["weight"].flatten(1), kernel["bias"]
+        )
+        rows = rows + self.pos_embed
+        if self.dino:
+            prefix = torch.cat([self.cls_token, self.reg_token], dim=1)
+            rows = torch.cat([prefix.expand(len(rows), -1, -1), rows], dim=1)
+        return self.blocks(rows)[:, -PATCHES:]
+
+
+class Vision(nn.Module):
+    """From bytes, batch by rows by columns by colours, to one language model row per patch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        first, second = TOWERS
+        self.vision_backbone = nn.ModuleDict(
+            {"featurizer": Tower(first), "fused_featurizer": Tower(second)}
+        )
+        self.projector = nn.ModuleDict(
+            {
+                "fc1": nn.Linear(first.width + second.width, WIDTH),
+                "fc2": nn.Linear(WIDTH, WIDTH),
+                "fc3": nn.Linear(WIDTH, WIDTH),
+            }
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        rows = torch.cat([tower(pixels) for tower in self.vision_backbone.values()], dim=-1)
+        rows = functional.gelu(self.projector["fc1"](rows))
+        return self.projector["fc3"](functional.gelu(self.projector["fc2"](rows)))

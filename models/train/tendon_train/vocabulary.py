@@ -1,0 +1,67 @@
+"""A small tokenizer of the same kind as Llama 2's, with Emma-X's action tokens on top."""
+
+import re
+from collections.abc import Iterable
+
+from tokenizers import Tokenizer, decoders, models, normalizers, processors, trainers
+
+from .actions import BINS
+from .sizes import VOCABULARY
+
+BOS_ID = 1
+EOS_ID = 2
+NEWLINE_ID = 3 + ord("\n")
+PAD_ID = VOCABULARY - 1
+FIRST_ACTION_ID = PAD_ID - BINS
+
+_CONTROLS = ["<unk>", "<s>", "</s>"]
+_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+# Unicode has exactly 256 Braille patterns, and no instruction will hold one.
+_ACTIONS = [chr(0x2800 + index) for index in range(BINS)]
+_CHARACTERS = ["▁", *map(chr, range(ord("!"), ord("~") + 1))]
+_MERGED_PIECES = FIRST_ACTION_ID - len(_CONTROLS) - len(_BYTES) - len(_CHARACTERS)
+
+
+def train(texts: Iterable[str]) -> Tokenizer:
+    """Learns pieces of words from `texts`. Digits and punctuation stay single."""
+    words = [w for text in texts for w in re.findall("▁?[A-Za-z]+|▁\\[", text.replace(" ", "▁"))]
+    learner = Tokenizer(models.BPE())
+    size = len(_CHARACTERS) + _MERGED_PIECES
+    trainer = trainers.BpeTrainer(
+        vocab_size=size, initial_alphabet=_CHARACTERS, show_progress=False
+    )
+    learner.train_from_iterator(words, trainer)
+    learned = learner.get_vocab()
+    merged = sorted((piece for piece in learned if len(piece) > 1), key=learned.__getitem__)
+    if len(merged) < _MERGED_PIECES:
+        raise ValueError(f"the texts give only {len(merged)} pieces; lower sizes.VOCABULARY")
+    return _assemble([*_CONTROLS, *_BYTES, *merged, *_CHARACTERS, *_ACTIONS], merged)
+
+
+def _assemble(pieces: list[str], merged: list[str]) -> Tokenizer:
+    ids = {piece: index for index, piece in enumerate(pieces)}
+    # SentencePiece joins any two neighbours that make a piece, so every split is listed.
+    merges = [
+        (piece[:cut], piece[cut:])
+        for piece in merged
+        for cut in range(1, len(piece))
+        if piece[:cut] in ids and piece[cut:] in ids
+    ]
+    model = models.BPE(ids, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
+    tokenizer = Tokenizer(model)
+    tokenizer.add_special_tokens([*_CONTROLS, "<PAD>"])
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    )
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", pair="<s> $A <s>:1 $B:1", special_tokens=[("<s>", BOS_ID)]
+    )
+    tokenizer.decoder = decoders.Sequence(
+        [
+            decoders.Replace("▁", " "),
+            decoders.ByteFallback(),
+            decoders.Fuse(),
+            decoders.Strip(" ", 1),
+        ]
+    )
+    return tokenizer
