@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use color_quant::NeuQuant;
 use image::{Rgb, RgbImage};
 
+use crate::slide;
+
 /// A smaller change than this, in levels of one channel, is sensor or JPEG noise.
 const NOISE: u8 = 7;
 const UNCHANGED: u8 = 255;
@@ -41,11 +43,17 @@ impl Film {
                 })
             })
             .collect();
-        let palette = learn_palette(&changes);
-        let index =
-            |change: &Option<[u8; 4]>| change.map_or(UNCHANGED, |c| palette.index_of(&c) as u8);
-        let mut colours = palette.color_map_rgb();
-        colours.extend([0; 3]);
+        // Inks get exact entries, or lettering would change shade from step to step.
+        let inks = slide::inks();
+        let palette = learn_palette(&changes, usize::from(UNCHANGED) - inks.len());
+        let index = |change: &Option<[u8; 4]>| {
+            change.map_or(UNCHANGED, |colour| {
+                let ink = inks.iter().position(|ink| ink.0 == colour[..3]);
+                ink.unwrap_or_else(|| inks.len() + palette.index_of(&colour)) as u8
+            })
+        };
+        let colours =
+            [inks.map(|ink| ink.0).as_flattened(), &palette.color_map_rgb(), &[0; 3]].concat();
         let mut frame = gif::Frame {
             width: slide.width() as u16,
             height: slide.height() as u16,
@@ -73,11 +81,11 @@ impl Film {
 }
 
 /// Learns from the distinct colours, so that a small bright block counts beside a wide table.
-fn learn_palette(changes: &[Option<[u8; 4]>]) -> NeuQuant {
+fn learn_palette(changes: &[Option<[u8; 4]>], size: usize) -> NeuQuant {
     let mut colours: Vec<[u8; 4]> = changes.iter().flatten().copied().collect();
     colours.sort_unstable();
     colours.dedup();
     let count = if colours.is_empty() { 0 } else { PALETTE_SAMPLES.max(colours.len()) };
     let samples: Vec<u8> = colours.iter().cycle().take(count).flatten().copied().collect();
-    NeuQuant::new(1, usize::from(UNCHANGED), &samples)
+    NeuQuant::new(1, size, &samples)
 }

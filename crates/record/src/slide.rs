@@ -19,10 +19,19 @@ const LINE_HEIGHT: i32 = 16;
 /// The side of the square in which an answer gives its pixels.
 const PROMPT_SIDE: i32 = 224;
 
-const BACKGROUND: Rgb<u8> = Rgb([24, 27, 33]);
+const BACKGROUND: Rgb888 = Rgb888::new(24, 27, 33);
 const HEADING: Rgb888 = Rgb888::new(130, 142, 160);
 const BODY: Rgb888 = Rgb888::new(226, 230, 236);
 const ACCENT: Rgb888 = Rgb888::new(90, 225, 255);
+
+/// Every colour that is drawn rather than photographed.
+pub(crate) fn inks() -> [Rgb<u8>; 5] {
+    [BACKGROUND, HEADING, BODY, ACCENT, Rgb888::WHITE].map(rgb)
+}
+
+fn rgb(colour: Rgb888) -> Rgb<u8> {
+    Rgb([colour.r(), colour.g(), colour.b()])
+}
 
 /// What the policy made of one frame.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,7 +82,7 @@ struct Slide {
 
 impl Slide {
     fn new(instruction: &str, frame: &RgbImage) -> Self {
-        let mut image = RgbImage::from_pixel(PICTURE_WIDTH + PANEL_WIDTH, HEIGHT, BACKGROUND);
+        let mut image = RgbImage::from_pixel(PICTURE_WIDTH + PANEL_WIDTH, HEIGHT, rgb(BACKGROUND));
         let picture = imageops::resize(frame, PICTURE_WIDTH, HEIGHT, FilterType::Triangle);
         imageops::replace(&mut image, &picture, 0, 0);
         let mut slide = Self { image, top: MARGIN as i32 };
@@ -147,7 +156,7 @@ impl DrawTarget for Slide {
             if let Ok((x, y)) = point.try_into()
                 && let Some(pixel) = self.image.get_pixel_mut_checked(x, y)
             {
-                *pixel = Rgb([colour.r(), colour.g(), colour.b()]);
+                *pixel = rgb(colour);
             }
         }
         Ok(())

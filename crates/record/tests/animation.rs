@@ -68,7 +68,7 @@ fn words_go_on_the_panel_and_marks_on_the_picture_whatever_they_hold() {
     let (_, slides) = saved(&animation);
     let panel = |slide: &RgbaImage| slide.view(480, 0, 320, 360).to_image();
     assert!(slides[0] == slides[1] && panel(&slides[1]) != panel(&slides[2]));
-    assert!(shows(&slides[2], 241, 180, [90, 225, 255]));
+    assert_eq!(slides[2][(241, 180)].0, [90, 225, 255, 255]);
 }
 
 #[test]
