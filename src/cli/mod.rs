@@ -1,8 +1,19 @@
 //! One file per command: arguments and printing only.
 
+mod aftermath;
+mod arm;
 mod bench;
+mod console;
+mod eval;
 mod model;
+mod operator;
+mod options;
 mod output;
+mod park;
+mod progress;
+mod replay;
+mod run;
+mod sim;
 mod text;
 mod worker;
 
@@ -28,6 +39,20 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Have the model carry out an instruction
+    Run(run::Args),
+    /// Play a recorded episode's actions
+    Replay(replay::Args),
+    /// Fold the arm onto its cradle, then turn torque off
+    Park(park::Args),
+    /// Score a model in the simulator
+    Eval(eval::Args),
+    /// Forward and inverse kinematics
+    #[command(subcommand)]
+    Arm(arm::Command),
+    /// The simulator, for other programs
+    #[command(subcommand)]
+    Sim(sim::Command),
     /// Measure speed
     #[command(subcommand)]
     Bench(bench::Command),
@@ -48,16 +73,25 @@ pub enum Exit {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let output = Output::new(arguments.json);
+    console::install();
     let outcome = match arguments.command {
+        Command::Run(args) => run::run(args, &output),
+        Command::Replay(args) => replay::run(args, &output),
+        Command::Park(args) => park::run(args, &output),
+        Command::Eval(args) => eval::run(args, &output),
+        Command::Arm(command) => arm::run(command, &output),
+        Command::Sim(command) => sim::run(command, &output),
         Command::Bench(command) => bench::run(command, &output),
         Command::Model(command) => model::run(command, &output),
         Command::Worker => worker::run(),
     };
-    match outcome {
+    let status = match outcome {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             output.fail(&error);
             ExitCode::FAILURE
         }
-    }
+    };
+    console::flush();
+    status
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
+use super::console;
 use super::text::printable;
 
 pub struct Output {
@@ -23,6 +24,7 @@ impl Output {
         let line =
             if self.json { serde_json::to_string(fields)? } else { printable(&human.to_string()) };
         self.reported.set(true);
+        console::flush();
         // A reader that has gone away must not change the exit status.
         let _ = writeln!(std::io::stdout(), "{line}");
         Ok(())
@@ -30,7 +32,16 @@ impl Output {
 
     /// Prints progress or a warning on standard error.
     pub fn note(&self, line: impl Display) {
-        let _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
+        tracing::info!("{line}");
+    }
+
+    /// Prints more after the result: on standard output, unless that is kept for the JSON.
+    pub fn aside(&self, line: impl Display) {
+        if self.json {
+            self.note(line)
+        } else {
+            let _ = self.report(&(), line);
+        }
     }
 
     pub fn fail(&self, error: &anyhow::Error) {

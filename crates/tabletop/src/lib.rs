@@ -98,6 +98,32 @@ impl Tabletop {
         self.task = Some(task);
     }
 
+    /// Makes the task the one that `words` ask for. If none is worded so, the table is left with no
+    /// task, and this returns false.
+    pub fn set_task_by_words(&mut self, words: &str) -> bool {
+        let words = words
+            .trim()
+            .trim_end_matches('.')
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .to_lowercase();
+        let objects = self.objects();
+        let beside = |other| [Side::Left, Side::Right].map(|side| Goal::Beside(other, side));
+        let goals = (0..objects.len()).flat_map(|other| {
+            [Goal::PickUp, Goal::In(other), Goal::On(other)].into_iter().chain(beside(other))
+        });
+        let blocks = || (0..objects.len()).filter(|&block| objects[block].shape == Shape::Block);
+        let tasks = goals.flat_map(|goal| {
+            blocks()
+                .flat_map(move |block| (0..4).map(move |phrasing| Task { block, goal, phrasing }))
+        });
+        self.task = tasks
+            .filter(|task| task.goal.reference() != Some(task.block))
+            .find(|task| task.instruction(objects) == words);
+        self.task.is_some()
+    }
+
     /// Draws a task that is possible with the objects as they now lie. It may be done already.
     pub fn random_task(&self, rng: &mut impl Rng) -> Option<Task> {
         layout::random_task(&self.world, rng)

@@ -24,6 +24,18 @@ pub trait Engine {
     fn now(&self) -> Duration;
 }
 
+struct Ended(Duration);
+
+impl Engine for Ended {
+    fn wait(&mut self) -> bool {
+        false
+    }
+
+    fn now(&self) -> Duration {
+        self.0
+    }
+}
+
 /// The arm did not reach its cradle, so torque stays on.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -95,6 +107,12 @@ impl Pilot {
     /// For stopping the arm from other threads.
     pub fn stop_handle(&self) -> &StopHandle {
         &self.channels.stop
+    }
+
+    /// Ends the loop and lets go of the port. The servos hold.
+    pub fn shut_down(&mut self) {
+        self.engine = Box::new(Ended(self.now()));
+        self.dead = true;
     }
 
     /// Whether the loop can no longer reach the servos, so that only attaching again can help.
@@ -198,12 +216,18 @@ impl Pilot {
 
     /// Folds the arm onto its cradle, latched or not, and only then turns torque off.
     pub fn park(&mut self) -> Result<(), ParkError> {
-        let was_latched = self.settle().is_err();
+        let _ = self.settle();
         let route = route_to_sleep(self.limits(), &self.latest.intended)?;
-        let stopped = self.perform(Command::Recover(route)).err();
+        self.try_send(Command::Recover(route));
+        // The latch keeps its first cause, so what ends this move is the last fault that was new.
+        let mut stopped = self.latest.fault;
+        while !self.is_settled() {
+            let before = self.latest.fault;
+            stopped = self.next_report().fault.filter(|fault| before != Some(*fault)).or(stopped);
+        }
         let _ = self.perform(Command::Release);
         if !self.latest.released {
-            return Err(ParkError::NotThere(if was_latched { self.latest.fault } else { stopped }));
+            return Err(ParkError::NotThere(stopped));
         }
         self.poll_every_servo();
         Ok(())

@@ -1,0 +1,89 @@
+//! What follows a run: the report of a stop, and the operator's choices while the arm holds.
+
+use tendon::runner::station::Station;
+use tendon::runner::stop_report;
+use tendon_motion::PERIOD;
+use tendon_motion::control::Command;
+use tendon_motion::safety::Cause;
+use tracing::{error, info, warn};
+
+use super::operator::Operator;
+
+/// Prints a stop's cause and remedy, and saves the time before it.
+pub fn report_stop(cause: Cause, station: &Station) {
+    error!("Safety stop ({}): {}.", cause.name(), stop_report::explain(cause, &station.pilot));
+    match stop_report::save(cause, &station.pilot) {
+        Ok(path) => info!("The last ten seconds are in {}", path.display()),
+        Err(failure) => warn!("The last ten seconds were not saved: {failure:#}"),
+    }
+}
+
+/// Watches the arm and obeys the operator until they leave or it is parked. Returns true if they
+/// have reset the latch and want to go on, which is offered only if `can_continue`.
+pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) -> bool {
+    while operator.is_present() {
+        let latched = station.pilot.latest().cause.is_some();
+        let next = match (latched, can_continue) {
+            (true, _) => "[r] reset  ",
+            (false, true) => "[c] continue  ",
+            (false, false) => "",
+        };
+        info!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
+        let Some(key) = operator.ask(|| watch(station)) else { break };
+        if b"por".contains(&key) && station.pilot.is_cut_off() {
+            if let Err(failure) = station.reattach() {
+                error!("Cannot reach the arm: {failure:#}");
+                continue;
+            }
+        }
+        match key {
+            b'p' => match station.pilot.park() {
+                Ok(()) => break,
+                Err(failure) => error!("Not parked: {failure}"),
+            },
+            b'o' => drop(station.pilot.perform(Command::Grip(1.0))),
+            b'r' if latched => match station.pilot.perform(Command::Reset) {
+                Ok(()) => info!("Reset. Nothing moves until you say so."),
+                Err(cause) => error!(
+                    "Not reset: {}.",
+                    stop_report::explain(
+                        station.pilot.latest().fault.unwrap_or(cause),
+                        &station.pilot
+                    )
+                ),
+            },
+            b'c' if can_continue && station.pilot.latest().cause.is_none() => return true,
+            b'q' => break,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// Says how the arm is left.
+pub fn report_rest(station: &Station) {
+    if station.pilot.latest().released {
+        info!("The arm is parked, and torque is off.");
+    } else if station.simulation().is_none() || station.pilot.latest().cause.is_some() {
+        info!(
+            "The arm is holding, with torque on. Fold it with `tendon park` before you cut power."
+        );
+    }
+}
+
+/// One tick of holding. Heat can still build up, so new faults are announced.
+fn watch(station: &mut Station) {
+    let before = station.pilot.latest().fault;
+    let _ = station.tick(&mut super::progress::warn_of_heat);
+    if let Some(fault) = station
+        .pilot
+        .latest()
+        .fault
+        .filter(|fault| before != Some(*fault) && *fault != Cause::StopKey)
+    {
+        warn!("Note: {}.", stop_report::explain(fault, &station.pilot));
+    }
+    if station.simulation().is_some() || station.pilot.is_cut_off() {
+        std::thread::sleep(PERIOD);
+    }
+}

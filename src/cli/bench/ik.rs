@@ -1,0 +1,54 @@
+//! `tendon bench ik`
+
+use std::hint::black_box;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::json;
+use tendon::runner::files;
+use tendon_motion::arm::{Joints, poses};
+use tendon_motion::kinematics::{ToolPose, inverse};
+
+use crate::cli::{Exit, Output};
+
+const POSES: usize = 1000;
+const ROUNDS: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write the poses and starting guesses as JSON, for another solver to run
+    #[arg(long, value_name = "FILE")]
+    save_poses: Option<PathBuf>,
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    // Poses in Emma-X's box, each solved from joints one action's worth away.
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    let ranges = [0.1..0.45, -0.2..0.25, 0.0..0.3, -0.5..0.5, -0.5..0.3, -1.2..1.2];
+    let case = || {
+        let pose =
+            ToolPose::from_array(ranges.clone().map(|range| random.random_range(range))).isometry();
+        let near: Joints = inverse(&pose, &poses::START)
+            .ok()?
+            .map(|angle| angle + random.random_range(-0.05..0.05));
+        Some((pose, near))
+    };
+    let cases: Vec<_> = std::iter::repeat_with(case).flatten().take(POSES).collect();
+    if let Some(path) = &args.save_poses {
+        let rows = cases.iter().map(|(pose, near)| json!({ "matrix": <[[f64; 4]; 4]>::from(pose.to_homogeneous().transpose()), "near": near }));
+        files::write_atomically(path, &serde_json::to_vec(&rows.collect::<Vec<_>>())?)?;
+    }
+
+    let start = Instant::now();
+    for (pose, near) in cases.iter().cycle().take(POSES * ROUNDS) {
+        black_box(inverse(black_box(pose), black_box(near)))?;
+    }
+    let solve_us = start.elapsed().as_secs_f64() * 1e6 / (POSES * ROUNDS) as f64;
+    output.report(
+        &json!({ "solve_us": solve_us, "poses": POSES }),
+        format_args!("{solve_us:.3} µs a solve, over {POSES} poses"),
+    )?;
+    Ok(Exit::Normal)
+}

@@ -1,0 +1,65 @@
+//! A run's events, in words.
+
+use tendon::runner::events::Event;
+use tendon::runner::rig::Rig;
+use tendon_motion::arm::SERVOS;
+use tendon_policy::{Answer, Reply};
+use tracing::{info, warn};
+
+/// Prints what a user should know of `event`.
+pub fn print(event: Event, rig: &Rig) {
+    match event {
+        Event::Answered { step, reply, .. } => print_answer(step, reply),
+        Event::GripperUnseen { frames } => {
+            warn!("     The gripper is not in view ({frames} of 3); holding.")
+        }
+        Event::Limited(limit) => warn!("     Held at {}.", rig.describe(limit)),
+        Event::Warm { .. } | Event::Tick(_) => warn_of_heat(event),
+    }
+}
+
+pub fn warn_of_heat(event: Event) {
+    if let Event::Warm { servo, celsius } = event {
+        warn!(
+            "Warning: {} is at {celsius} °C. The arm stops at 5 °C more; park it soon.",
+            SERVOS[servo]
+        );
+    }
+}
+
+fn print_answer(step: usize, reply: &Reply) {
+    let timing = format!(
+        "{:.0} ms, {} tokens in {} passes",
+        reply.timings.total_s() * 1e3,
+        reply.tokens.len(),
+        reply.forward_passes
+    );
+    let Answer { actions, plan } = match &reply.answer {
+        Ok(answer) => answer,
+        Err(failure) => {
+            return warn!(
+                "{step:>3}  Broken answer ({}): {failure}\n     {:?}",
+                failure.name(),
+                reply.text
+            );
+        }
+    };
+    match plan {
+        Some(plan) => info!(
+            "{step:>3}  {}  ({timing})\n     plan: {}",
+            plan.subtask.replace('\n', " "),
+            plan.movement
+        ),
+        None => info!("{step:>3}  ({timing})"),
+    }
+    for [dx, dy, dz, roll, pitch, yaw, gripper] in actions {
+        let ([dx, dy, dz], [roll, pitch, yaw]) = (
+            [dx, dy, dz].map(|metres| metres * 1e3),
+            [roll, pitch, yaw].map(|radians| radians.to_degrees()),
+        );
+        let gripper = if *gripper >= 0.5 { "open" } else { "closed" };
+        info!(
+            "     move: x {dx:+.0} y {dy:+.0} z {dz:+.0} mm, roll {roll:+.0} pitch {pitch:+.0} yaw {yaw:+.0}°, gripper {gripper}"
+        );
+    }
+}

@@ -1,0 +1,274 @@
+//! One episode: observe, think, act, until it ends or the arm is stopped.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use image::RgbImage;
+use rustix::process::{Pid, Signal, kill_process};
+use tendon_camera::detect_marker;
+use tendon_motion::PERIOD;
+use tendon_motion::arm::poses;
+use tendon_motion::control::Report;
+use tendon_motion::kinematics::{Action, RotationRule, ToolPose};
+use tendon_motion::safety::Cause;
+use tendon_policy::{Policy, PolicyError, Progress, Question, Reply};
+use tendon_sim::Fault;
+use tendon_tabletop::Verdict;
+
+use super::camera::Camera;
+use super::events::{Event, Observer};
+use super::station::Station;
+
+/// Where Emma-X begins.
+const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
+const CAMERA_FROZEN_AFTER: Duration = Duration::from_millis(500);
+/// An answer may take minutes on a CPU, but no stage of it takes this long.
+const POLICY_SILENT_FOR: Duration = Duration::from_secs(30);
+const UNSEEN_FRAMES: u32 = 3;
+/// Between frames that lack the gripper, so that three of them are not one moment.
+const UNSEEN_PAUSE_TICKS: usize = 10;
+/// The model never says "done". This many steps within [`IDLE_SPREAD`] of each other end a run.
+const IDLE_STEPS: usize = 10;
+/// Metres, radians and gripper opening.
+const IDLE_SPREAD: [f64; 7] = [0.005, 0.005, 0.005, 0.05, 0.05, 0.05, 0.05];
+
+/// How to run an episode.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The most answers to act on.
+    pub max_steps: usize,
+    /// How an action's angles turn the tool.
+    pub rotation: RotationRule,
+    /// Reason afresh on every this many steps, and reuse the reasoning between.
+    pub think_every: usize,
+    /// Take the next frame as a move begins, not once it has ended.
+    pub overlap: bool,
+    /// What an answer takes on the simulated clock.
+    pub simulated_thinking: Duration,
+}
+
+/// How an episode ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The simulator's judge says that the task is done.
+    Success,
+    /// [`Options::max_steps`] were taken.
+    StepLimit,
+    /// The arm has not gone anywhere for a while.
+    NoProgress,
+    /// The operator ended it.
+    Key,
+    /// A safety stop.
+    Stopped(Cause),
+}
+
+/// Everything that an episode works with.
+#[allow(missing_docs)]
+pub struct Episode<'a> {
+    pub station: &'a mut Station,
+    pub camera: &'a mut dyn Camera,
+    pub policy: &'a mut dyn Policy,
+    /// The policy's process, for the faults that happen to it.
+    pub policy_pid: Option<u32>,
+    pub instruction: &'a str,
+    pub options: &'a Options,
+    /// Set to end the episode after the present step.
+    pub finish: &'a AtomicBool,
+    pub observer: Observer<'a>,
+    /// Steps acted on so far.
+    pub steps: usize,
+}
+
+impl Episode<'_> {
+    /// Goes to the start pose, then runs to an ending.
+    pub fn start(&mut self) -> anyhow::Result<Ending> {
+        self.policy.begin_episode()?;
+        match self.station.go_to(&ToolPose::from_array(START), &poses::START, 1.0, self.observer)? {
+            Ok(()) => Ok(self.resume()),
+            Err(cause) => Ok(Ending::Stopped(self.station.stop(cause))),
+        }
+    }
+
+    /// Runs to an ending from where the arm is. After a stop, the arm is holding.
+    pub fn resume(&mut self) -> Ending {
+        self.run_steps().unwrap_or_else(|cause| Ending::Stopped(self.station.stop(cause)))
+    }
+
+    fn run_steps(&mut self) -> Result<Ending, Cause> {
+        let mut recent = VecDeque::new();
+        let ending = loop {
+            if self.is_done() {
+                break Ending::Success;
+            } else if self.steps >= self.options.max_steps {
+                break Ending::StepLimit;
+            } else if self.finish.swap(false, Ordering::Relaxed) {
+                break Ending::Key;
+            } else if is_idle(&recent) {
+                break Ending::NoProgress;
+            }
+            self.step()?;
+            recent.push_front(self.station.pilot.latest().measured_state());
+            recent.truncate(IDLE_STEPS + 1);
+        };
+        self.settle()?;
+        Ok(match ending {
+            _ if self.is_done() => Ending::Success,
+            // An overlapped move undid it before the arm came to rest.
+            Ending::Success => return self.run_steps(),
+            ending => ending,
+        })
+    }
+
+    fn step(&mut self) -> Result<(), Cause> {
+        let step = self.steps + 1;
+        let faults = self.station.inject_faults(step);
+        self.harm_policy(&faults);
+        let (frame, gripper, observed_at) = self.observe()?;
+        let question = Question {
+            instruction: self.instruction.to_owned(),
+            gripper,
+            reuse_reasoning: !self.steps.is_multiple_of(self.options.think_every),
+            max_tokens: faults.contains(&Fault::ParseFailure).then_some(3),
+        };
+        let reply = self.think(&question, faults.contains(&Fault::PolicyTimeout))?;
+        (self.observer)(Event::Answered { step, frame: &frame, gripper, reply: &reply });
+
+        let mut actions = reply.answer.map_err(|_| Cause::ParseFailure)?.actions;
+        damage_actions(&faults, &mut actions);
+        if self.options.overlap {
+            // At most one answer may be ahead of the arm.
+            self.settle()?;
+        }
+        let observed_at =
+            if faults.contains(&Fault::StaleAction) { Duration::ZERO } else { observed_at };
+        self.station.send(&actions, self.options.rotation, observed_at)?;
+        self.steps = step;
+        if self.options.overlap { self.watch().map(drop) } else { self.settle() }
+    }
+
+    /// A fresh frame that shows the gripper, its pixel, and when it was asked for.
+    fn observe(&mut self) -> Result<(RgbImage, [i32; 2], Duration), Cause> {
+        for frames in 1..=UNSEEN_FRAMES {
+            let asked_at = self.station.pilot.now();
+            self.camera.request();
+            let frame = loop {
+                self.watch()?;
+                if let Some(frame) = self.camera.take() {
+                    break frame;
+                }
+                // The stream runs, but none of its frames can be decoded.
+                if self.station.pilot.now() - asked_at > 4 * CAMERA_FROZEN_AFTER {
+                    return Err(Cause::CameraFrozen);
+                }
+            };
+            self.policy.look(&frame).map_err(crashed)?;
+            if let Some(detection) = detect_marker(&frame) {
+                let pixel = detection.prompt_pixel(frame.width(), frame.height());
+                return Ok((frame, pixel, asked_at));
+            }
+            (self.observer)(Event::GripperUnseen { frames });
+            if frames < UNSEEN_FRAMES {
+                (0..UNSEEN_PAUSE_TICKS).try_for_each(|_| self.watch().map(drop))?;
+            }
+        }
+        Err(Cause::GripperLost)
+    }
+
+    /// On the simulated clock an answer takes a fixed time, however long it really takes, unless
+    /// the policy `is_frozen` and none will come.
+    fn think(&mut self, question: &Question, is_frozen: bool) -> Result<Box<Reply>, Cause> {
+        self.policy.ask(question).map_err(crashed)?;
+        let clock_runs = self.station.simulation().is_none() || is_frozen;
+        let (wall_start, start) = (Instant::now(), self.station.pilot.now());
+        let mut progress_at = Duration::ZERO;
+        loop {
+            let progress = self
+                .policy
+                .poll(if clock_runs { Duration::ZERO } else { PERIOD })
+                .map_err(crashed)?;
+            let waited =
+                if clock_runs { self.station.pilot.now() - start } else { wall_start.elapsed() };
+            match progress {
+                Progress::Done(reply) => {
+                    while !clock_runs
+                        && self.station.pilot.now() - start < self.options.simulated_thinking
+                    {
+                        self.watch()?;
+                    }
+                    return Ok(reply);
+                }
+                Progress::Working => progress_at = waited,
+                Progress::Silent if waited - progress_at >= POLICY_SILENT_FOR => {
+                    return Err(Cause::PolicyTimeout);
+                }
+                Progress::Silent => {}
+            }
+            if clock_runs || self.station.pilot.stop_handle().pending().is_some() {
+                self.watch_arm_and_camera()?;
+            }
+        }
+    }
+
+    fn settle(&mut self) -> Result<(), Cause> {
+        while !self.station.is_settled() {
+            self.watch()?;
+        }
+        Ok(())
+    }
+
+    /// One tick with no question open.
+    fn watch(&mut self) -> Result<Report, Cause> {
+        self.policy.poll(Duration::ZERO).map_err(crashed)?;
+        self.watch_arm_and_camera()
+    }
+
+    fn watch_arm_and_camera(&mut self) -> Result<Report, Cause> {
+        let report = self.station.tick(self.observer)?;
+        if self.camera.age() >= CAMERA_FROZEN_AFTER { Err(Cause::CameraFrozen) } else { Ok(report) }
+    }
+
+    /// Only the judge looks at the simulator's state.
+    fn is_done(&self) -> bool {
+        self.station
+            .simulation()
+            .is_some_and(|simulation| simulation.world().table.verdict() == Verdict::Success)
+    }
+
+    fn harm_policy(&self, faults: &[Fault]) {
+        let Some(pid) = self.policy_pid.and_then(|pid| Pid::from_raw(pid as i32)) else { return };
+        for (fault, signal) in
+            [(Fault::PolicyCrashed, Signal::KILL), (Fault::PolicyTimeout, Signal::STOP)]
+        {
+            if faults.contains(&fault) {
+                let _ = kill_process(pid, signal);
+            }
+        }
+    }
+}
+
+/// Makes the first of `actions` what a broken policy would send.
+pub(super) fn damage_actions(faults: &[Fault], actions: &mut [Action]) {
+    let Some(action) = actions.first_mut() else { return };
+    for fault in faults {
+        match fault {
+            Fault::FailureVector | Fault::ParseFailure => *action = [-100.0; 7],
+            // Millimetres where metres are meant.
+            Fault::AbsurdAction => action[0] = 25.0,
+            Fault::NanAction => action[0] = f64::NAN,
+            _ => {}
+        }
+    }
+}
+
+fn crashed(error: PolicyError) -> Cause {
+    tracing::error!("{error}");
+    Cause::PolicyCrashed
+}
+
+fn is_idle(recent: &VecDeque<[f64; 7]>) -> bool {
+    let near_newest = |state: &[f64; 7]| {
+        (0..7).all(|axis| (state[axis] - recent[0][axis]).abs() <= IDLE_SPREAD[axis])
+    };
+    recent.len() > IDLE_STEPS && recent.iter().all(near_newest)
+}

@@ -1,0 +1,78 @@
+//! Trials in the simulator, scored by its judge.
+
+use std::sync::atomic::AtomicBool;
+
+use serde::Serialize;
+use tendon_motion::arm::Purpose;
+use tendon_motion::realtime::StopHandle;
+use tendon_policy::{Policy, Token};
+use tendon_tabletop::Tabletop;
+
+use super::camera::SimulatedCamera;
+use super::episode::{Ending, Episode, Options};
+use super::events::Event;
+use super::rig::Rig;
+use super::station::{Arm, Station};
+
+/// How one seed went.
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    /// It fixes the scene and the task.
+    pub seed: u64,
+    /// The task.
+    pub instruction: String,
+    /// 1 for success, 0.5 if the right block was grasped, else 0.
+    pub score: f64,
+    /// The judge called it done.
+    pub success: bool,
+    /// The cause of a safety stop.
+    pub cause: Option<&'static str>,
+    /// Answers acted on.
+    pub steps: usize,
+    /// The language model's passes over all answers.
+    pub forward_passes: usize,
+    /// Each answer's tokens.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Vec<Token>>,
+}
+
+/// Runs the seed's own task from a limp arm.
+pub fn run_trial(
+    policy: &mut dyn Policy,
+    seed: u64,
+    rig: &Rig,
+    options: &Options,
+) -> anyhow::Result<Trial> {
+    let table = Tabletop::new(seed);
+    let instruction = table.instruction();
+    let mut station = Station::attach(
+        Arm::simulated(table, seed, &[]),
+        rig.clone(),
+        Purpose::Work,
+        StopHandle::default(),
+    )?;
+    let simulation = station.simulation().expect("the arm was made simulated").clone();
+    let (mut forward_passes, mut answers) = (0, Vec::new());
+    let mut episode = Episode {
+        station: &mut station,
+        camera: &mut SimulatedCamera(simulation.clone()),
+        policy,
+        policy_pid: None,
+        instruction: &instruction,
+        options,
+        finish: &AtomicBool::new(false),
+        observer: &mut |event| {
+            if let Event::Answered { reply, .. } = event {
+                forward_passes += reply.forward_passes;
+                answers.push(reply.tokens.clone());
+            }
+        },
+        steps: 0,
+    };
+    let (ending, steps) = (episode.start()?, episode.steps);
+    let success = ending == Ending::Success;
+    // A task that ends in a stop is not done, wherever the block lies.
+    let score = simulation.world().table.verdict().score().min(if success { 1.0 } else { 0.5 });
+    let cause = if let Ending::Stopped(cause) = ending { Some(cause.name()) } else { None };
+    Ok(Trial { seed, instruction, score, success, cause, steps, forward_passes, answers })
+}

@@ -1,0 +1,15 @@
+//! The observe, think, act loop, and what surrounds it.
+
+pub mod camera;
+pub mod episode;
+pub mod episode_file;
+pub mod evaluation;
+pub mod events;
+pub mod files;
+pub mod loop_bench;
+pub mod replay;
+pub mod rig;
+mod rig_file;
+pub mod sim_server;
+pub mod station;
+pub mod stop_report;

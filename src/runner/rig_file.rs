@@ -1,0 +1,258 @@
+//! The rig file's TOML. It is strict: a misspelt limit must never become a default.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail};
+use serde::Deserialize;
+use tendon_motion::arm::{JOINTS, poses};
+use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::rig::Rig;
+
+const VERSION: i64 = 1;
+/// Metres. Anything farther is a value in the wrong unit.
+const COORDINATES: RangeInclusive<f64> = -3.0..=3.0;
+
+type Setting<T> = Option<Spanned<T>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: i64,
+    workspace: Setting<Corners>,
+    arm_space: Setting<Corners>,
+    #[serde(default)]
+    keep_out: Vec<Spanned<KeepOut>>,
+    #[serde(default)]
+    limits: MotionLimits,
+    #[serde(default)]
+    joint_range_deg: BTreeMap<String, Spanned<[f64; 2]>>,
+    stop_button: Option<Button>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Corners {
+    low: Spanned<[f64; 3]>,
+    high: Spanned<[f64; 3]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeepOut {
+    name: String,
+    low: Spanned<[f64; 3]>,
+    high: Spanned<[f64; 3]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MotionLimits {
+    tool_speed: Setting<f64>,
+    joint_speed: Setting<f64>,
+    joint_acceleration: Setting<f64>,
+    joint_jerk: Setting<f64>,
+    payload: Setting<f64>,
+    torque_allowance: Setting<[f64; 6]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Button {
+    chip: PathBuf,
+    line: u32,
+}
+
+pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
+    let source = Source(text);
+    let mut table = DeTable::parse(text).map_err(|error| source.explain(&error))?;
+    source.lower_keys(table.get_mut())?;
+    // First, because a later version's keys would all be unknown.
+    match table.get_ref().get("version") {
+        Some(version) if version.get_ref().as_integer().is_some_and(|number| number.as_str() == VERSION.to_string()) => {}
+        Some(version) => return Err(source.at(version.span(), format!("this Tendon reads version {VERSION}; write `version = {VERSION}`, or upgrade Tendon"))),
+        None => bail!("it has no version; begin it with `version = {VERSION}`"),
+    }
+    let file = File::deserialize(toml::de::Deserializer::from(table))
+        .map_err(|error| source.explain(&error))?;
+
+    let mut rig = Rig {
+        stop_button: file.stop_button.map(|button| (button.chip, button.line)),
+        ..Rig::default()
+    };
+    source.apply_motion_limits(&file.limits, &mut rig)?;
+    for (name, range) in &file.joint_range_deg {
+        source.apply_joint_range(name, range, &mut rig)?;
+    }
+    for (corners, is_workspace) in [(&file.workspace, true), (&file.arm_space, false)] {
+        let Some(corners) = corners else { continue };
+        let envelope = &mut rig.limits.envelope;
+        *(if is_workspace { &mut envelope.workspace } else { &mut envelope.arm_space }) =
+            source.region(&corners.get_ref().low, &corners.get_ref().high)?;
+        source.check_parking(&rig, corners.span())?;
+    }
+    for keep_out in &file.keep_out {
+        if rig.keep_out_names.len() == MAX_KEEP_OUTS {
+            return Err(source.at(
+                keep_out.span(),
+                format!("at most {MAX_KEEP_OUTS} keep-out boxes are allowed; merge some"),
+            ));
+        }
+        let KeepOut { name, low, high } = keep_out.get_ref();
+        rig.limits.envelope.keep_outs.push(source.region(low, high)?);
+        rig.keep_out_names.push(name.clone());
+        source.check_parking(&rig, keep_out.span())?;
+    }
+    Ok(rig)
+}
+
+struct Source<'t>(&'t str);
+
+impl Source<'_> {
+    fn at(&self, span: Range<usize>, message: impl std::fmt::Display) -> anyhow::Error {
+        let index = self.0.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+        let line: String =
+            self.0.lines().nth(index).unwrap_or_default().trim().chars().take(80).collect();
+        anyhow!("line {} (`{line}`): {message}", index + 1)
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
+        self.at(error.span().unwrap_or_default(), error.message())
+    }
+
+    fn lower_keys(&self, table: &mut DeTable) -> anyhow::Result<()> {
+        for (key, mut value) in std::mem::take(table) {
+            let nested = match value.get_mut() {
+                DeValue::Array(items) => items.iter_mut().map(Spanned::get_mut).collect(),
+                value => vec![value],
+            };
+            for value in nested {
+                if let DeValue::Table(table) = value {
+                    self.lower_keys(table)?;
+                }
+            }
+            if table
+                .insert(Spanned::new(key.span(), key.get_ref().to_lowercase().into()), value)
+                .is_some()
+            {
+                return Err(self.at(
+                    key.span(),
+                    "this key is also written in another letter case; use one spelling",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn within(
+        &self,
+        span: Range<usize>,
+        values: &[f64],
+        allowed: &RangeInclusive<f64>,
+        unit: &str,
+    ) -> anyhow::Result<()> {
+        match values.iter().find(|value| !allowed.contains(value)) {
+            Some(value) => Err(self.at(
+                span,
+                format!(
+                    "{value} is out of range; give {} to {} {unit}",
+                    allowed.start(),
+                    allowed.end()
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn region(&self, low: &Spanned<[f64; 3]>, high: &Spanned<[f64; 3]>) -> anyhow::Result<Region> {
+        for corner in [low, high] {
+            self.within(corner.span(), corner.get_ref(), &COORDINATES, "metres")?;
+        }
+        match (0..3).find(|&axis| low.get_ref()[axis] >= high.get_ref()[axis]) {
+            Some(axis) => Err(self.at(
+                high.span(),
+                format!("`high` must be above `low` in {}", ["x", "y", "z"][axis]),
+            )),
+            None => Ok(Region::new(*low.get_ref(), *high.get_ref())),
+        }
+    }
+
+    fn apply_motion_limits(&self, file: &MotionLimits, rig: &mut Rig) -> anyhow::Result<()> {
+        let limits = &mut rig.limits;
+        // At any mix of these, the gate can still plan a stop.
+        for (setting, limit, allowed, unit) in [
+            (&file.tool_speed, &mut limits.tool_speed, 0.01..=0.5, "m/s"),
+            (&file.joint_speed, &mut limits.joint_speed, 0.1..=2.5, "rad/s"),
+            (&file.joint_acceleration, &mut limits.joint_acceleration, 5.0..=30.0, "rad/s²"),
+            (&file.joint_jerk, &mut limits.joint_jerk, 100.0..=2000.0, "rad/s³"),
+            (&file.payload, &mut limits.payload, 0.0..=0.5, "kg"),
+        ] {
+            if let Some(setting) = setting {
+                self.within(setting.span(), &[*setting.get_ref()], &allowed, unit)?;
+                *limit = *setting.get_ref();
+            }
+        }
+        if let Some(allowance) = &file.torque_allowance {
+            self.within(allowance.span(), allowance.get_ref(), &(0.1..=4.0), "N·m")?;
+            limits.torque_allowance = *allowance.get_ref();
+        }
+        Ok(())
+    }
+
+    fn apply_joint_range(
+        &self,
+        name: &str,
+        range: &Spanned<[f64; 2]>,
+        rig: &mut Rig,
+    ) -> anyhow::Result<()> {
+        let Some(joint) = JOINTS.iter().position(|joint| joint.name == name) else {
+            return Err(self.at(
+                range.span(),
+                format!(
+                    "unknown joint; choose from {}",
+                    JOINTS.each_ref().map(|joint| joint.name).join(", ")
+                ),
+            ));
+        };
+        let (lowest, highest) = JOINTS[joint].range();
+        self.within(
+            range.span(),
+            range.get_ref(),
+            &(lowest.to_degrees().round()..=highest.to_degrees().round()),
+            "degrees",
+        )?;
+        let [low, high] =
+            range.get_ref().map(|degrees| degrees.to_radians().clamp(lowest, highest));
+        if let Some(pose) =
+            [poses::SLEEP, poses::LIFTED].iter().find(|pose| !(low..=high).contains(&pose[joint]))
+        {
+            let needed = pose[joint].to_degrees();
+            return Err(self.at(
+                range.span(),
+                format!("parking needs this joint at {needed:.0}°; give [low, high] around that"),
+            ));
+        }
+        rig.limits.joint_range[joint] = (low, high);
+        Ok(())
+    }
+
+    fn check_parking(&self, rig: &Rig, span: Range<usize>) -> anyhow::Result<()> {
+        let barred =
+            |pose| rig.limits.envelope.excess(pose, Zone::Transit).beyond(&Excess::NONE, 0.0);
+        match [poses::SLEEP, poses::LIFTED].iter().find_map(barred) {
+            Some(limit) => Err(self.at(
+                span,
+                format!(
+                    "the arm could not be parked: its sleep pose would cross {}; change this box",
+                    rig.describe(limit)
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+}

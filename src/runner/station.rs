@@ -1,0 +1,223 @@
+//! An attached arm, simulated or real, with its rig.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use firmware_bridge::bus::Bus;
+use firmware_bridge::serial::SerialLink;
+use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, attach};
+use tendon_motion::control::{Chunk, Command, MAX_CHUNK, Report};
+use tendon_motion::kinematics::{Action, RotationRule, ToolPose, inverse};
+use tendon_motion::realtime::{ControlLoop, Pilot, RealTimeThread, Scheduling, StopHandle};
+use tendon_motion::safety::{Cause, Limit, check_actions};
+use tendon_sim::{Fault, Physics, PlannedFault, Simulation, World};
+use tendon_tabletop::Tabletop;
+
+use super::events::{Event, Observer};
+use super::rig::Rig;
+
+/// Closed fingers that are this far apart have something between them.
+const HOLDING_OPENING: f64 = 0.04;
+
+/// An arm that is ours but has not been touched.
+pub enum Arm {
+    /// On a simulated clock.
+    Simulated(Simulation, Vec<PlannedFault>),
+    /// On a serial port, in real time.
+    Real(PathBuf, SerialLink, Scheduling),
+}
+
+impl Arm {
+    /// A limp arm at `table`, with the faults planned for step zero already in it.
+    pub fn simulated(table: Tabletop, seed: u64, faults: &[PlannedFault]) -> Self {
+        let mut world = World::new(table, Physics::default(), seed);
+        let (before_attach, later): (Vec<PlannedFault>, _) =
+            faults.iter().partition(|planned| planned.at == 0 && planned.fault.is_physical());
+        before_attach.iter().for_each(|planned| world.inject(planned.fault));
+        Self::Simulated(Simulation::new(world), later)
+    }
+
+    /// Opens the port exclusively, and checks for real-time rights. It sends nothing.
+    pub fn on_port(path: &Path, scheduling: Scheduling) -> anyhow::Result<Self> {
+        let link = SerialLink::open(path, BAUD)?;
+        scheduling.check()?;
+        Ok(Self::Real(path.to_owned(), link, scheduling))
+    }
+
+    /// The simulation, if this is one.
+    pub fn simulation(&self) -> Option<&Simulation> {
+        match self {
+            Self::Simulated(simulation, _) => Some(simulation),
+            Self::Real(..) => None,
+        }
+    }
+}
+
+enum Place {
+    Simulated(Simulation, Vec<PlannedFault>),
+    Port(PathBuf, Scheduling),
+}
+
+/// Dropping it leaves the servos holding.
+pub struct Station {
+    /// The control loop.
+    pub pilot: Pilot,
+    /// The limits that it was given.
+    pub rig: Rig,
+    place: Place,
+    /// Chunks for which the loop's queue had no room yet.
+    backlog: VecDeque<Chunk>,
+    warned_of_heat: [bool; SERVO_COUNT],
+}
+
+impl Station {
+    /// Takes the arm over where it is.
+    pub fn attach(arm: Arm, rig: Rig, purpose: Purpose, stop: StopHandle) -> anyhow::Result<Self> {
+        let (pilot, place) = match arm {
+            Arm::Simulated(simulation, faults) => (
+                simulation.attach(rig.limits.clone(), purpose, stop)?,
+                Place::Simulated(simulation, faults),
+            ),
+            Arm::Real(path, link, scheduling) => (
+                start_thread(link, &rig, purpose, stop, scheduling)?,
+                Place::Port(path, scheduling),
+            ),
+        };
+        Ok(Self {
+            pilot,
+            rig,
+            place,
+            backlog: VecDeque::new(),
+            warned_of_heat: [false; SERVO_COUNT],
+        })
+    }
+
+    /// Takes the arm over again after its link or its loop was lost. It stays latched.
+    pub fn reattach(&mut self) -> anyhow::Result<()> {
+        let stop = self.pilot.stop_handle().clone();
+        self.pilot.shut_down();
+        stop.stop(self.pilot.latest().cause.unwrap_or(Cause::LinkLost));
+        self.pilot = match &self.place {
+            Place::Simulated(simulation, _) => {
+                simulation.attach(self.rig.limits.clone(), Purpose::Park, stop)?
+            }
+            Place::Port(path, scheduling) => start_thread(
+                SerialLink::open(path, BAUD)?,
+                &self.rig,
+                Purpose::Park,
+                stop,
+                *scheduling,
+            )?,
+        };
+        Ok(())
+    }
+
+    /// The simulation, if this is one.
+    pub fn simulation(&self) -> Option<&Simulation> {
+        match &self.place {
+            Place::Simulated(simulation, _) => Some(simulation),
+            Place::Port(..) => None,
+        }
+    }
+
+    /// Stages the faults planned for `step` or before, and returns them for the caller's share.
+    pub fn inject_faults(&mut self, step: usize) -> Vec<Fault> {
+        let Place::Simulated(simulation, planned) = &mut self.place else { return Vec::new() };
+        let due: Vec<_> = planned
+            .extract_if(.., |planned| planned.at as usize <= step)
+            .map(|planned| planned.fault)
+            .collect();
+        due.iter().for_each(|fault| simulation.world().inject(*fault));
+        if due.contains(&Fault::StopKey) {
+            self.pilot.stop_handle().stop(Cause::StopKey);
+        }
+        due
+    }
+
+    /// Follows the loop for one tick, and tells `observer` of it. Fails once the arm is stopped.
+    pub fn tick(&mut self, observer: Observer) -> Result<Report, Cause> {
+        while self.backlog.front().is_some_and(|chunk| self.pilot.try_send(Command::Act(*chunk))) {
+            self.backlog.pop_front();
+        }
+        let report = *self.pilot.next_report();
+        observer(Event::Tick(&report));
+        if let Some(limit) = report.finished.and_then(|finished| finished.limit) {
+            observer(Event::Limited(limit));
+        }
+        for servo in self.pilot.warm_servos() {
+            if !std::mem::replace(&mut self.warned_of_heat[servo], true) {
+                observer(Event::Warm { servo, celsius: report.readings.servos[servo].celsius });
+            }
+        }
+        report.cause.map_or(Ok(report), Err)
+    }
+
+    /// Whether everything sent has been done and the arm is at rest.
+    pub fn is_settled(&self) -> bool {
+        self.backlog.is_empty() && self.pilot.is_settled()
+    }
+
+    /// Queues `actions` to run without a pause, or none of them if any is broken.
+    pub fn send(
+        &mut self,
+        actions: &[Action],
+        rule: RotationRule,
+        observed_at: Duration,
+    ) -> Result<(), Cause> {
+        check_actions(actions)?;
+        // Each piece must look newer than the last, or the loop would drop it.
+        let pieces = actions.chunks(MAX_CHUNK).zip(0..);
+        self.backlog.extend(pieces.filter_map(|(piece, index)| {
+            Chunk::new(piece, rule, observed_at + Duration::from_nanos(index))
+        }));
+        Ok(())
+    }
+
+    /// Stops the arm and waits until it holds. Returns the first cause, which may be another.
+    pub fn stop(&mut self, cause: Cause) -> Cause {
+        self.backlog.clear();
+        self.pilot.stop(cause)
+    }
+
+    /// Goes to the point of the workspace nearest to `pose`, and sets the fingers unless they hold
+    /// something. The inner result is the cause of a stop on the way.
+    pub fn go_to(
+        &mut self,
+        pose: &ToolPose,
+        near: &Joints,
+        opening: f64,
+        observer: Observer,
+    ) -> anyhow::Result<Result<(), Cause>> {
+        let joints = joints_for(&self.rig, pose, near)?;
+        if self.rig.limits.envelope.workspace.clamp(&pose.position) != pose.position {
+            observer(Event::Limited(Limit::Workspace));
+        }
+        let latest = self.pilot.latest();
+        if latest.gripper_pwm >= 0 || latest.readings.opening() < HOLDING_OPENING {
+            self.pilot.try_send(Command::Grip(opening));
+        }
+        Ok(self.pilot.travel(&joints)?)
+    }
+}
+
+/// Joints for the point of the workspace nearest to `pose`.
+pub fn joints_for(rig: &Rig, pose: &ToolPose, near: &Joints) -> anyhow::Result<Joints> {
+    let inside =
+        ToolPose { position: rig.limits.envelope.workspace.clamp(&pose.position), ..*pose };
+    Ok(inverse(&inside.isometry(), near)?)
+}
+
+fn start_thread(
+    link: SerialLink,
+    rig: &Rig,
+    purpose: Purpose,
+    stop: StopHandle,
+    scheduling: Scheduling,
+) -> anyhow::Result<Pilot> {
+    let button = rig.open_stop_button()?;
+    let mut bus = Bus::new(link);
+    let attached = attach(&mut bus, purpose)?;
+    let (control, channels) = ControlLoop::new(bus, &attached, rig.limits.clone(), stop, button);
+    Ok(Pilot::new(Box::new(RealTimeThread::spawn(control, scheduling)?), channels))
+}

@@ -1,0 +1,109 @@
+//! After a stop: its cause and remedy in words, and the ten seconds before it in a file.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use firmware_bridge::control_table::hardware_error;
+use serde_json::json;
+use tendon_motion::arm::{JOINTS, Readings, SERVOS, describe_missing};
+use tendon_motion::control::Report;
+use tendon_motion::realtime::Pilot;
+use tendon_motion::safety::{Cause, MAX_STEP_METRES, MAX_STEP_RADIANS};
+
+use super::files;
+
+const VERSION: u32 = 1;
+
+/// What happened and what to do about it.
+pub fn explain(cause: Cause, pilot: &Pilot) -> String {
+    let now = &pilot.latest().readings;
+    let then = pilot
+        .history()
+        .find(|report| report.cause.is_some())
+        .map_or(now, |report| &report.readings);
+    match cause {
+        Cause::StopKey => "a key was pressed".into(),
+        Cause::StopButton => "the stop button's circuit is open; release the button, or check its wiring".into(),
+        Cause::Interrupt => "the program was interrupted".into(),
+        Cause::Terminate => "the program was told to end".into(),
+        Cause::Hangup => "the terminal was closed or its connection dropped; check the link before running again".into(),
+        Cause::TerminalBlocked => "the terminal stopped taking output, so nobody could follow the run; press Ctrl-Q, or check the connection".into(),
+        Cause::ParseFailure => "an answer could not be parsed, or was a vector of -100; check that the model suits this scene, with `tendon model ask`".into(),
+        Cause::AbsurdAction => format!(
+            "an action was not finite, or over {MAX_STEP_METRES} m or {MAX_STEP_RADIANS} rad; actions are in metres and radians, with the gripper from 0 (closed) to 1"
+        ),
+        Cause::GripperLost => "three frames in a row did not show one gripper marker; clear the camera's view, and remove things of the marker's colour".into(),
+        Cause::CameraFrozen => "the camera gave no new picture for half a second; check its cable and its server".into(),
+        Cause::PolicyTimeout => "the policy made no progress for 30 seconds; check for swapping with `free -h`".into(),
+        Cause::PolicyCrashed => "the policy's process ended; if memory ran out, use a smaller quantization level".into(),
+        Cause::ControlPanic => "the control thread died or hung; this is a bug, so please report it with the saved file".into(),
+        Cause::LateCycles => "the control loop missed ten cycles in a row; close other real-time work, and check with `tendon bench loop`".into(),
+        Cause::LinkLost => "the serial link failed; plug the USB adapter in again".into(),
+        Cause::ServoSilent => describe_silence(then, now),
+        Cause::OutsideWorkspace => "the arm was measured outside its limits; check for a heavy load, or something pushing it".into(),
+        Cause::Collision { joint } => format!(
+            "the {} joint met more resistance than gravity and the payload explain; clear its way or lighten the load. If nothing touched it, raise `torque_allowance` in the rig file",
+            JOINTS[joint].name
+        ),
+        Cause::TwinsDisagree { joint } => format!(
+            "the two {} servos pull against each other, and one may soon give out; park now, then check their horns and the shadow's Homing Offset",
+            JOINTS[joint].name
+        ),
+        Cause::Overheat { servo } => format!("{} is at {} °C; park the arm now and let it cool", SERVOS[servo], now.servos[servo].celsius),
+        Cause::ServoError { servo } => format!(
+            "{} reports a hardware error ({}) and may be limp; park, remove the cause, then switch the 12 V supply off and on",
+            SERVOS[servo],
+            hardware_error::describe(now.servos[servo].hardware_error)
+        ),
+        Cause::TorqueLost { servo } => format!("{} has restarted and is limp; park, then check the power supply and its cable", SERVOS[servo]),
+        Cause::Voltage { servo } => format!("{} measured {:.1} V; check the 12 V supply and its plug", SERVOS[servo], then.servos[servo].volts),
+    }
+}
+
+/// Servos that are still silent, or else those that were when the arm stopped.
+fn describe_silence(then: &Readings, now: &Readings) -> String {
+    let silent = |readings: &Readings| -> Vec<u8> {
+        SERVOS
+            .iter()
+            .zip(readings.servos)
+            .filter(|(_, servo)| servo.missed >= 3)
+            .map(|(spec, _)| spec.id)
+            .collect()
+    };
+    match silent(now) {
+        ids if ids.is_empty() => format!(
+            "replies were lost for three cycles, and have come back. Then: {}",
+            describe_missing(&silent(then))
+        ),
+        ids => describe_missing(&ids),
+    }
+}
+
+/// Writes the pilot's history to a new file in the user's state folder.
+pub fn save(cause: Cause, pilot: &Pilot) -> anyhow::Result<PathBuf> {
+    let stamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    let name = format!("{stamp}-{}-{}.json", std::process::id(), cause.name());
+    let path = files::user_folder("XDG_STATE_HOME", ".local/state").join("stops").join(name);
+    let ticks: Vec<_> = pilot.history().map(tick_fields).collect();
+    let record = json!({ "format": "tendon-stop", "version": VERSION, "cause": cause.name(), "explanation": explain(cause, pilot), "ticks": ticks });
+    files::write_atomically(&path, &serde_json::to_vec(&record)?)?;
+    Ok(path)
+}
+
+fn tick_fields(report: &Report) -> serde_json::Value {
+    let servos = &report.readings.servos;
+    json!({
+        "time": report.time.as_secs_f64(),
+        "stopped": report.cause.is_some(),
+        "intended": report.intended,
+        "goals": report.goals.map(|goal| goal.0),
+        "gripper_pwm": report.gripper_pwm,
+        "positions": servos.map(|servo| servo.position.0),
+        "torques": servos.map(|servo| (servo.torque * 1e3).round() / 1e3),
+        "volts": servos.map(|servo| servo.volts),
+        "celsius": servos.map(|servo| servo.celsius),
+        "torque_on": servos.map(|servo| servo.torque_on),
+        "missed": servos.map(|servo| servo.missed),
+        "lost_replies": servos.map(|servo| servo.lost_replies),
+    })
+}
