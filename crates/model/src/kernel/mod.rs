@@ -16,6 +16,9 @@ mod operations {
     }
 }
 
+#[cfg(all(test, target_feature = "avx512vnni", not(feature = "cuda")))]
+mod tests;
+
 use std::{
     ffi::{c_int, c_void},
     ptr,

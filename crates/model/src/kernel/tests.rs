@@ -1,0 +1,89 @@
+//! Our operations, judged by ggml's own unpacking and plain arithmetic.
+
+use super::*;
+use crate::{
+    Device, Heartbeat,
+    ggml::{
+        graph::{Context, Runner},
+        storage::Storage,
+    },
+};
+
+const COLUMNS: usize = 512;
+/// More than one job, and a last one that is short.
+const ROWS: usize = 176;
+
+/// Values from -1 to 1 with no pattern that a wrong index would preserve.
+fn noise(count: usize, seed: f64) -> Vec<f32> {
+    (0..count).map(|index| ((index as f64 + seed).powi(2) * 0.618).sin() as f32).collect()
+}
+
+/// Runs a product with these weights, or GELU if there are none.
+fn run(weights: Option<(Storage, &[u8])>, values: &[f32], threads: usize) -> Vec<f32> {
+    let device = Device::open(threads, Heartbeat(Box::new(|| {}))).unwrap();
+    let (context, kernel) = (Context::new(8), Kernel::new());
+    let input = context.matrix(Storage::F32, COLUMNS, values.len() / COLUMNS);
+    let (storage, bytes) = weights.unwrap_or((Storage::Q8_0, &[]));
+    let weight = context.matrix(storage, COLUMNS, ROWS);
+    let output = if weights.is_some() { input.through(weight) } else { input.gelu() };
+    let mut file = memmap2::MmapMut::map_anon(1 << 20).unwrap();
+    file[..bytes.len()].copy_from_slice(bytes);
+    // SAFETY: the context, kernel and file outlive the runner, and the weight is in the file.
+    let mut runner = unsafe {
+        kernel.adopt(output.raw());
+        assert_eq!((*output.raw()).op, sys::GGML_OP_CUSTOM);
+        Runner::new(&device, &context, &file, &[(weight, 0)], &[input], &[output]).unwrap()
+    };
+    // Twice, so that the jobs have to be handed out again.
+    runner.run(&[vec![0.0; values.len()]]).unwrap();
+    runner.run(&[values.to_vec()]).unwrap();
+    runner.output(0)
+}
+
+#[test]
+fn products_are_right_and_the_same_at_every_width_and_thread_count() {
+    for storage in [Storage::Q4_0, Storage::Q8_0, Storage::Q4_K, Storage::Q5_K, Storage::Q6_K] {
+        let mut weights = noise(ROWS * COLUMNS, 0.3);
+        // Groups of different sizes, so that a scale taken from the wrong one shows.
+        weights.iter_mut().enumerate().for_each(|(at, w)| *w *= 0.1 + (at / 16 % 7) as f32 / 7.0);
+        let mut bytes = vec![0; storage.row_bytes(weights.len())];
+        storage.encode_row(&weights, &mut bytes);
+        // SAFETY: the bytes hold exactly this many values.
+        unsafe {
+            let unpack = (*sys::ggml_get_type_traits(storage.0)).to_float.unwrap();
+            unpack(bytes.as_ptr().cast(), weights.as_mut_ptr(), weights.len() as i64);
+        }
+        // Whole numbers with 127 in each group survive the rounding to bytes.
+        let mut values: Vec<_> =
+            noise(70 * COLUMNS, 0.7).iter().map(|v| (v * 127.0).round()).collect();
+        values.iter_mut().step_by(32).for_each(|value| *value = 127.0);
+
+        let widest = run(Some((storage, &bytes)), &values, 2);
+        for (index, ours) in widest.iter().enumerate() {
+            let row = &weights[index % ROWS * COLUMNS..][..COLUMNS];
+            let token = &values[index / ROWS * COLUMNS..];
+            let exact: f64 = row.iter().zip(token).map(|(w, v)| f64::from(w * v)).sum();
+            assert!((f64::from(*ours) - exact).abs() < 0.01, "{storage}: {ours} against {exact}");
+        }
+        for tokens in 1..=34 {
+            let narrow = run(Some((storage, &bytes)), &values[..tokens * COLUMNS], 1 + tokens % 3);
+            assert!(narrow == widest[..tokens * ROWS], "{storage} at width {tokens}");
+        }
+
+        values[40] = f32::NAN;
+        assert!(run(Some((storage, &bytes)), &values[..COLUMNS], 1).iter().all(|v| v.is_nan()));
+    }
+}
+
+#[test]
+fn gelu_is_the_exact_one() {
+    unsafe extern "C" {
+        safe fn erf(x: f64) -> f64;
+    }
+    let values: Vec<_> = noise(19 * COLUMNS, 0.1).iter().map(|v| v.powi(5) * 40.0).collect();
+    for (&x, ours) in values.iter().zip(run(None, &values, 2)) {
+        let x = f64::from(x);
+        let exact = 0.5 * x * (1.0 + erf(x / std::f64::consts::SQRT_2));
+        assert!((f64::from(ours) - exact).abs() < 2e-6, "gelu({x}) is {exact}, not {ours}");
+    }
+}
