@@ -303,9 +303,14 @@ fn repacking_pays(file: &ModelFile) -> bool {
 
 /// The first of the largest values, as PyTorch picks.
 fn argmax(values: &[f32]) -> Result<usize, ModelError> {
+    // Integers in the floats' order, because the compiler finds their maximum with vectors.
+    let rank = |value: &f32| {
+        let bits = value.to_bits() as i32;
+        bits ^ ((bits >> 31) & i32::MAX)
+    };
     let finite = values.iter().fold(true, |finite, value| finite & value.is_finite());
-    let largest = values.iter().copied().fold(f32::MIN, f32::max);
-    let first = values.iter().position(|&value| value == largest);
+    let largest = values.iter().map(rank).max();
+    let first = values.iter().position(|value| Some(rank(value)) == largest);
     first.filter(|_| finite).ok_or(ModelError::NotFinite)
 }
 

@@ -124,7 +124,8 @@ impl<'c> Builder<'c> {
         let scaled = |part: &str, x: Tensor<'c>| {
             self.optional(&format!("{name}.{part}")).map_or(x, |scale| x.times(scale))
         };
-        let attended = linear("qkv", norm("norm1", x)?)?.self_attention(heads);
+        let projected = linear("qkv", norm("norm1", x)?)?;
+        let attended = self.adopt(projected.self_attention(heads)).joined_heads();
         let x = x.plus(scaled("scale1", linear("proj", attended)?));
         let hidden = self.gelu(linear("fc1", norm("norm2", x)?)?);
         Ok(x.plus(scaled("scale2", linear("fc2", hidden)?)))

@@ -11,6 +11,7 @@ use crate::{
     actions::{Action, Difference},
     local::open_model,
     recorded::Episode,
+    widths::WIDTHS,
 };
 
 /// How often Emma-X's reasoning changes in its training data, in steps.
@@ -46,6 +47,8 @@ pub struct ModelFigures {
     pub usual: Figures,
     pub reasoning_every_step: Option<Figures>,
     pub baseline: Baseline,
+    /// Batch widths and the seconds of a pass at each, from the warm-up.
+    pub pass_seconds: Vec<(usize, f64)>,
     pub work: Work,
     /// Against the F16 model of the same run, if there was one.
     pub action_error: Option<Difference>,
@@ -146,6 +149,10 @@ impl Workload {
             usual: Figures::of(&usual, &baseline),
             reasoning_every_step: (!changing.is_empty()).then(|| Figures::of(&changing, &baseline)),
             baseline,
+            pass_seconds: WIDTHS
+                .into_iter()
+                .zip(policy.pass_costs().into_iter().flat_map(|c| c.0))
+                .collect(),
             work: Work::of(&file),
             action_error: None,
             own_actions: usual.iter().filter_map(|sample| sample.own_action).collect(),

@@ -218,6 +218,11 @@ impl Planner<'_> {
                 }
             }
         }
+        let beyond = format!("language_model.model.layers.{}.input_layernorm.weight", shape.layers);
+        if self.checkpoint.has(&beyond) {
+            let problem = format!("it gives {} layers, and the weights have more", shape.layers);
+            return Err(ConvertError::invalid(CONFIG.as_ref(), problem));
+        }
         let norm = "language_model.model.norm.weight";
         self.floats(norm.into(), "output_norm.weight".into(), &[width])?;
         self.matrix(OUTPUT, "output.weight".into(), table, Care::Output).map(drop)

@@ -158,11 +158,13 @@ impl Tensor<'_> {
             values = node!(self, ggml_cast(values.raw, sys::GGML_TYPE_F16));
         }
         let (scale, mask) = ((size as f32).sqrt().recip(), ptr::null_mut());
-        let mixed = node!(
-            self,
-            ggml_flash_attn_ext(queries.raw, keys.raw, values.raw, mask, scale, 0.0, 0.0)
-        );
-        node!(self, ggml_reshape_2d(mixed.raw, width as i64, rows))
+        node!(self, ggml_flash_attn_ext(queries.raw, keys.raw, values.raw, mask, scale, 0.0, 0.0))
+    }
+
+    /// The result of `self_attention` as a matrix again.
+    pub fn joined_heads(self) -> Self {
+        let [size, heads, rows, _] = self.fields().ne;
+        node!(self, ggml_reshape_2d(self.raw, size * heads, rows))
     }
 }
 

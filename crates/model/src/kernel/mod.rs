@@ -89,17 +89,17 @@ struct Jobs {
 }
 
 impl Jobs {
-    /// Every one of `threads` threads calls this once; between them they do each job once.
+    /// This thread's jobs. Each of the `threads` threads must call this once and use it up.
     #[cfg_attr(not(target_feature = "avx512vnni"), allow(dead_code))]
-    fn share(&self, jobs: usize, threads: usize, mut work: impl FnMut(usize)) {
-        let mut ticket = self.taken.fetch_add(1, Relaxed);
-        while ticket < jobs {
-            work(ticket);
-            ticket = self.taken.fetch_add(1, Relaxed);
-        }
-        // Each thread draws one blank. ggml's barrier puts this reset before the next operation.
-        if ticket + 1 == jobs + threads {
-            self.taken.store(0, Relaxed);
-        }
+    fn draw(&self, jobs: usize, threads: c_int) -> impl Iterator<Item = usize> {
+        let draw = move || {
+            let ticket = self.taken.fetch_add(1, Relaxed);
+            // Each thread draws one blank. ggml's barrier puts this reset before the next operation.
+            if ticket + 1 == jobs + threads as usize {
+                self.taken.store(0, Relaxed);
+            }
+            (ticket < jobs).then_some(ticket)
+        };
+        std::iter::from_fn(draw).fuse()
     }
 }

@@ -18,7 +18,10 @@ use super::{
     LocalOptions, WORKER_COMMAND, open_model,
     wire::{self, Event, Request, Setup},
 };
-use crate::{Policy, PolicyError, Progress, Question, Reply, Token, actions::Action, prompt};
+use crate::{
+    Policy, PolicyError, Progress, Question, Reply, Token, actions::Action, prompt,
+    widths::PassCosts,
+};
 
 /// The longest side of a frame, in pixels.
 const MAX_FRAME_SIDE: u32 = 8192;
@@ -38,6 +41,7 @@ pub struct LocalPolicy {
     last_words: Option<JoinHandle<String>>,
     failure: Option<PolicyError>,
     description: String,
+    costs: Option<PassCosts>,
     card: Card,
     vocabulary: Vocabulary,
     has_frame: bool,
@@ -99,6 +103,7 @@ impl LocalPolicy {
             last_words: Some(thread::spawn(move || last_words(errors))),
             failure: None,
             description: String::new(),
+            costs: None,
             card: file.card,
             vocabulary: file.vocabulary,
             has_frame: false,
@@ -121,6 +126,11 @@ impl LocalPolicy {
     /// One line: model, level, backend, vector instructions and threads.
     pub fn description(&self) -> &str {
         &self.description
+    }
+
+    /// Seconds for a pass at each width, if warming up timed them.
+    pub fn pass_costs(&self) -> Option<&PassCosts> {
+        self.costs.as_ref()
     }
 
     /// What the model says about itself.
@@ -253,7 +263,9 @@ impl Policy for LocalPolicy {
                     return Ok(Progress::Done(reply));
                 }
                 Ok(Event::Working | Event::Done { .. }) => {}
-                Ok(Event::Ready { description }) => self.description = description,
+                Ok(Event::Ready { description, costs }) => {
+                    (self.description, self.costs) = (description, costs)
+                }
                 Ok(Event::Failed(message)) => self.failure = Some(PolicyError::Model(message)),
                 Err(RecvTimeoutError::Disconnected) => self.failure = Some(self.crash()),
                 Err(RecvTimeoutError::Timeout) => break,

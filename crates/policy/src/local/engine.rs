@@ -97,6 +97,11 @@ impl Engine {
         format!("{} ({}, {}) on {device}", self.file.name(), card.prompt_format, card.quant)
     }
 
+    /// Seconds for a pass at each width, unless they were not timed.
+    pub fn measured_costs(&self) -> Option<PassCosts> {
+        self.costs.clone().filter(|_| self.timed)
+    }
+
     /// Forgets earlier answers.
     pub fn begin_episode(&mut self) {
         self.episode = None;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Write};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{LocalOptions, Question, Reply, Token, actions::Action};
+use crate::{LocalOptions, Question, Reply, Token, actions::Action, widths::PassCosts};
 
 /// The first message to the child.
 #[derive(Serialize, Deserialize)]
@@ -27,6 +27,7 @@ pub enum Request {
 pub enum Event {
     Ready {
         description: String,
+        costs: Option<PassCosts>,
     },
     Working,
     Done {

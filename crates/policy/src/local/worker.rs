@@ -45,7 +45,7 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
     let tuning = if setup.stock { Tuning::Stock } else { Tuning::Tendon };
     let mut engine = Engine::load(file, &setup.options, tuning, heartbeat())?;
     engine.warm_up()?;
-    tell(&Event::Ready { description: engine.description() });
+    tell(&Event::Ready { description: engine.description(), costs: engine.measured_costs() });
 
     let mut waiting = VecDeque::new();
     while let Some((request, frame)) = waiting.pop_front().or_else(|| requests.recv().ok()) {

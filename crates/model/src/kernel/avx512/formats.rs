@@ -2,9 +2,7 @@
 //!
 //! Each vector's lane belongs to one row, so sums never cross lanes.
 
-use std::{arch::x86_64::*, array};
-
-use super::LANES;
+use std::arch::x86_64::*;
 
 /// Weights that share a scale, and activations that do.
 pub const GROUP: usize = 32;
@@ -59,14 +57,13 @@ impl Rows {
     unsafe fn words(self, offset: usize) -> [__m512i; 4] {
         // SAFETY: the caller's promise.
         unsafe {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|row| {
-                let load = |quarter: usize| {
-                    _mm_loadu_si128(
-                        self.first.add((4 * quarter + row) * self.stride + offset).cast(),
-                    )
-                };
-                let low = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(load(0)), load(1));
-                _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(low, load(2)), load(3))
+            let [a, b, c, d] = unrolled!(row in [0, 1, 2, 3] => {
+                let [a, b, c, d] = unrolled!(quarter in [0, 1, 2, 3] => {
+                    let start = self.first.add(offset).add(self.stride.wrapping_mul(4 * quarter + row));
+                    _mm_loadu_si128(start.cast())
+                });
+                let low = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(a), b);
+                _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(low, c), d)
             });
             let (ab_low, ab_high) = (_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b));
             let (cd_low, cd_high) = (_mm512_unpacklo_epi32(c, d), _mm512_unpackhi_epi32(c, d));
@@ -129,8 +126,6 @@ impl Lanes {
     }
 }
 
-const _: () = assert!(size_of::<Lanes>() == 4 * LANES);
-
 /// An F16 scale, then sixteen bytes whose low nibbles come first.
 pub struct Q4_0;
 
@@ -144,7 +139,8 @@ impl Format for Q4_0 {
         // SAFETY: both reads are within the block.
         let (head, packed) = unsafe { (blocks.words(0), blocks.words(2)) };
         let scale = Lanes(head[0]).half();
-        let weights = array::from_fn(|i| Lanes(packed[i % 4]).bits(i / 4 * 4, 0xF).0);
+        let weights =
+            unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => Lanes(packed[i % 4]).bits(i / 4 * 4, 0xF).0);
         each(&Group { weights, scale, second: scale });
     }
 }
@@ -161,8 +157,10 @@ impl Format for Q8_0 {
     unsafe fn unpack(blocks: Rows, mut each: impl FnMut(&Group)) {
         // SAFETY: both reads are within the block.
         let (scale, weights) = unsafe {
-            let unsigned = |word| _mm512_xor_si512(word, _mm512_set1_epi8(i8::MIN));
-            (Lanes(blocks.words(0)[0]).half(), blocks.eight_words(2).map(unsigned))
+            let (words, sign) = (blocks.eight_words(2), _mm512_set1_epi8(i8::MIN));
+            let unsigned =
+                unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => _mm512_xor_si512(words[i], sign));
+            (Lanes(blocks.words(0)[0]).half(), unsigned)
         };
         each(&Group { weights, scale, second: scale });
     }
@@ -181,7 +179,8 @@ impl<const FIFTH_BIT: bool> Format for NibbleK<FIFTH_BIT> {
     unsafe fn unpack(blocks: Rows, mut each: impl FnMut(&Group)) {
         // SAFETY: every read is within the block.
         unsafe {
-            let [factors, a, b, c] = blocks.words(0).map(Lanes);
+            let head = blocks.words(0);
+            let [factors, a, b, c] = unrolled!(i in [0, 1, 2, 3] => Lanes(head[i]));
             let (scale_factor, offset_factor) = (factors.half(), factors.right(16).half());
             let scales = [a.bits(0, 0x3F), c.bits(0, 0xF).below(a.bits(6, 3))];
             let offsets = [b.bits(0, 0x3F), c.bits(4, 0xF).below(b.bits(6, 3))];
@@ -189,7 +188,7 @@ impl<const FIFTH_BIT: bool> Format for NibbleK<FIFTH_BIT> {
             for run in 0..4 {
                 let packed = blocks.eight_words(Self::BLOCK_BYTES - 128 + 32 * run);
                 for group in 2 * run..2 * run + 2 {
-                    let weights = array::from_fn(|i| {
+                    let weights = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
                         let low = Lanes(packed[i]).bits(group % 2 * 4, 0xF);
                         if FIFTH_BIT { low.below(Lanes(fifth[i]).bits(group, 1)).0 } else { low.0 }
                     });
@@ -215,16 +214,16 @@ impl Format for Q6K {
         // SAFETY: every read is within the block; the factor is read with the 14 bytes before it.
         unsafe {
             let factor = Lanes(blocks.words(194)[3]).right(16).half();
-            let scales = blocks.words(192).map(Lanes);
+            let scales = blocks.words(192);
             for half in 0..2 {
                 let high = blocks.eight_words(128 + 32 * half);
                 let low = [blocks.eight_words(64 * half), blocks.eight_words(64 * half + 32)];
                 for part in 0..4 {
-                    let weights = array::from_fn(|i| {
+                    let weights = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
                         let low = Lanes(low[part % 2][i]).bits(part / 2 * 4, 0xF);
                         low.below(Lanes(high[i]).bits(2 * part, 3)).0
                     });
-                    let (word, byte) = (scales[2 * half + part / 2], part % 2 * 2);
+                    let (word, byte) = (Lanes(scales[2 * half + part / 2]), part % 2 * 2);
                     let (scale, second) =
                         (word.byte_times(byte, factor), word.byte_times(byte + 1, factor));
                     each(&Group { weights, scale, second });

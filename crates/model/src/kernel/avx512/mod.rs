@@ -1,7 +1,21 @@
 //! The operations for AVX-512 VNNI, and the nodes that each can stand in for.
 
+/// An array with the expression's value at each index. `array::map` and loops are not reliably
+/// unrolled, and then vectors that belong in registers go through memory.
+macro_rules! unrolled {
+    ($name:ident in [$($index:literal),*] => $value:expr) => {
+        [$({
+            let $name: usize = $index;
+            $value
+        }),*]
+    };
+}
+
+mod attention;
+mod floats;
 mod formats;
 mod gelu;
+mod half_product;
 mod product;
 
 use llama_cpp_sys_2 as sys;
@@ -17,6 +31,7 @@ pub fn replacement(node: &sys::ggml_tensor) -> Option<Operation> {
     let source = |index: usize| unsafe { node.src[index].as_ref() };
     match node.op {
         sys::GGML_OP_MUL_MAT => product::replacement(source(0)?, source(1)?),
+        sys::GGML_OP_FLASH_ATTN_EXT => attention::replacement(node),
         sys::GGML_OP_UNARY => gelu::replacement(node, source(0)?),
         _ => None,
     }

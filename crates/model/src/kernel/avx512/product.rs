@@ -15,13 +15,13 @@ use llama_cpp_sys_2 as sys;
 use super::{
     Jobs, LANES, Operation,
     formats::{Coding, Format, GROUP, Group, NibbleK, Q4_0, Q6K, Q8_0, Rows},
-    is_dense_matrix,
+    half_product, is_dense_matrix,
 };
 
 /// The most tokens whose sums stay in registers beside a group of weights.
 const TILE: usize = 16;
-/// Long enough that the unprefetched start of a job hardly counts.
-const PANELS_PER_JOB: usize = 8;
+/// Long enough that the threads seldom meet at the counter.
+const PANELS_PER_JOB: usize = 4;
 
 pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Option<Operation> {
     let fits = is_dense_matrix(weights)
@@ -32,6 +32,7 @@ pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Opti
         && weights.extra.is_null();
     match weights.type_ {
         _ if !fits => None,
+        sys::GGML_TYPE_F16 => half_product::replacement(weights, input),
         sys::GGML_TYPE_Q4_0 => Some(run::<Q4_0>),
         sys::GGML_TYPE_Q8_0 => Some(run::<Q8_0>),
         sys::GGML_TYPE_Q4_K => Some(run::<NibbleK<false>>),
@@ -74,24 +75,32 @@ unsafe extern "C" fn run<F: Format>(
         let values = slice::from_raw_parts(input.data.cast(), tokens * groups);
         round_tiles::<F>(values, groups, tile, rounded);
 
-        let panels = rows / LANES;
-        (*jobs.cast::<Jobs>()).share(panels.div_ceil(PANELS_PER_JOB), threads as usize, |job| {
-            for panel in job * PANELS_PER_JOB..panels.min((job + 1) * PANELS_PER_JOB) {
-                let first = weights.data.cast::<u8>().add(panel * LANES * stride);
-                let packed = Packed(Rows { first, stride });
-                let output = output.data.cast::<f32>().add(panel * LANES);
-                if tokens <= TILE {
-                    multiply_tile::<F>(&packed, rounded, tokens, output, rows);
-                    continue;
-                }
-                unpacked.clear();
-                Panel::<F>::for_each(&packed, |group| unpacked.push(*group));
-                for (index, part) in rounded.chunks(tile * groups).enumerate() {
-                    let output = output.add(index * tile * rows);
-                    multiply_tile::<F>(unpacked, part, part.len() / groups, output, rows);
-                }
+        let (count, panel_bytes) = (rows / LANES, LANES * stride);
+        let start = |panel: usize| weights.data.cast::<u8>().add(panel * panel_bytes).cast_const();
+        let mut panels = ((*jobs.cast::<Jobs>()).draw(count.div_ceil(PANELS_PER_JOB), threads))
+            .flat_map(|job| job * PANELS_PER_JOB..count.min((job + 1) * PANELS_PER_JOB))
+            .peekable();
+        while let Some(panel) = panels.next() {
+            let own = Rows { first: start(panel), stride };
+            let next = start(panels.peek().copied().unwrap_or(panel));
+            let output = output.data.cast::<f32>().add(panel * LANES);
+            if tokens <= TILE {
+                multiply_tile::<F>(&Packed { rows: own, next }, rounded, tokens, output, rows);
+                continue;
             }
-        });
+            unpacked.clear();
+            // The next panel is fetched during the tiles, when memory has nothing else to do.
+            let packed = Packed { rows: own, next: own.first };
+            Panel::<F>::for_each(&packed, |group| unpacked.push(*group));
+            let share = panel_bytes.div_ceil(tokens.div_ceil(tile));
+            for (index, part) in rounded.chunks(tile * groups).enumerate() {
+                let next = next.wrapping_add(index * share);
+                let panel =
+                    Unpacked { groups: unpacked, next, bytes_per_group: share.div_ceil(groups) };
+                let output = output.add(index * tile * rows);
+                multiply_tile::<F>(&panel, part, part.len() / groups, output, rows);
+            }
+        }
     });
 }
 
@@ -137,6 +146,9 @@ fn round<F: Format>(values: &[f32; GROUP]) -> Rounded {
 }
 
 /// Sixteen whole rows of weights.
+///
+/// Sixteen short streams defeat the hardware's prefetcher. But the next panel is one run of bytes,
+/// so it is fetched at the pace at which this one is used.
 trait Panel<F> {
     /// # Safety
     /// The rows are live and hold format `F`.
@@ -144,28 +156,23 @@ trait Panel<F> {
 }
 
 /// Rows as they lie in the file.
-struct Packed(Rows);
+struct Packed {
+    rows: Rows,
+    next: *const u8,
+}
 
 impl<F: Format> Panel<F> for Packed {
     #[inline(always)]
     unsafe fn for_each(&self, mut each: impl FnMut(&Group)) {
-        let Rows { first, stride } = self.0;
-        // Sixteen short streams defeat the hardware's prefetcher, but the next panel is one run
-        // of bytes, so it is fetched at the pace at which this one is used.
-        let mut ahead = first.wrapping_add(LANES * stride);
-        let per_group = LANES * F::BLOCK_BYTES / F::GROUPS_PER_BLOCK;
+        let Self { rows: Rows { first, stride }, mut next } = *self;
         for block in 0..stride / F::BLOCK_BYTES {
-            // SAFETY: the block is within the rows, and a prefetch may name any address.
+            // SAFETY: the block is within the rows.
             unsafe {
-                let blocks = Rows { first: first.add(block * F::BLOCK_BYTES), stride };
                 F::unpack(
-                    blocks,
+                    Rows { first: first.add(block * F::BLOCK_BYTES), stride },
                     #[inline(always)]
                     |group| {
-                        for line in 0..per_group.div_ceil(64) {
-                            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line).cast());
-                        }
-                        ahead = ahead.wrapping_add(per_group);
+                        prefetch(&mut next, LANES * F::BLOCK_BYTES / F::GROUPS_PER_BLOCK);
                         each(group);
                     },
                 );
@@ -174,14 +181,32 @@ impl<F: Format> Panel<F> for Packed {
     }
 }
 
-/// Rows unpacked once for many tiles.
-impl<F> Panel<F> for Vec<Group> {
+/// Rows unpacked once for many tiles, each of which fetches a share of the next panel.
+struct Unpacked<'a> {
+    groups: &'a [Group],
+    next: *const u8,
+    bytes_per_group: usize,
+}
+
+impl<F> Panel<F> for Unpacked<'_> {
     #[inline(always)]
     unsafe fn for_each(&self, mut each: impl FnMut(&Group)) {
-        for group in self {
+        let mut next = self.next;
+        for group in self.groups {
+            prefetch(&mut next, self.bytes_per_group);
             each(group);
         }
     }
+}
+
+/// Asks for some bytes, and moves past them.
+#[inline(always)]
+fn prefetch(next: &mut *const u8, bytes: usize) {
+    for line in 0..bytes.div_ceil(64) {
+        // SAFETY: a prefetch may name any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(next.wrapping_add(64 * line).cast()) };
+    }
+    *next = next.wrapping_add(bytes);
 }
 
 /// Picks the loop that was compiled for this many tokens.
@@ -224,15 +249,11 @@ unsafe fn multiply<F: Format, const TOKENS: usize>(
         panel.for_each(
             #[inline(always)]
             |group| {
-                // Written out, because a loop that is left rolled keeps the sums in memory.
-                macro_rules! tokens {
-                    ($($token:literal)*) => {$(
-                        if let Some(sum) = sums.get_mut($token) {
-                            *sum = accumulate::<F>(*sum, group, &*next.add($token));
-                        }
-                    )*};
-                }
-                tokens!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+                unrolled!(token in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => {
+                    if let Some(sum) = sums.get_mut(token) {
+                        *sum = accumulate::<F>(*sum, group, &*next.add(token));
+                    }
+                });
                 next = next.add(TOKENS);
             },
         );
@@ -246,29 +267,37 @@ unsafe fn multiply<F: Format, const TOKENS: usize>(
 fn accumulate<F: Format>(sum: __m512, group: &Group, values: &Rounded) -> __m512 {
     // SAFETY: this module is built only for AVX-512 VNNI.
     unsafe {
-        let dot = |start: i32, words: std::ops::Range<usize>| {
-            let mut total = _mm512_set1_epi32(start);
-            for word in words {
-                let four = _mm512_set1_epi32(values.words[word]);
-                total = _mm512_dpbusd_epi32(total, group.weights[word], four);
-            }
-            _mm512_cvtepi32_ps(total)
-        };
         let [first, second] = values.corrections;
         let (products, sum) = match F::CODING {
-            Coding::Centred { .. } => (_mm512_mul_ps(dot(first, 0..8), group.scale), sum),
+            Coding::Centred { .. } => {
+                (_mm512_mul_ps(dot(group, values, first, 0..8), group.scale), sum)
+            }
             Coding::CentredHalves { .. } => {
-                let low = _mm512_mul_ps(dot(first, 0..4), group.scale);
-                (_mm512_fmadd_ps(dot(second, 4..8), group.second, low), sum)
+                let low = _mm512_mul_ps(dot(group, values, first, 0..4), group.scale);
+                (_mm512_fmadd_ps(dot(group, values, second, 4..8), group.second, low), sum)
             }
             Coding::Offset => {
                 let total = _mm512_set1_ps(f32::from_bits(first as u32));
                 (
-                    _mm512_mul_ps(dot(0, 0..8), group.scale),
+                    _mm512_mul_ps(dot(group, values, 0, 0..8), group.scale),
                     _mm512_fnmadd_ps(group.second, total, sum),
                 )
             }
         };
         _mm512_fmadd_ps(products, _mm512_set1_ps(values.scale), sum)
+    }
+}
+
+/// `start` plus the products of some of a group's words, for each row.
+#[inline(always)]
+fn dot(group: &Group, values: &Rounded, start: i32, words: std::ops::Range<usize>) -> __m512 {
+    // SAFETY: this module is built only for AVX-512 VNNI.
+    unsafe {
+        let mut total = _mm512_set1_epi32(start);
+        for word in words {
+            let four = _mm512_set1_epi32(values.words[word]);
+            total = _mm512_dpbusd_epi32(total, group.weights[word], four);
+        }
+        _mm512_cvtepi32_ps(total)
     }
 }
