@@ -6,10 +6,11 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::CString,
     fs::File,
     io::{self, Write},
-    os::fd::AsRawFd,
-    path::{Path, PathBuf},
+    os::{fd::AsRawFd, unix::fs::FileExt},
+    path::Path,
 };
 
 use memmap2::Mmap;
@@ -37,7 +38,7 @@ pub(crate) const ACTION_ROWS: &str = "action_output.weight";
 pub struct ModelFile {
     name: String,
     file: File,
-    bytes: Mmap,
+    size: u64,
     tensors: Vec<Entry>,
     /// What the model says about itself.
     pub card: Card,
@@ -80,17 +81,18 @@ impl ModelFile {
     }
 
     fn read(name: String, file: io::Result<File>) -> Result<Self, ModelError> {
-        // SAFETY: `convert` replaces a model by renaming, so never changes a mapped one.
-        let mapped = file.and_then(|file| Ok((unsafe { Mmap::map(&file) }?, file)));
-        let (bytes, file) = match mapped {
-            Ok(both) => both,
+        let look = |file: File| {
+            let mut magic = [0; 4];
+            file.read_at(&mut magic, 0)?;
+            Ok((magic, file.metadata()?.len(), file))
+        };
+        let (size, file) = match file.and_then(look) {
+            Ok((magic, size, file)) if &magic == b"GGUF" => (size, file),
+            Ok(_) => return Err(ModelError::NotGguf { name }),
             Err(cause) => return Err(ModelError::Unreadable { name, cause }),
         };
-        if !bytes.starts_with(b"GGUF") {
-            return Err(ModelError::NotGguf { name });
-        }
         let damaged = |problem: String| ModelError::Damaged { name: name.clone(), problem };
-        let header = Header::parse(&bytes).map_err(damaged)?;
+        let header = Header::read(&descriptor_path(&file)).map_err(damaged)?;
         match header.u32(VERSION_KEY) {
             Some(FORMAT_VERSION) => {}
             Some(found) => {
@@ -100,8 +102,8 @@ impl ModelFile {
         }
         let tensors = header.tensors();
         let expected = tensors.iter().map(|entry| entry.offset + entry.bytes).max().unwrap_or(0);
-        if (bytes.len() as u64) < expected {
-            return Err(ModelError::CutOff { name, found: bytes.len() as u64, expected });
+        if size < expected {
+            return Err(ModelError::CutOff { name, found: size, expected });
         }
         let card: Card = serde_json::from_str(&header.string(CARD_KEY).unwrap_or_default())
             .map_err(|error| damaged(format!("its card: {error}")))?;
@@ -111,7 +113,7 @@ impl ModelFile {
         let [pieces, merges] =
             [PIECES_KEY, MERGES_KEY].map(|key| header.strings(key).unwrap_or_default());
         let vocabulary = Vocabulary::new(pieces, merges).map_err(damaged)?;
-        Ok(Self { name, file, bytes, tensors, card, vocabulary })
+        Ok(Self { name, file, size, tensors, card, vocabulary })
     }
 
     /// The path, or the name of an embedded model.
@@ -121,7 +123,7 @@ impl ModelFile {
 
     /// The file's size in bytes.
     pub fn size(&self) -> u64 {
-        self.bytes.len() as u64
+        self.size
     }
 
     /// Where the embedded Llama GGUF starts.
@@ -159,12 +161,22 @@ impl ModelFile {
         ModelError::Damaged { name: self.name.clone(), problem }
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.bytes
+    /// Only inference maps the file: a process with locked memory would pin all of it.
+    pub(crate) fn map(&self) -> Result<Mmap, ModelError> {
+        // SAFETY: `convert` replaces a model by renaming, so never changes a mapped one.
+        unsafe { Mmap::map(&self.file) }.map_err(|cause| self.unreadable(cause))
     }
 
-    /// A path to this very file, even if it has no name or has been replaced since.
-    pub(crate) fn descriptor_path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
+    pub(crate) fn unreadable(&self, cause: io::Error) -> ModelError {
+        ModelError::Unreadable { name: self.name.clone(), cause }
     }
+
+    pub(crate) fn c_path(&self) -> CString {
+        descriptor_path(&self.file)
+    }
+}
+
+/// A path to this very file, even if it has no name or has been replaced since.
+fn descriptor_path(file: &File) -> CString {
+    CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).expect("it has no NUL")
 }

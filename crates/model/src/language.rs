@@ -1,9 +1,8 @@
 //! The language model, on llama.cpp: one sequence that can be extended and rolled back.
 
 use std::{
-    ffi::{CString, c_char, c_int, c_long, c_void},
+    ffi::{c_char, c_int, c_long, c_void},
     ops::Range,
-    os::unix::ffi::OsStringExt,
     ptr, slice,
 };
 
@@ -59,8 +58,9 @@ impl LanguageModel {
     pub fn load(file: &ModelFile, device: &Device, tuning: Tuning) -> Result<Self, ModelError> {
         let actions = file.vocabulary.action_tokens();
         let precise = file.find(ACTION_ROWS).filter(|_| tuning == Tuning::Tendon);
+        let mapped = file.map()?;
         let action_rows = precise.map_or(Vec::new(), |entry| {
-            let bytes = &file.bytes()[entry.offset as usize..][..entry.bytes as usize];
+            let bytes = &mapped[entry.offset as usize..][..entry.bytes as usize];
             bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
         });
         let mut loaded = Self {
@@ -263,7 +263,7 @@ fn load_weights(
     }
 
     let offset = file.llama_offset()? as c_long;
-    let path = CString::new(file.descriptor_path().into_os_string().into_vec()).expect("no NUL");
+    let path = file.c_path();
     let mut devices = [device.raw.as_ptr(), ptr::null_mut()];
     // SAFETY: the stream is checked, and closed after llama.cpp has mapped or copied all it needs.
     let model = unsafe {
@@ -276,8 +276,7 @@ fn load_weights(
         }
         let stream = fopen(path.as_ptr(), c"rbe".as_ptr());
         if stream.is_null() {
-            let (name, cause) = (file.name().into(), std::io::Error::last_os_error());
-            return Err(ModelError::Unreadable { name, cause });
+            return Err(file.unreadable(std::io::Error::last_os_error()));
         }
         fseek(stream, offset, 0);
         let model = sys::llama_model_load_from_file_ptr(stream, params);

@@ -3,6 +3,7 @@
 use std::{cell::RefCell, rc::Rc};
 
 use image::RgbImage;
+use memmap2::Mmap;
 
 use crate::{
     Device, ModelError, ModelFile, TowerShape,
@@ -26,6 +27,7 @@ pub struct Vision {
     patch_columns: Vec<usize>,
     _context: Context,
     _kernel: Kernel,
+    _bytes: Mmap,
     file: Rc<ModelFile>,
 }
 
@@ -47,12 +49,18 @@ impl Vision {
         let joined = joined.ok_or_else(|| file.damaged("it has no towers".into()))?;
         outputs.push(builder.projector(joined)?);
 
-        let weights = builder.weights.into_inner();
+        let (bytes, weights) = (file.map()?, builder.weights.into_inner());
         // SAFETY: `Self` keeps the context and the file, and opening it checked the offsets.
-        let runner =
-            unsafe { Runner::new(device, &context, file.bytes(), &weights, &inputs, &outputs) }?;
+        let runner = unsafe { Runner::new(device, &context, &bytes, &weights, &inputs, &outputs) }?;
         let patch_columns = inputs.iter().map(|input| input.columns()).collect();
-        Ok(Self { runner, patch_columns, _context: context, _kernel: kernel, file: file.clone() })
+        Ok(Self {
+            runner,
+            patch_columns,
+            _context: context,
+            _kernel: kernel,
+            _bytes: bytes,
+            file: file.clone(),
+        })
     }
 
     /// One row of the language model's width for each patch of a frame of any size.

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, ensure};
 use image::{Rgb, RgbImage};
 use serde_json::json;
+use tendon::runner::loop_bench::{LoopBench, LoopFigures};
 use tendon_camera::read_image;
 use tendon_policy::{
     LocalOptions,
@@ -61,25 +62,31 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     let out = &arguments.out;
     std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
 
-    let mut models = Vec::new();
+    let (mut models, mut loops) = (Vec::new(), Vec::new());
     for model in paths {
         let threads = arguments.threads.map(usize::from);
         let name =
             model.as_ref().map_or("the demo model".into(), |path| path.display().to_string());
         output.note(format_args!("timing {name}"));
         let contender = workload.prepare(&LocalOptions { model, threads, ..Default::default() })?;
-        models.push(workload.measure(contender)?);
+        let control_loop = LoopBench::start()?;
+        let figures = workload.measure(contender);
+        loops.push(control_loop.finish()?);
+        models.push(figures?);
     }
     compare_with_f16(&mut models);
 
     let source =
         if arguments.episodes.is_empty() { "a synthetic episode" } else { "recorded episodes" };
     let label = format!("Answers are forced, made from {source} with invented reasoning.");
-    let fields = json!({ "answers": label, "models": models });
+    let mut fields = json!({ "answers": label, "models": models });
+    for (index, figures) in loops.iter().enumerate() {
+        fields["models"][index]["control_loop"] = json!(figures);
+    }
     save(&out.join("bench-policy.json"), &serde_json::to_string_pretty(&fields)?)?;
     save(&out.join("bench-policy.svg"), &plot::stages(&models, &label)?)?;
     let wrote = format!("Wrote bench-policy.json and bench-policy.svg in {}.", out.display());
-    output.report(&fields, format!("{}\n{label}\n{wrote}", table(&models)?))?;
+    output.report(&fields, format!("{}\n{label}\n{wrote}", table(&models, &loops)?))?;
     Ok(Exit::Normal)
 }
 
@@ -131,7 +138,7 @@ fn save(path: &Path, text: &str) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn table(models: &[ModelFigures]) -> Result<String, std::fmt::Error> {
+fn table(models: &[ModelFigures], loops: &[LoopFigures]) -> Result<String, std::fmt::Error> {
     let mut text = String::new();
     for model in models {
         writeln!(text, "{}", model.description)?;
@@ -143,8 +150,8 @@ fn table(models: &[ModelFigures]) -> Result<String, std::fmt::Error> {
         text += "\nReasoning changes every step:\n";
         speed_rows(&mut text, models, |model| model.reasoning_every_step.as_ref())?;
     }
-    text += "\nlevel    file MB  memory MB  start s  against F16\n";
-    for model in models {
+    text += "\nlevel    file MB  memory MB  start s  loop p99 µs  against F16\n";
+    for (model, control_loop) in models.iter().zip(loops) {
         let (file, memory) = (model.file_bytes / 1_000_000, model.peak_memory_bytes.unwrap_or(0));
         write!(
             text,
@@ -153,6 +160,7 @@ fn table(models: &[ModelFigures]) -> Result<String, std::fmt::Error> {
             memory / 1_000_000,
             model.start_s
         )?;
+        write!(text, "{:>11.0}  ", control_loop.wakeup_p99_us)?;
         match &model.action_error {
             Some(e) => writeln!(
                 text,

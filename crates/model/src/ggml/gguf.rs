@@ -1,6 +1,9 @@
 //! Reads and writes a GGUF file's header. Tensor data is left to the caller.
 
-use std::ptr::{self, NonNull};
+use std::{
+    ffi::CStr,
+    ptr::{self, NonNull},
+};
 
 use llama_cpp_sys_2 as sys;
 
@@ -30,12 +33,12 @@ impl Header {
         Self(NonNull::new(unsafe { sys::gguf_init_empty() }).expect("out of memory"))
     }
 
-    /// Parses the header at the start of a file's bytes.
-    pub fn parse(file: &[u8]) -> Result<Self, String> {
+    /// Reads a file's header.
+    pub fn read(path: &CStr) -> Result<Self, String> {
         log::capture();
         let params = sys::gguf_init_params { no_alloc: true, ctx: ptr::null_mut() };
-        // SAFETY: the length is the slice's, and the result keeps no pointer into it.
-        let raw = unsafe { sys::gguf_init_from_buffer(file.as_ptr().cast(), file.len(), params) };
+        // SAFETY: the path is a C string.
+        let raw = unsafe { sys::gguf_init_from_file(path.as_ptr(), params) };
         NonNull::new(raw).map(Self).ok_or_else(log::take_errors)
     }
 
