@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use tendon::runner::camera::{Camera, SimulatedCamera, StreamCamera};
+use tendon::runner::camera::{self, Camera, SimulatedCamera};
 use tendon::runner::episode::{Ending, Episode};
 use tendon::runner::events::Event;
 use tendon::runner::station::Station;
@@ -23,8 +23,8 @@ use super::{Exit, Output, aftermath, progress};
 pub struct Args {
     /// What to do, in words [default with --sim: the seed's own task]
     instruction: Option<String>,
-    /// An MJPEG stream over HTTP
-    #[arg(long, value_name = "URL", conflicts_with = "sim")]
+    /// A V4L2 device, or an MJPEG stream over HTTP
+    #[arg(long, value_name = "DEVICE|URL", conflicts_with = "sim")]
     camera: Option<String>,
     /// Save the episode as an animated GIF, with the reasoning drawn on it
     #[arg(long, value_name = "FILE")]
@@ -47,7 +47,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let arm = args.arm.open(table)?;
     let mut camera: Box<dyn Camera> = match arm.simulation() {
         Some(simulation) => Box::new(SimulatedCamera(simulation.clone())),
-        None => Box::new(open_real_camera(&args)?),
+        None => open_real_camera(&args)?,
     };
     let local = args.policy.local(args.arm.sim);
     let mut policy = LocalPolicy::start(&local)?;
@@ -98,7 +98,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
             drop(policy);
             policy = LocalPolicy::start(&local)?;
         } else if cause == Cause::CameraFrozen && !args.arm.sim {
-            camera = Box::new(open_real_camera(&args)?);
+            drop(camera);
+            camera = open_real_camera(&args)?;
         }
         policy.begin_episode()?;
     };
@@ -136,7 +137,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     Ok(if cause.is_some() { Exit::SafetyStop } else { Exit::Normal })
 }
 
-fn open_real_camera(args: &Args) -> anyhow::Result<StreamCamera> {
+fn open_real_camera(args: &Args) -> anyhow::Result<Box<dyn Camera>> {
     ensure!(
         args.instruction.is_some(),
         "a real arm needs an instruction, such as \"put the carrot on the plate\""
@@ -145,11 +146,9 @@ fn open_real_camera(args: &Args) -> anyhow::Result<StreamCamera> {
         args.policy.model.is_some(),
         "the built-in demo model knows only the simulator; name a model with --model (models/demo.gguf, for `sim serve`)"
     );
-    StreamCamera::open(
-        args.camera
-            .as_deref()
-            .context("a real arm needs a camera; give an MJPEG stream with --camera URL")?,
-    )
+    camera::open(args.camera.as_deref().context(
+        "a real arm needs a camera; give --camera /dev/video0, or the URL of an MJPEG stream",
+    )?)
 }
 
 fn caption(step: usize, gripper: [i32; 2], reply: &tendon_policy::Reply) -> Caption {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use image::RgbImage;
-use tendon_camera::MjpegCamera;
+use tendon_camera::Feed;
 use tendon_sim::Simulation;
 
 /// A camera, as the episode loop uses it. No call blocks.
@@ -33,17 +33,14 @@ impl Camera for SimulatedCamera {
     }
 }
 
-/// MJPEG over HTTP.
-pub struct StreamCamera {
-    stream: MjpegCamera,
-    wanted: u64,
+/// Opens a V4L2 device or an MJPEG stream's URL, and waits for a first frame.
+pub fn open(source: &str) -> anyhow::Result<Box<dyn Camera>> {
+    Ok(Box::new(StreamCamera { stream: Feed::open(source)?, wanted: 0 }))
 }
 
-impl StreamCamera {
-    /// Connects and waits for a first frame.
-    pub fn open(url: &str) -> anyhow::Result<Self> {
-        Ok(Self { stream: MjpegCamera::open(url)?, wanted: 0 })
-    }
+struct StreamCamera {
+    stream: Feed,
+    wanted: u64,
 }
 
 impl Camera for StreamCamera {

@@ -12,6 +12,8 @@ pub enum CameraError {
         "cannot open the camera {url}: {cause}; give the http:// address of a running MJPEG stream"
     )]
     Open { url: String, cause: String },
+    #[error("cannot open the camera {path}: {cause}; `tendon camera list` shows the usable ones")]
+    Device { path: String, cause: String },
     #[error("camera frame {number} is unusable: {cause}; check the camera and its connection")]
     Frame { number: u64, cause: String },
 }

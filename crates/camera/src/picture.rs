@@ -4,13 +4,45 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage};
 
 use crate::CameraError;
 
 /// Room for a 4K frame as PNG.
 pub(crate) const MAX_BYTES: usize = 32 << 20;
 const MAX_SIDE: u32 = 8192;
+
+/// A picture as a camera sends it.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Encoded {
+    /// JPEG or PNG.
+    Compressed(Vec<u8>),
+    /// Two pixels in four bytes, with at least `height` rows of `stride` bytes.
+    Yuyv { bytes: Vec<u8>, width: u32, height: u32, stride: usize },
+}
+
+impl Encoded {
+    pub fn decode(&self) -> io::Result<RgbImage> {
+        match *self {
+            Self::Compressed(ref bytes) => decode(bytes),
+            Self::Yuyv { width, .. } if width % 2 == 1 => Err(io::Error::other("its width is odd")),
+            Self::Yuyv { ref bytes, width, height, stride } => {
+                Ok(RgbImage::from_fn(width, height, |x, y| {
+                    let pair = &bytes[y as usize * stride + x as usize / 2 * 4..];
+                    rgb_of(pair[x as usize % 2 * 2], pair[1], pair[3])
+                }))
+            }
+        }
+    }
+}
+
+/// BT.601 with limited range, which is V4L2's default for a webcam's YUYV.
+fn rgb_of(luma: u8, blue: u8, red: u8) -> Rgb<u8> {
+    let luma = 1.164_38 * (f32::from(luma) - 16.0);
+    let (blue, red) = (f32::from(blue) - 128.0, f32::from(red) - 128.0);
+    let colours = [1.596_03 * red, -0.391_76 * blue - 0.812_97 * red, 2.017_23 * blue];
+    Rgb(colours.map(|colour| (luma + colour).round() as u8))
+}
 
 /// Reads a JPEG or PNG file of at most 32 MiB and 8192 pixels a side, whatever its name.
 pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
@@ -23,7 +55,7 @@ pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
     read().map_err(|cause| CameraError::Image { path: path.to_owned(), cause: cause.to_string() })
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> io::Result<RgbImage> {
+fn decode(bytes: &[u8]) -> io::Result<RgbImage> {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }

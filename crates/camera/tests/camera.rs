@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use image::{ImageFormat, Rgb, RgbImage};
-use tendon_camera::{Detection, Frame, MjpegCamera, detect_marker, read_image};
+use tendon_camera::{Detection, Feed, Frame, detect_marker, read_image};
 
 const STREAM: &str =
     "HTTP/1.1 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=\"edge\"\r\n\r\n";
@@ -50,14 +50,14 @@ fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
         .expect("it never happened")
 }
 
-fn frame(camera: &MjpegCamera, number: u64) -> Frame {
+fn frame(camera: &Feed, number: u64) -> Frame {
     eventually(|| camera.newest().filter(|frame| frame.number == number))
 }
 
 #[test]
 fn a_repeated_frame_does_not_make_the_camera_younger_and_a_new_one_does() {
     let (url, server) = serve([STREAM.as_bytes(), &part(64)].concat());
-    let camera = MjpegCamera::open(&url).unwrap();
+    let camera = Feed::open(&url).unwrap();
     let first = frame(&camera, 0);
     server.send(part(64)).unwrap();
     frame(&camera, 1);
@@ -85,7 +85,7 @@ fn parts_need_no_length() {
         .concat()
     };
     let (url, _server) = serve([STREAM.as_bytes(), b"--edge\r\n", &bare(64), &bare(32)].concat());
-    let camera = MjpegCamera::open(&url).unwrap();
+    let camera = Feed::open(&url).unwrap();
     assert_eq!(frame(&camera, 1).decode().unwrap().dimensions(), (32, 48));
 }
 
@@ -101,10 +101,10 @@ fn a_server_that_is_no_camera_is_refused_with_the_reason() {
         (format!("{STREAM}--edge\r\n\r\n{}", "x".repeat(33 << 20)), "larger than 32 MiB"),
     ] {
         let (url, _) = serve(reply.into_bytes());
-        let message = MjpegCamera::open(&url).unwrap_err().to_string();
+        let message = Feed::open(&url).unwrap_err().to_string();
         assert!(message.contains(reason) && message.contains(&url), "{message}");
     }
-    assert!(MjpegCamera::open("not an address").unwrap_err().to_string().contains("http://"));
+    assert!(Feed::open("not an address").unwrap_err().to_string().contains("http://"));
 }
 
 #[test]
