@@ -75,6 +75,21 @@ impl<L: Link> Bus<L> {
         Ok(u16::from_le_bytes([reply[0], reply[1]]))
     }
 
+    /// Calls `on_reply` with the id and model number of every servo that answers before `deadline`.
+    /// They answer in order of id, about 3 ms apart.
+    pub fn ping_all(
+        &mut self,
+        deadline: Duration,
+        mut on_reply: impl FnMut(u8, u16),
+    ) -> Result<(), BusError> {
+        self.exchange(&Frame::new(BROADCAST, instruction::PING, [])?, deadline, |reply| {
+            if let Some(Status { id, data: [low, high, _], .. }) = reply {
+                on_reply(id, u16::from_le_bytes([*low, *high]));
+            }
+            false
+        })
+    }
+
     /// Fills `block` from the control table, starting at `address`.
     pub fn read(
         &mut self,

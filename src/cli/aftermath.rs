@@ -21,7 +21,7 @@ pub fn report_stop(cause: Cause, station: &Station) {
 /// Watches the arm and obeys the operator until they leave or it is parked. Returns true if they
 /// have reset the latch and want to go on, which is offered only if `can_continue`.
 pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) -> bool {
-    while operator.is_present() {
+    while operator.is_present() && !station.pilot.is_only_watching() {
         let latched = station.pilot.latest().cause.is_some();
         let next = match (latched, can_continue) {
             (true, _) => "[r] reset  ",
@@ -30,11 +30,12 @@ pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) ->
         };
         info!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
         let Some(key) = operator.ask(|| watch(station)) else { break };
-        if b"por".contains(&key) && station.pilot.is_cut_off() {
-            if let Err(failure) = station.reattach() {
-                error!("Cannot reach the arm: {failure:#}");
-                continue;
-            }
+        if b"por".contains(&key)
+            && station.pilot.is_cut_off()
+            && let Err(failure) = station.reattach()
+        {
+            error!("Cannot reach the arm: {failure:#}");
+            continue;
         }
         match key {
             b'p' => match station.pilot.park() {
@@ -62,7 +63,9 @@ pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) ->
 
 /// Says how the arm is left.
 pub fn report_rest(station: &Station) {
-    if station.pilot.latest().released {
+    if station.pilot.is_only_watching() {
+        info!("Nothing was sent to the arm.");
+    } else if station.pilot.latest().released {
         info!("The arm is parked, and torque is off.");
     } else if station.simulation().is_none() || station.pilot.latest().cause.is_some() {
         info!(
@@ -72,7 +75,7 @@ pub fn report_rest(station: &Station) {
 }
 
 /// One tick of holding. Heat can still build up, so new faults are announced.
-fn watch(station: &mut Station) {
+pub fn watch(station: &mut Station) {
     let before = station.pilot.latest().fault;
     let _ = station.tick(&mut super::progress::warn_of_heat);
     if let Some(fault) = station

@@ -59,6 +59,11 @@ pub fn install() {
         .init();
 }
 
+/// Writes Tendon's own text as it is, escape sequences included.
+pub fn draw(text: String) {
+    let _ = QUEUE.try_send(Item::Text(text));
+}
+
 /// Whether the terminal has stopped taking output.
 pub fn is_blocked() -> bool {
     WRITING_SINCE

@@ -3,8 +3,12 @@
 mod aftermath;
 mod arm;
 mod bench;
+mod calibrate;
 mod console;
+mod doctor;
 mod eval;
+mod jog;
+mod manual;
 mod model;
 mod operator;
 mod options;
@@ -13,6 +17,7 @@ mod park;
 mod progress;
 mod replay;
 mod run;
+mod servo;
 mod sim;
 mod text;
 mod worker;
@@ -45,6 +50,17 @@ enum Command {
     Replay(replay::Args),
     /// Fold the arm onto its cradle, then turn torque off
     Park(park::Args),
+    /// Check the adapter, servos, computer, camera and model. It moves nothing
+    Doctor(doctor::Args),
+    /// Move the arm by keyboard or gamepad, or make one move
+    Jog(jog::Args),
+    /// Measure this arm and bench, and store the result in the rig file
+    #[command(subcommand)]
+    Calibrate(calibrate::Command),
+    /// Find, read, write, reboot and set up single servos
+    Servo(servo::Args),
+    /// Write the man pages and shell completions into a folder
+    Manual(manual::Args),
     /// Score a model in the simulator
     Eval(eval::Args),
     /// Forward and inverse kinematics
@@ -67,6 +83,7 @@ enum Command {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Normal = 0,
+    Failed = 1,
     SafetyStop = 3,
 }
 
@@ -78,6 +95,11 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args, &output),
         Command::Replay(args) => replay::run(args, &output),
         Command::Park(args) => park::run(args, &output),
+        Command::Doctor(args) => doctor::run(args, &output),
+        Command::Jog(args) => jog::run(args, &output),
+        Command::Calibrate(command) => calibrate::run(command, &output),
+        Command::Servo(args) => servo::run(args, &output),
+        Command::Manual(args) => manual::run(args, &output),
         Command::Eval(args) => eval::run(args, &output),
         Command::Arm(command) => arm::run(command, &output),
         Command::Sim(command) => sim::run(command, &output),

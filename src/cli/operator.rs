@@ -1,14 +1,17 @@
 //! The person at the terminal: signals, the stop key, and a terminal that no longer takes output.
 
-use std::io::{IsTerminal, Read};
+use std::cell::{LazyCell, RefCell};
+use std::io::{BufRead, IsTerminal, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
+use std::task::Poll;
 use std::time::Duration;
 
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
+use tendon_motion::PERIOD;
 use tendon_motion::realtime::StopHandle;
 use tendon_motion::safety::Cause;
 
@@ -16,6 +19,7 @@ use super::{Exit, console};
 
 /// The key that ends a run after its present step. Every other key stops the arm.
 const FINISH_KEY: u8 = b'q';
+const MAX_LINE: usize = 4096;
 
 #[derive(Default)]
 struct Flags {
@@ -32,15 +36,20 @@ struct Flags {
 pub struct Operator {
     pub stop: StopHandle,
     flags: Arc<Flags>,
-    keys: Receiver<u8>,
+    /// What each read of the terminal gave.
+    keys: Receiver<Vec<u8>>,
     terminal: Option<Termios>,
+    /// The line being typed.
+    line: RefCell<Option<String>>,
+    /// Standard input, if that is no terminal. It is read only once something is asked.
+    piped_lines: LazyCell<Receiver<String>>,
 }
 
 impl Operator {
     /// A blocked terminal stops only an arm that is `real`.
     pub fn start(real: bool) -> anyhow::Result<Self> {
         let (stop, flags) = (StopHandle::default(), Arc::new(Flags::default()));
-        let (key_sender, keys) = sync_channel(1);
+        let (key_sender, keys) = sync_channel(64);
         let watcher =
             || Watcher { stop: stop.clone(), flags: flags.clone(), keys: key_sender.clone() };
 
@@ -57,7 +66,14 @@ impl Operator {
             let on_key = watcher();
             std::thread::spawn(move || on_key.watch_keys());
         }
-        Ok(Self { stop, flags, keys, terminal })
+        Ok(Self {
+            stop,
+            flags,
+            keys,
+            terminal,
+            line: RefCell::default(),
+            piped_lines: LazyCell::new(read_piped_lines),
+        })
     }
 
     /// Whether someone can be asked what to do.
@@ -76,18 +92,101 @@ impl Operator {
         for _ in 0..50 {
             meanwhile();
         }
-        self.keys.try_iter().for_each(drop);
-        self.flags.asking.store(true, SeqCst);
+        self.take_keys(true);
         let key = loop {
-            match self.keys.try_recv() {
-                Ok(key) => break Some(key.to_ascii_lowercase()),
-                Err(_) if !self.is_present() => break None,
-                Err(_) => meanwhile(),
+            match self.key() {
+                Some(key) => break Some(key.to_ascii_lowercase()),
+                None if !self.is_present() => break None,
+                None => meanwhile(),
             }
         };
-        self.flags.asking.store(false, SeqCst);
+        self.take_keys(false);
         key
     }
+
+    /// While keys are taken, they wait for [`Self::key`] and do not stop the arm.
+    pub fn take_keys(&self, taken: bool) {
+        self.keys.try_iter().for_each(drop);
+        self.flags.asking.store(taken, SeqCst);
+    }
+
+    /// The next key. An escape sequence or pasted text counts as its first byte alone.
+    pub fn key(&self) -> Option<u8> {
+        self.keys.try_recv().ok()?.first().copied()
+    }
+
+    /// Asks `question`, and is then called until a line has been typed. `None` if none will be.
+    pub fn poll_line(&self, question: &str) -> Poll<Option<String>> {
+        let mut typed = self.line.borrow_mut();
+        let line = typed.get_or_insert_with(|| {
+            self.take_keys(true);
+            console::draw(format!(
+                "{question}{}",
+                if self.terminal.is_some() { " " } else { "\n" }
+            ));
+            String::new()
+        });
+        let outcome = match self.terminal {
+            _ if self.flags.gone.load(SeqCst) => Poll::Ready(None),
+            Some(_) => self.edit(line),
+            None => match self.piped_lines.try_recv() {
+                Err(TryRecvError::Empty) => Poll::Pending,
+                line => Poll::Ready(line.ok()),
+            },
+        };
+        if outcome.is_ready() {
+            *typed = None;
+            self.take_keys(false);
+        }
+        outcome
+    }
+
+    /// Whether to make the move just shown, once the operator has said.
+    pub fn approval(&self) -> Option<bool> {
+        let Poll::Ready(line) = self.poll_line("     Make this move? [Y/n]") else {
+            // The simulator's clock would race ahead.
+            std::thread::sleep(PERIOD / 2);
+            return None;
+        };
+        Some(
+            line.is_some_and(|line| {
+                ["", "y", "yes"].contains(&line.trim().to_lowercase().as_str())
+            }),
+        )
+    }
+
+    fn edit(&self, line: &mut String) -> Poll<Option<String>> {
+        for key in self.keys.try_iter().filter(|keys| keys[0] != 0x1B).flatten() {
+            match key {
+                b'\n' | b'\r' => {
+                    console::draw("\n".into());
+                    return Poll::Ready(Some(line.clone()));
+                }
+                0x7F | 0x08 if line.pop().is_some() => console::draw("\x08 \x08".into()),
+                b' '..=b'~' if line.len() < MAX_LINE => {
+                    line.push(key.into());
+                    console::draw(char::from(key).into());
+                }
+                _ => {}
+            }
+        }
+        Poll::Pending
+    }
+}
+
+fn read_piped_lines() -> Receiver<String> {
+    let (sender, lines) = sync_channel(1);
+    std::thread::spawn(move || {
+        let mut line = String::new();
+        while std::io::stdin()
+            .lock()
+            .take(MAX_LINE as u64)
+            .read_line(&mut line)
+            .is_ok_and(|length| length > 0)
+            && sender.send(std::mem::take(&mut line)).is_ok()
+        {}
+    });
+    lines
 }
 
 impl Drop for Operator {
@@ -122,7 +221,7 @@ fn take_terminal() -> Option<Termios> {
 struct Watcher {
     stop: StopHandle,
     flags: Arc<Flags>,
-    keys: SyncSender<u8>,
+    keys: SyncSender<Vec<u8>>,
 }
 
 impl Watcher {
@@ -144,10 +243,12 @@ impl Watcher {
     }
 
     fn watch_keys(&self) {
-        for key in std::io::stdin().lock().bytes().map_while(Result::ok) {
+        let mut buffer = [0; MAX_LINE];
+        while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer) {
+            let keys = &buffer[..count];
             if self.flags.asking.load(SeqCst) {
-                let _ = self.keys.try_send(key);
-            } else if key == FINISH_KEY {
+                let _ = self.keys.try_send(keys.to_vec());
+            } else if keys == [FINISH_KEY] {
                 self.flags.finish.store(true, SeqCst);
             } else {
                 self.stop.stop(Cause::StopKey);

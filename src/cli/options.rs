@@ -34,6 +34,16 @@ pub struct ArmArgs {
     /// Drive a real arm even without real-time scheduling and locked memory
     #[arg(long)]
     allow_no_realtime: bool,
+    /// Slow every move to this share of its speed, from 0.1 to 1
+    #[arg(long, value_name = "SHARE", default_value_t = 1.0, value_parser = speed_share)]
+    speed: f64,
+}
+
+fn speed_share(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.1..=1.0).contains(share))
+        .ok_or("expected a number from 0.1 to 1, such as 0.5 for half speed")
 }
 
 impl ArmArgs {
@@ -41,9 +51,24 @@ impl ArmArgs {
         // A link that leads nowhere is an error, and not a reason to go without the user's limits.
         let usual =
             Some(Rig::default_path()).filter(|path| !self.sim && path.symlink_metadata().is_ok());
-        let Some(path) = self.rig.clone().or(usual) else { return Ok(Rig::default()) };
-        tracing::info!("Rig: {}", path.display());
-        Rig::load(&path)
+        self.load(self.rig.clone().or(usual))
+    }
+
+    /// The rig for a command that writes to its file, and that file, which need not exist yet.
+    pub fn rig_to_update(&self) -> anyhow::Result<(Rig, PathBuf)> {
+        anyhow::ensure!(
+            !self.sim || self.rig.is_some(),
+            "with --sim, name a file with --rig, so that your real arm's rig file is left alone"
+        );
+        let path = self.rig.clone().unwrap_or_else(Rig::default_path);
+        Ok((self.load(Some(path.clone()).filter(|path| path.symlink_metadata().is_ok()))?, path))
+    }
+
+    fn load(&self, path: Option<PathBuf>) -> anyhow::Result<Rig> {
+        let rig = path
+            .inspect(|path| tracing::info!("Rig: {}", path.display()))
+            .map_or_else(|| Ok(Rig::default()), |path| Rig::load(&path))?;
+        Ok(Rig { limits: rig.limits.slowed(self.speed), ..rig })
     }
 
     /// `table` is used only by the simulator.
@@ -128,6 +153,18 @@ impl PolicyArgs {
             think_every: self.think_every.get(),
             overlap: self.overlap,
             simulated_thinking: Duration::from_millis(self.think_ms),
+            dry_run: false,
         }
     }
+}
+
+/// Parses `N` finite numbers with commas between.
+pub fn numbers<const N: usize>(text: &str) -> Result<[f64; N], String> {
+    let parsed: Option<Vec<f64>> = text
+        .split(',')
+        .map(|number| number.trim().parse().ok().filter(|number: &f64| number.is_finite()))
+        .collect();
+    parsed
+        .and_then(|numbers| numbers.try_into().ok())
+        .ok_or_else(|| format!("expected {N} numbers with commas between"))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use serde_json::json;
 use tendon::runner::camera::{self, Camera, SimulatedCamera};
-use tendon::runner::episode::{Ending, Episode};
+use tendon::runner::episode::{Ending, Episode, Options};
 use tendon::runner::events::Event;
 use tendon::runner::station::Station;
 use tendon_motion::arm::Purpose;
@@ -32,6 +32,12 @@ pub struct Args {
     /// Park the arm after a run that ends normally
     #[arg(long)]
     park: bool,
+    /// Think and show, but move nothing: torque stays as it is
+    #[arg(long, conflicts_with_all = ["park", "step"])]
+    dry_run: bool,
+    /// Ask before each move
+    #[arg(long)]
+    step: bool,
     #[command(flatten)]
     arm: ArmArgs,
     #[command(flatten)]
@@ -58,12 +64,15 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     }
 
     let operator = Operator::start(!args.arm.sim)?;
-    let mut station = Station::attach(arm, rig.clone(), Purpose::Work, operator.stop.clone())?;
+    let purpose = if args.dry_run { Purpose::Watch } else { Purpose::Work };
+    let mut station = Station::attach(arm, rig.clone(), purpose, operator.stop.clone())?;
     if operator.is_present() {
         info!("Space, or any other key, stops the arm. [q] ends the run after its step.");
     }
-    let (options, mut animation) =
-        (args.policy.episode(), args.animation.as_ref().map(|_| Animation::new(&instruction)));
+    let (options, mut animation) = (
+        Options { dry_run: args.dry_run, ..args.policy.episode() },
+        args.animation.as_ref().map(|_| Animation::new(&instruction)),
+    );
     let (mut steps, mut forward_passes, mut limited) = (0, 0, 0);
     let mut observer = |event: Event| {
         limited += usize::from(matches!(event, Event::Limited(_)));
@@ -84,6 +93,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
             instruction: &instruction,
             options: &options,
             finish: operator.finish(),
+            approve: &mut || if args.step { operator.approval() } else { Some(true) },
             observer: &mut observer,
             steps,
         };

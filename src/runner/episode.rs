@@ -46,6 +46,8 @@ pub struct Options {
     pub overlap: bool,
     /// What an answer takes on the simulated clock.
     pub simulated_thinking: Duration,
+    /// Think and show, but send the arm nothing.
+    pub dry_run: bool,
 }
 
 /// How an episode ended.
@@ -75,6 +77,8 @@ pub struct Episode<'a> {
     pub options: &'a Options,
     /// Set to end the episode after the present step.
     pub finish: &'a AtomicBool,
+    /// Asked once a tick before each move, until it says whether to make it. No ends the episode.
+    pub approve: &'a mut dyn FnMut() -> Option<bool>,
     pub observer: Observer<'a>,
     /// Steps acted on so far.
     pub steps: usize,
@@ -84,6 +88,9 @@ impl Episode<'_> {
     /// Goes to the start pose, then runs to an ending.
     pub fn start(&mut self) -> anyhow::Result<Ending> {
         self.policy.begin_episode()?;
+        if self.options.dry_run {
+            return Ok(self.resume());
+        }
         match self.station.go_to(&ToolPose::from_array(START), &poses::START, 1.0, self.observer)? {
             Ok(()) => Ok(self.resume()),
             Err(cause) => Ok(Ending::Stopped(self.station.stop(cause))),
@@ -139,6 +146,10 @@ impl Episode<'_> {
         if self.options.overlap {
             // At most one answer may be ahead of the arm.
             self.settle()?;
+        }
+        if !self.is_approved()? {
+            self.finish.store(true, Ordering::Relaxed);
+            return Ok(());
         }
         let observed_at =
             if faults.contains(&Fault::StaleAction) { Duration::ZERO } else { observed_at };
@@ -207,6 +218,15 @@ impl Episode<'_> {
             if clock_runs || self.station.pilot.stop_handle().pending().is_some() {
                 self.watch_arm_and_camera()?;
             }
+        }
+    }
+
+    fn is_approved(&mut self) -> Result<bool, Cause> {
+        loop {
+            if let Some(answer) = (self.approve)() {
+                return Ok(answer);
+            }
+            self.watch()?;
         }
     }
 

@@ -61,6 +61,7 @@ pub fn run_trial(
         instruction: &instruction,
         options,
         finish: &AtomicBool::new(false),
+        approve: &mut || Some(true),
         observer: &mut |event| {
             if let Event::Answered { reply, .. } = event {
                 forward_passes += reply.forward_passes;

@@ -1,12 +1,15 @@
 //! The observe, think, act loop, and what surrounds it.
 
+pub mod calibrate;
 pub mod camera;
+pub mod doctor;
 pub mod episode;
 pub mod episode_file;
 pub mod evaluation;
 pub mod events;
 pub mod files;
 pub mod loop_bench;
+pub mod maintenance;
 pub mod replay;
 pub mod rig;
 mod rig_file;

@@ -1,16 +1,20 @@
 //! One bench's settings: the limits, and the stop button's wiring.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gpiocdev::line::{Bias, Value};
-use tendon_motion::arm::JOINTS;
+use tendon_motion::arm::{JOINTS, Joints};
 use tendon_motion::realtime::StopButton;
 use tendon_motion::safety::{Limit, Limits};
+use toml_edit::{DocumentMut, Item, Table, Value as Toml};
 
 use super::{files, rig_file};
 
 const MAX_RIG_BYTES: u64 = 256 * 1024;
+const NEW_FILE: &str =
+    "# A Tendon rig file. Metres in the base frame: x forward, y left, z up.\nversion = 1\n";
 
 /// The default is the built-in profile, with Emma-X's box as the workspace.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +25,8 @@ pub struct Rig {
     pub keep_out_names: Vec<String>,
     /// The GPIO chip and line of a normally closed button to ground.
     pub stop_button: Option<(PathBuf, u32)>,
+    /// The user's named poses.
+    pub poses: BTreeMap<String, Joints>,
 }
 
 impl Rig {
@@ -33,6 +39,26 @@ impl Rig {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         rig_file::parse(&files::read_text(path, MAX_RIG_BYTES)?)
             .with_context(|| format!("in the rig file {}", path.display()))
+    }
+
+    /// Edits the rig file at `path`, or starts one. Comments are kept, and so is the old file if the
+    /// new one would not load.
+    pub fn update(path: &Path, edit: impl FnOnce(&mut DocumentMut)) -> anyhow::Result<()> {
+        // Through a link, so that it is not replaced by a copy.
+        let path = &std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let text = if path.exists() {
+            files::read_text(path, MAX_RIG_BYTES)?
+        } else {
+            NEW_FILE.to_owned()
+        };
+        let mut document: DocumentMut =
+            text.parse().with_context(|| format!("in the rig file {}", path.display()))?;
+        edit(&mut document);
+        let text = document.to_string();
+        rig_file::parse(&text).with_context(|| {
+            format!("{} is unchanged, because the result would be refused", path.display())
+        })?;
+        files::write_atomically(path, text.as_bytes())
     }
 
     /// Claims the button's line, if the rig has one.
@@ -67,4 +93,26 @@ impl Rig {
             Limit::Invalid => "an invalid set-point".into(),
         }
     }
+}
+
+/// Sets `key` in `table`, in whatever letter case the user wrote them, with `comment` after it.
+pub fn set_value(
+    document: &mut DocumentMut,
+    table: &str,
+    key: &str,
+    value: impl Into<Toml>,
+    comment: &str,
+) {
+    let spelling = |item: &Item, name: &str| {
+        let written = item
+            .as_table_like()
+            .and_then(|table| table.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)));
+        written.map_or(name, |(key, _)| key).to_owned()
+    };
+    let table = spelling(document.as_item(), table);
+    let table = document.entry(&table).or_insert(Item::Table(Table::new()));
+    // An inline table has no room for a comment.
+    let suffix = if table.is_table() { format!("  # {comment}") } else { String::new() };
+    let key = spelling(table, key);
+    table[key] = Item::Value(value.into().decorated(" ", suffix));
 }

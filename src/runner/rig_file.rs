@@ -5,8 +5,9 @@ use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
+use firmware_bridge::control_table::RADIANS_PER_TICK;
 use serde::Deserialize;
-use tendon_motion::arm::{JOINTS, poses};
+use tendon_motion::arm::{GRIPPER, JOINTS, Joints, poses};
 use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -16,6 +17,12 @@ use super::rig::Rig;
 const VERSION: i64 = 1;
 /// Metres. Anything farther is a value in the wrong unit.
 const COORDINATES: RangeInclusive<f64> = -3.0..=3.0;
+
+/// Degrees. Any more would put the cradle past a servo's own limit: the horn has to be remounted.
+pub(super) const MAX_JOINT_OFFSET: f64 = 3.2;
+/// Degrees: under half the spacing of the horn's holes.
+pub(super) const MAX_GRIPPER_OFFSET: f64 = 20.0;
+pub(super) const MASS_SCALES: RangeInclusive<f64> = 0.6..=1.6;
 
 type Setting<T> = Option<Spanned<T>>;
 
@@ -33,6 +40,18 @@ struct File {
     #[serde(default)]
     joint_range_deg: BTreeMap<String, Spanned<[f64; 2]>>,
     stop_button: Option<Button>,
+    #[serde(default)]
+    calibration: Calibration,
+    #[serde(default)]
+    poses: BTreeMap<String, Spanned<Joints>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Calibration {
+    joint_offsets_deg: Setting<Joints>,
+    gripper_offset_deg: Setting<f64>,
+    mass_scale: Setting<f64>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +107,11 @@ pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
     source.apply_motion_limits(&file.limits, &mut rig)?;
     for (name, range) in &file.joint_range_deg {
         source.apply_joint_range(name, range, &mut rig)?;
+    }
+    source.apply_calibration(&file.calibration, &mut rig)?;
+    for (name, joints) in file.poses {
+        source.within(joints.span(), joints.get_ref(), &(-3.15..=3.15), "radians")?;
+        rig.poses.insert(name, joints.into_inner());
     }
     for (corners, is_workspace) in [(&file.workspace, true), (&file.arm_space, false)] {
         let Some(corners) = corners else { continue };
@@ -200,6 +224,48 @@ impl Source<'_> {
         if let Some(allowance) = &file.torque_allowance {
             self.within(allowance.span(), allowance.get_ref(), &(0.1..=4.0), "N·m")?;
             limits.torque_allowance = *allowance.get_ref();
+        }
+        Ok(())
+    }
+
+    fn apply_calibration(&self, file: &Calibration, rig: &mut Rig) -> anyhow::Result<()> {
+        let (limits, ticks) = (&mut rig.limits, |degrees: f64| {
+            (degrees.to_radians() / RADIANS_PER_TICK).round() as i32
+        });
+        if let Some(offsets) = &file.joint_offsets_deg {
+            self.within(
+                offsets.span(),
+                offsets.get_ref(),
+                &(-MAX_JOINT_OFFSET..=MAX_JOINT_OFFSET),
+                "degrees",
+            )?;
+            for ((joint, range), degrees) in
+                JOINTS.iter().zip(&mut limits.joint_range).zip(offsets.get_ref())
+            {
+                joint.servos.iter().for_each(|&servo| limits.zero_offsets[servo] = ticks(*degrees));
+                // The servo's own limits are in what it reads, and it drops goals past them silently.
+                let ((low, high), offset) =
+                    (joint.range(), f64::from(ticks(*degrees)) * RADIANS_PER_TICK);
+                *range = (range.0.max(low - offset), range.1.min(high - offset));
+            }
+        }
+        if let Some(offset) = &file.gripper_offset_deg {
+            self.within(
+                offset.span(),
+                &[*offset.get_ref()],
+                &(-MAX_GRIPPER_OFFSET..=MAX_GRIPPER_OFFSET),
+                "degrees",
+            )?;
+            limits.zero_offsets[GRIPPER] = ticks(*offset.get_ref());
+        }
+        if let Some(scale) = &file.mass_scale {
+            self.within(
+                scale.span(),
+                &[*scale.get_ref()],
+                &MASS_SCALES,
+                "times the maker's masses",
+            )?;
+            limits.mass_scale = *scale.get_ref();
         }
         Ok(())
     }

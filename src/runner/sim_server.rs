@@ -127,12 +127,14 @@ async fn state(State(arm): State<Arc<PtyArm>>) -> impl IntoResponse {
     let world = arm.world();
     let (joints, servos, verdict) =
         (world.mechanics.joints, world.chain.servos.clone(), world.table.verdict());
+    let finger_offset = world.mechanics.finger_offset();
     let (speeds, holding, writes) =
         (world.mechanics.speeds, world.table.held().is_some(), world.chain.writes_heard);
     drop(world);
     Json(json!({
         "joints": joints,
         "speeds": speeds,
+        "finger_offset": finger_offset,
         "tool": <[f64; 3]>::from(tool_position(&joints)),
         "torque_on": servos.iter().map(|servo| servo.has_torque()).collect::<Vec<_>>(),
         "gripper_pwm": servos[GRIPPER].get(GOAL_PWM),

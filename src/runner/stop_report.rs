@@ -46,14 +46,12 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
             JOINTS[joint].name
         ),
         Cause::TwinsDisagree { joint } => format!(
-            "the two {} servos pull against each other, and one may soon give out; park now, then check their horns and the shadow's Homing Offset",
+            "the two {0} servos pull against each other, and one may soon give out; park now, check their horns, then run `tendon servo provision {0}_shadow`",
             JOINTS[joint].name
         ),
         Cause::Overheat { servo } => format!("{} is at {} °C; park the arm now and let it cool", SERVOS[servo], now.servos[servo].celsius),
         Cause::ServoError { servo } => format!(
-            "{} reports a hardware error ({}) and may be limp; park, remove the cause, then switch the 12 V supply off and on",
-            SERVOS[servo],
-            hardware_error::describe(now.servos[servo].hardware_error)
+            "{} reports a hardware error ({}) and may be limp; park, remove the cause, then run `tendon servo reboot {}`", SERVOS[servo], hardware_error::describe(now.servos[servo].hardware_error), SERVOS[servo].id
         ),
         Cause::TorqueLost { servo } => format!("{} has restarted and is limp; park, then check the power supply and its cable", SERVOS[servo]),
         Cause::Voltage { servo } => format!("{} measured {:.1} V; check the 12 V supply and its plug", SERVOS[servo], then.servos[servo].volts),

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use firmware_bridge::control_table::*;
+use firmware_bridge::emulator::Servo;
 use strum::VariantNames;
 
 use crate::{Physics, World};
@@ -63,10 +64,13 @@ pub enum Fault {
     WrongMode,
     WrongOffset,
     LeftoverProfile,
+    NewServo,
     // In the links.
     Collision,
     GripperStall,
     HeavySag,
+    HeavyLinks,
+    HornOffsets,
 }
 
 impl Fault {
@@ -164,6 +168,16 @@ impl World {
             Fault::WrongOffset => servos[0].set(HOMING_OFFSET, 200),
             Fault::LeftoverProfile => {
                 servos.iter_mut().for_each(|servo| servo.set(PROFILE_VELOCITY, 2000))
+            }
+            Fault::NewServo => {
+                let stiffness = servos[4].stiffness;
+                servos[4] = Servo::new(XM430_W350);
+                servos[4].stiffness = stiffness;
+            }
+            Fault::HeavyLinks => self.mechanics.physics.mass_scale = 1.2,
+            Fault::HornOffsets => {
+                self.mechanics.horn_offsets =
+                    [2.0, 2.5, -1.5, 3.0, -2.0, 1.5, 6.0].map(f64::to_radians)
             }
             Fault::Collision => self.mechanics.blocked = [true; 6],
             Fault::GripperStall => self.mechanics.finger_stop = Some(0.022),

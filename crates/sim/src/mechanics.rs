@@ -59,7 +59,10 @@ pub struct Mechanics {
     pub payload: f64,
     /// The offset at which something, besides the table's objects, stops the fingers.
     pub finger_stop: Option<f64>,
-    physics: Physics,
+    /// How far each joint's horn, then the gripper's, is mounted off: its servo reads that much more.
+    pub horn_offsets: [f64; 7],
+    /// Masses and friction.
+    pub physics: Physics,
     horn: f64,
     horn_speed: f64,
 }
@@ -74,6 +77,7 @@ impl Mechanics {
             supported: false,
             payload: 0.0,
             finger_stop: None,
+            horn_offsets: [0.0; 7],
             physics,
             horn: gripper::horn_angle(0.02),
             horn_speed: 0.0,
@@ -143,12 +147,12 @@ impl Mechanics {
         for (joint, spec) in JOINTS.iter().enumerate() {
             for &index in spec.servos {
                 servos[index].set_horn(
-                    mounting(index) * self.joints[joint],
+                    mounting(index) * (self.joints[joint] + self.horn_offsets[joint]),
                     mounting(index) * self.speeds[joint],
                 );
             }
         }
-        servos[GRIPPER].set_horn(self.horn, self.horn_speed);
+        servos[GRIPPER].set_horn(self.horn + self.horn_offsets[6], self.horn_speed);
     }
 }
 

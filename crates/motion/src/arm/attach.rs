@@ -22,6 +22,8 @@ pub enum Purpose {
     Work,
     /// Heat and hardware errors are let through: they are reasons to park.
     Park,
+    /// Only to read: torque and goals are left as they are.
+    Watch,
 }
 
 /// An arm that is holding under our settings.
@@ -35,6 +37,36 @@ pub struct Attached {
     pub readings: Readings,
     /// The temperature at which each servo goes limp.
     pub temperature_limits: [u8; SERVO_COUNT],
+    /// What it was taken over for.
+    pub purpose: Purpose,
+}
+
+impl Attached {
+    fn from_tables(tables: &Tables, goals: &[Ticks], gripper_pwm: i32, purpose: Purpose) -> Self {
+        Self {
+            goals: std::array::from_fn(|joint| angle_of(goals[joint])),
+            gripper_pwm,
+            readings: Readings {
+                servos: std::array::from_fn(|index| tables[index].reading(&SERVOS[index])),
+                link_lost: false,
+            },
+            temperature_limits: std::array::from_fn(|index| {
+                preflight::temperature_limit(&SERVOS[index], &tables[index])
+            }),
+            purpose,
+        }
+    }
+
+    /// The same state in true angles, given what each servo reads beyond the truth.
+    pub fn calibrated(mut self, zero_offsets: &[i32; SERVO_COUNT]) -> Self {
+        for (servo, offset) in self.readings.servos.iter_mut().zip(zero_offsets) {
+            servo.position.0 = servo.position.0.saturating_sub(*offset);
+        }
+        for (goal, joint) in self.goals.iter_mut().zip(&JOINTS) {
+            *goal -= f64::from(zero_offsets[joint.servos[0]]) * RADIANS_PER_TICK;
+        }
+        self
+    }
 }
 
 /// Checks the arm, clears what another program left in it, and has it hold where it is.
@@ -56,6 +88,10 @@ pub fn attach<L: Link>(bus: &mut Bus<L>, purpose: Purpose) -> Result<Attached, A
     let gripper = &tables[GRIPPER];
     let gripper_pwm =
         (gripper.get(GOAL_PWM) * gripper.get(TORQUE_ENABLE)).clamp(-gripper::MAX_PWM, 0);
+
+    if purpose == Purpose::Watch {
+        return Ok(Attached::from_tables(&tables, &goals, gripper_pwm, purpose));
+    }
 
     // In this order no step can start a move: goals before the profile that would slow a stale one,
     // and everything before torque.
@@ -90,18 +126,7 @@ pub fn attach<L: Link>(bus: &mut Bus<L>, purpose: Purpose) -> Result<Attached, A
         write_and_verify(bus, &SERVOS[index], register, value)?;
     }
 
-    let tables = preflight::read_tables(bus)?;
-    Ok(Attached {
-        goals: std::array::from_fn(|joint| angle_of(goals[joint])),
-        gripper_pwm,
-        readings: Readings {
-            servos: std::array::from_fn(|index| tables[index].reading(&SERVOS[index])),
-            link_lost: false,
-        },
-        temperature_limits: std::array::from_fn(|index| {
-            preflight::temperature_limit(&SERVOS[index], &tables[index])
-        }),
-    })
+    Ok(Attached::from_tables(&preflight::read_tables(bus)?, &goals, gripper_pwm, purpose))
 }
 
 /// Turns torque off on every servo that answers, wherever the arm is. It falls unless supported.

@@ -30,22 +30,22 @@ pub enum AttachError {
     Silence,
     #[error("{}", describe_missing(.0))]
     Missing(Vec<u8>),
-    #[error("this is not the expected WidowX 250 S:{}\nCheck that the port is this arm's, or set the servos up with Dynamixel Wizard", list(.0))]
+    #[error("this is not the expected WidowX 250 S:{}\nCheck that the port is this arm's, or set a replacement servo up with `tendon servo provision NAME`", list(.0))]
     WrongArm(Vec<Mismatch>),
     #[error(
         "servo settings differ from the profile:{}\nChanging them needs torque off, so nothing was changed. \
-         Rest the arm (`tendon park`, or support it and use `tendon park --release`), then set them with Dynamixel Wizard",
+         Rest the arm (`tendon park`, or support it and use `tendon park --release`), then run `tendon servo provision NAME` for each",
         list(.0)
     )]
     WrongSettings(Vec<Mismatch>),
     #[error(
         "{shadow} reads {ticks} ticks away from its twin, so the two would fight; \
-         with the arm at rest and torque off, set its Homing Offset so that both read the same"
+         with the arm at rest and torque off, run `tendon servo provision {}`", .shadow.name
     )]
     TwinsDisagree { shadow: &'static ServoSpec, ticks: i32 },
     #[error(
-        "{servo} has a hardware error ({}); run `tendon park`, remove the cause, then switch the 12 V supply off and on",
-        hardware_error::describe(*.bits)
+        "{servo} has a hardware error ({}); run `tendon park`, remove the cause, then run `tendon servo reboot {}`",
+        hardware_error::describe(*.bits), .servo.id
     )]
     HardwareError { servo: &'static ServoSpec, bits: u8 },
     #[error("{servo} is at {celsius} °C; run `tendon park` and let it cool")]
@@ -95,7 +95,7 @@ pub fn describe_missing(ids: &[u8]) -> String {
 fn slow_remedy(return_delay: i32) -> String {
     if return_delay > 0 {
         format!(
-            "a servo's Return Delay Time is {return_delay}: set it to 0 on all of them with Dynamixel Wizard"
+            "a servo's Return Delay Time is {return_delay}: park, and set it to 0 with `tendon servo provision NAME` on each"
         )
     } else {
         "the adapter's latency_timer is probably 16 ms: run `echo 1 | sudo tee /sys/bus/usb-serial/devices/ttyUSB*/latency_timer`".into()

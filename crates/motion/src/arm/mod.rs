@@ -10,5 +10,6 @@ mod sensors;
 
 pub use attach::{Attached, MAX_SAG, Purpose, attach, release};
 pub use attach_error::{AttachError, Mismatch, describe_missing};
+pub use preflight::{Diagnosis, diagnose, persist};
 pub use profile::*;
 pub use sensors::{READ_BUDGET, Reading, Readings, Sensors};

@@ -33,8 +33,36 @@ impl Table {
 
 pub(super) type Tables = [Table; SERVO_COUNT];
 
+/// The outcome of each check that attaching would make.
+#[allow(missing_docs)]
+pub struct Diagnosis {
+    pub readings: Readings,
+    pub temperature_limits: [u8; SERVO_COUNT],
+    pub settings: Result<(), AttachError>,
+    pub twins: Result<(), AttachError>,
+    pub round_trip: Result<Duration, AttachError>,
+}
+
+/// Makes every check without moving the arm. Fails if the bus does not hold the expected servos.
+pub fn diagnose<L: Link>(bus: &mut Bus<L>) -> Result<Diagnosis, AttachError> {
+    identify(bus)?;
+    let tables = read_tables(bus)?;
+    Ok(Diagnosis {
+        readings: Readings {
+            servos: std::array::from_fn(|index| tables[index].reading(&SERVOS[index])),
+            link_lost: false,
+        },
+        temperature_limits: std::array::from_fn(|index| {
+            temperature_limit(&SERVOS[index], &tables[index])
+        }),
+        settings: check_settings(&tables),
+        twins: check_twins(&tables, false),
+        round_trip: check_round_trip(bus, &tables),
+    })
+}
+
 /// Repeats a request that gets no answer.
-pub(super) fn persist<L: Link, T>(
+pub fn persist<L: Link, T>(
     bus: &mut Bus<L>,
     mut request: impl FnMut(&mut Bus<L>, Duration) -> Result<T, BusError>,
 ) -> Result<T, BusError> {
@@ -215,11 +243,11 @@ pub(super) fn temperature_limit(servo: &ServoSpec, table: &Table) -> u8 {
 pub(super) fn check_round_trip<L: Link>(
     bus: &mut Bus<L>,
     tables: &Tables,
-) -> Result<(), AttachError> {
+) -> Result<Duration, AttachError> {
     let mut times = [Duration::ZERO; 9];
     for took in &mut times {
         let start = bus.now();
-        Sensors::new(Readings::default()).read(bus, start + PATIENCE);
+        Sensors::new(Readings::default(), [0; SERVO_COUNT]).read(bus, start + PATIENCE);
         *took = bus.now() - start;
     }
     times.sort();
@@ -229,5 +257,5 @@ pub(super) fn check_round_trip<L: Link>(
             tables.iter().map(|table| table.get(RETURN_DELAY_TIME)).max().unwrap_or(0);
         return Err(AttachError::SlowLink { took, return_delay });
     }
-    Ok(())
+    Ok(took)
 }

@@ -88,6 +88,7 @@ impl Readings {
 /// Keeps [`Readings`] up to date.
 pub struct Sensors {
     readings: Readings,
+    zero_offsets: [i32; SERVO_COUNT],
     /// A silent servo silences those asked after it, so suspects are moved to the end.
     order: [u8; SERVO_COUNT],
     extra_bytes: u16,
@@ -95,10 +96,11 @@ pub struct Sensors {
 }
 
 impl Sensors {
-    /// Starts from readings known to be good.
-    pub fn new(readings: Readings) -> Self {
+    /// Starts from readings known to be good. `zero_offsets` are taken off each later position.
+    pub fn new(readings: Readings, zero_offsets: [i32; SERVO_COUNT]) -> Self {
         Self {
             readings,
+            zero_offsets,
             order: SERVOS.each_ref().map(|servo| servo.id),
             extra_bytes: 0,
             next_polled: 0,
@@ -160,6 +162,8 @@ impl Sensors {
             |status| {
                 let index = index_of(status.id);
                 servos[index].update(&SERVOS[index], start, status.data);
+                servos[index].position.0 =
+                    servos[index].position.0.saturating_sub(self.zero_offsets[index]);
                 servos[index].alert = status.alert;
                 servos[index].missed = 0;
             },

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::grip::Grip;
-use super::messages::{Chunk, Command, Report, Route};
+use super::messages::{Chunk, Command, Jog, Report, Route};
 use super::path::Move;
 use super::planner::Planner;
-use crate::arm::{Attached, GRIPPER, Joints, MAX_SAG, Readings, poses};
+use crate::arm::{Attached, GRIPPER, Joints, MAX_SAG, Purpose, Readings, poses};
 use crate::safety::{
     Approved, Cause, Gate, Limit, Limits, Monitors, SetPoint, Zone, check_actions,
 };
@@ -20,6 +20,9 @@ const STILL_TICKS: u32 = 6;
 const SETTLE_TIMEOUT_TICKS: u32 = 250;
 /// The shoulder and elbow must be this close to the sleep pose for torque to go off, in radians.
 const ON_CRADLE: f64 = 0.06;
+
+/// Hold-to-run: long enough to bridge a keyboard's repeats, and under the 0.2 s allowed for lost input.
+const JOG_LEASE: Duration = Duration::from_millis(150);
 
 /// What a tick is told.
 pub struct Inputs<'a> {
@@ -39,8 +42,8 @@ pub struct Inputs<'a> {
 enum Activity {
     /// The planner drives.
     Following,
-    /// The gate brakes for a limit. The queue goes on afterwards.
-    Refused(Limit),
+    /// The gate brakes for a limit, or at the end of a jog. The queue goes on afterwards.
+    Braking(Option<Limit>),
     /// The gate brakes for a stop. After a collision, the arm then eases off.
     Stopping {
         then_ease: bool,
@@ -58,6 +61,10 @@ pub struct Controller {
     planner: Planner,
     grip: Grip,
     activity: Activity,
+    /// Nothing is sent to the arm, so nothing about it is a reason to stop.
+    only_watching: bool,
+    /// The jog in force, and when it lapses.
+    jog: Option<(Jog, Duration)>,
     /// Chunks observed at or before this are stale.
     newest_observation: Option<Duration>,
     idle_ticks: u32,
@@ -84,6 +91,8 @@ impl Controller {
             monitors: Monitors::new(attached.temperature_limits),
             grip: Grip::new(attached.gripper_pwm),
             activity: Activity::Following,
+            only_watching: attached.purpose == Purpose::Watch,
+            jog: None,
             newest_observation: None,
             idle_ticks: 0,
             still_ticks: 0,
@@ -108,9 +117,9 @@ impl Controller {
         let readings = inputs.readings;
         self.newest_observation.get_or_insert(inputs.now);
         self.monitors.update(&self.gate, readings, inputs.missed_cycles);
-        let fault = inputs.stop.or(self.monitors.fault());
+        let fault = inputs.stop.or(self.monitors.fault().filter(|_| !self.only_watching));
         let reason_to_stop = match self.activity {
-            Activity::Following | Activity::Refused(_) => fault,
+            Activity::Following | Activity::Braking(_) => fault,
             Activity::Recovering => inputs.stop.or(self.monitors.bar_to_parking()),
             Activity::Easing
             | Activity::Stopping { .. }
@@ -128,6 +137,7 @@ impl Controller {
 
         let mut report =
             Report { time: inputs.now, readings: *readings, fault, ..Report::default() };
+        self.follow_jog(inputs.now);
         self.drive(readings, &mut report);
         self.settle(readings);
 
@@ -152,6 +162,7 @@ impl Controller {
     fn stop(&mut self, cause: Cause, readings: &Readings) {
         self.gate.stop(cause);
         self.planner.path.clear_queue();
+        self.jog = None;
         self.grip.keep(readings);
         self.activity = Activity::Stopping { then_ease: matches!(cause, Cause::Collision { .. }) };
         (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
@@ -163,6 +174,15 @@ impl Controller {
         let (working, holding) =
             (self.activity == Activity::Following, self.activity == Activity::Holding);
         match command {
+            Command::Act(_)
+            | Command::Travel(_)
+            | Command::Recover(_)
+            | Command::Jog(_)
+            | Command::Release
+                if self.only_watching =>
+            {
+                return false;
+            }
             Command::Act(chunk)
                 if self.gate.cause().is_none()
                     && self.activity != Activity::Released
@@ -177,6 +197,22 @@ impl Controller {
                 self.gate.allow_recovery();
                 self.activity = Activity::Recovering;
                 self.follow(route);
+            }
+            Command::Jog(jog @ (Jog::Tool(speeds) | Jog::Joints(speeds)))
+                if speeds.iter().all(|speed| {
+                    speed.abs() <= self.gate.limits().joint_speed / self.gate.limits().pace
+                }) =>
+            {
+                if self.jog.is_none() {
+                    if !resting || !(working || (holding && inputs.stop.is_none())) {
+                        return false;
+                    }
+                    self.gate.enter(Zone::Task);
+                    self.gate.allow_recovery();
+                    self.activity =
+                        if holding { Activity::Recovering } else { Activity::Following };
+                }
+                self.jog = Some((*jog, inputs.now + JOG_LEASE));
             }
             Command::Grip(opening) if opening.is_finite() => self.grip.aim_for(*opening),
             Command::Reset if holding && fault.is_none() => {
@@ -217,6 +253,35 @@ impl Controller {
         self.planner.path.extend(route.points().iter().copied().map(Move::Joints));
     }
 
+    fn follow_jog(&mut self, now: Duration) {
+        match self.jog {
+            Some((_, lapses_at)) if now >= lapses_at => self.brake(None),
+            Some((jog, _)) if self.planner.path.queued() == 0 => {
+                self.planner.path.extend(std::iter::once(Move::Jog(jog)))
+            }
+            _ => {}
+        }
+    }
+
+    /// Comes to rest with no new stop. A latched arm goes back to holding.
+    fn brake(&mut self, limit: Option<Limit>) {
+        // The rest of a route was checked from points that the arm has not reached.
+        if self.jog.take().is_some()
+            || self.gate.zone() == Zone::Transit
+            || self.gate.cause().is_some()
+        {
+            self.planner.path.clear_queue();
+        }
+        self.gate.brake();
+        self.activity = match self.gate.cause() {
+            Some(cause) => {
+                self.gate.stop(cause);
+                Activity::Stopping { then_ease: false }
+            }
+            None => Activity::Braking(limit),
+        };
+    }
+
     fn drive(&mut self, readings: &Readings, report: &mut Report) {
         let mut set_point = self.gate.set_point();
         let planning =
@@ -224,7 +289,7 @@ impl Controller {
         if planning {
             let milestones;
             (set_point, milestones) = self.planner.advance(self.gate.limits(), &readings.joints());
-            report.finished = milestones.finished;
+            (report.finished, report.refused) = (milestones.finished, milestones.refused);
             if let Some(opening) = milestones.opening {
                 self.grip.aim_for(opening);
             }
@@ -234,22 +299,15 @@ impl Controller {
         }
         if let Err(limit) = self.gate.advance(&set_point) {
             report.refused = Some(limit);
-            if self.gate.zone() == Zone::Transit {
-                // The rest of a route was checked from points that the arm has not reached.
-                self.planner.path.clear_queue();
-            }
-            match self.gate.cause() {
-                Some(cause) => self.end_recovery(cause),
-                None => self.activity = Activity::Refused(limit),
-            }
+            self.brake(Some(limit));
         }
     }
 
     fn after_braking(&mut self, readings: &Readings, report: &mut Report) {
         match self.activity {
-            Activity::Refused(limit) => {
+            Activity::Braking(limit) => {
                 report.finished = self.planner.restart_at(&self.gate.set_point());
-                report.finished.iter_mut().for_each(|cut| cut.limit = Some(limit));
+                report.finished.iter_mut().for_each(|cut| cut.limit = limit);
                 self.activity = Activity::Following;
             }
             Activity::Stopping { then_ease } => {
@@ -264,15 +322,10 @@ impl Controller {
         }
     }
 
-    fn end_recovery(&mut self, cause: Cause) {
-        self.gate.stop(cause);
-        self.planner.path.clear_queue();
-        self.activity = Activity::Stopping { then_ease: false };
-    }
-
     fn settle(&mut self, readings: &Readings) {
-        let braking = matches!(self.activity, Activity::Refused(_) | Activity::Stopping { .. });
-        if braking || !self.gate.is_at_rest() || !self.planner.path.is_idle() {
+        let braking = matches!(self.activity, Activity::Braking(_) | Activity::Stopping { .. });
+        if braking || self.jog.is_some() || !self.gate.is_at_rest() || !self.planner.path.is_idle()
+        {
             (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
             return;
         }
@@ -290,15 +343,15 @@ impl Controller {
         {
             return;
         }
-        let may_correct = self.activity == Activity::Following && !self.monitors.in_contact();
-        match self.gate.cause() {
-            Some(cause) if matches!(self.activity, Activity::Easing | Activity::Recovering) => {
-                self.end_recovery(cause)
-            }
-            _ if may_correct && self.planner.sag.start_round(&readings.joints()) => {
-                (self.idle_ticks, self.still_ticks) = (0, 0)
-            }
-            _ => self.settled = true,
+        let may_correct = self.activity == Activity::Following
+            && !self.only_watching
+            && !self.monitors.in_contact();
+        if matches!(self.activity, Activity::Easing | Activity::Recovering) {
+            self.brake(None);
+        } else if may_correct && self.planner.sag.start_round(&readings.joints()) {
+            (self.idle_ticks, self.still_ticks) = (0, 0);
+        } else {
+            self.settled = true;
         }
     }
 }

@@ -56,6 +56,15 @@ impl Route {
     }
 }
 
+/// A velocity that the operator asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Jog {
+    /// Along the base's x, y and z in m/s, then about them in rad/s.
+    Tool([f64; 6]),
+    /// rad/s.
+    Joints(Joints),
+}
+
 /// An order to the control loop. One that cannot be obeyed in the present state is discarded.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::large_enum_variant, reason = "a box would be freed in the tick")]
@@ -66,6 +75,8 @@ pub enum Command {
     Travel(Route),
     /// Follows a route even if latched. Needs a resting arm.
     Recover(Route),
+    /// Moves for 0.15 s, and brakes unless another has come by then. Allowed even if latched.
+    Jog(Jog),
     /// Sets the gripper's opening, even if latched.
     Grip(f64),
     /// Clears the latch, if its cause is gone. It starts no motion.
@@ -104,7 +115,7 @@ pub struct Report {
     pub fault: Option<Cause>,
     /// The action that ended in this tick.
     pub finished: Option<Finished>,
-    /// The limit for which the gate began to brake in this tick.
+    /// The limit that cut a move short in this tick.
     pub refused: Option<Limit>,
     /// How many moves wait behind the present one.
     pub queued: usize,

@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 
-use nalgebra::{Isometry3, Vector3};
+use nalgebra::{Isometry3, Translation3, UnitQuaternion, Vector3};
 
 use super::HEADROOM;
-use super::messages::{ACTION_SECONDS, Finished, MAX_CHUNK};
+use super::messages::{ACTION_SECONDS, Finished, Jog, MAX_CHUNK};
 use crate::DT;
 use crate::arm::{Joints, between, largest_difference};
 use crate::kinematics::{Action, RotationRule, ToolPose, forward, inverse, tool_position};
 use crate::safety::{Limit, Limits, Zone};
 
 const CAPACITY: usize = 2 * MAX_CHUNK;
+/// A jog is followed in pieces this long.
+const JOG_SECONDS: f64 = 0.03;
 /// A joint that has to move this far for one small step of the tool is changing branch.
 const BRANCH_JUMP: f64 = 0.35;
 /// With the wrist this straight, its two rolls can swap any amount while the tool barely moves.
@@ -25,12 +27,15 @@ const LEGS_PER_TICK: usize = 8;
 pub(super) enum Move {
     Action(Action, RotationRule),
     Joints(Joints),
+    Jog(Jog),
 }
 
 #[derive(Clone, Copy)]
 enum Shape {
-    Tool { from: Isometry3<f64>, to: Isometry3<f64>, outcome: Finished },
-    Joints { from: Joints, to: Joints },
+    /// It has an outcome if it is an action's.
+    Tool { from: Isometry3<f64>, to: Isometry3<f64>, outcome: Option<Finished> },
+    /// A route was checked when it was found, and may cross the workspace's walls.
+    Joints { from: Joints, to: Joints, is_route: bool },
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +50,7 @@ struct Segment {
 pub(super) struct Milestones {
     pub opening: Option<f64>,
     pub finished: Option<Finished>,
+    pub refused: Option<Limit>,
 }
 
 pub(super) struct Path {
@@ -97,7 +103,7 @@ impl Path {
     pub fn restart_at(&mut self, joints: &Joints) -> Option<Finished> {
         (self.joints, self.leg, self.target) = (*joints, (*joints, 0.0), pose_of(joints));
         match self.segment.take()?.shape {
-            Shape::Tool { outcome, .. } => Some(Finished { target: self.target, ..outcome }),
+            Shape::Tool { outcome, .. } => Some(Finished { target: self.target, ..outcome? }),
             Shape::Joints { .. } => None,
         }
     }
@@ -131,7 +137,11 @@ impl Path {
         let just_finished = milestones.finished.is_some();
         match self.segment {
             Some(Segment { progress: 1.0, .. }) if just_finished => return false,
-            Some(Segment { progress: 1.0, shape: Shape::Tool { outcome, .. }, .. }) => {
+            Some(Segment {
+                progress: 1.0,
+                shape: Shape::Tool { outcome: Some(outcome), .. },
+                ..
+            }) => {
                 (self.target, self.segment, milestones.finished) =
                     (outcome.target, None, Some(outcome));
             }
@@ -143,6 +153,7 @@ impl Path {
                 Err(_) if just_finished => return false,
                 Err(limit) => {
                     let here = self.joints;
+                    milestones.refused = Some(limit);
                     milestones.finished =
                         self.restart_at(&here).map(|cut| Finished { limit: Some(limit), ..cut });
                 }
@@ -161,9 +172,26 @@ impl Path {
     fn segment_for(&self, next: Move, limits: &Limits, measured_tool: &Vector3<f64>) -> Segment {
         let (shape, seconds) = match next {
             Move::Joints(to) => (
-                Shape::Joints { from: self.joints, to },
+                Shape::Joints { from: self.joints, to, is_route: true },
                 largest_difference(&self.joints, &to) / limits.joint_speed,
             ),
+            Move::Jog(Jog::Joints(speeds)) => {
+                let to =
+                    std::array::from_fn(|joint| self.joints[joint] + speeds[joint] * JOG_SECONDS);
+                (
+                    Shape::Joints { from: self.joints, to, is_route: false },
+                    JOG_SECONDS / limits.pace,
+                )
+            }
+            Move::Jog(Jog::Tool(velocity)) => {
+                let ([x, y, z, about_x, about_y, about_z], from) =
+                    (velocity.map(|speed| speed * JOG_SECONDS), forward(&self.joints));
+                let mut to = Translation3::new(x, y, z) * from;
+                to.append_rotation_wrt_center_mut(&UnitQuaternion::new(Vector3::new(
+                    about_x, about_y, about_z,
+                )));
+                (Shape::Tool { from, to, outcome: None }, JOG_SECONDS / limits.pace)
+            }
             Move::Action(action, rule) => {
                 let asked = self.target.step(&action, rule, measured_tool);
                 let workspace = &limits.envelope.workspace;
@@ -179,8 +207,12 @@ impl Path {
                     limit: (target != asked).then_some(wall),
                 };
                 (
-                    Shape::Tool { from: forward(&self.joints), to: target.isometry(), outcome },
-                    ACTION_SECONDS,
+                    Shape::Tool {
+                        from: forward(&self.joints),
+                        to: target.isometry(),
+                        outcome: Some(outcome),
+                    },
+                    ACTION_SECONDS / limits.pace,
                 )
             }
         };
@@ -191,9 +223,11 @@ impl Path {
         let progress = segment.progress + DT / segment.seconds;
         let progress = if progress > 1.0 - 1e-9 { 1.0 } else { progress };
         let end = match segment.shape {
-            Shape::Joints { from, to } => between(&from, &to, progress),
+            Shape::Joints { from, to, is_route: true } => between(&from, &to, progress),
+            Shape::Joints { from, to, .. } => self.admit(between(&from, &to, progress), limits)?,
             Shape::Tool { from, to, .. } => {
-                self.solve(&from.try_lerp_slerp(&to, progress, 1e-12).unwrap_or(to), limits)?
+                let pose = from.try_lerp_slerp(&to, progress, 1e-12).unwrap_or(to);
+                self.admit(inverse(&pose, &self.joints).map_err(|_| Limit::Reach)?, limits)?
             }
         };
         let seconds = ((progress - segment.progress) * segment.seconds)
@@ -206,9 +240,9 @@ impl Path {
         Ok(())
     }
 
-    /// Joints for the next small step, unless it goes farther past a limit than the arm already is.
-    fn solve(&self, pose: &Isometry3<f64>, limits: &Limits) -> Result<Joints, Limit> {
-        let (now, next) = (&self.joints, inverse(pose, &self.joints).map_err(|_| Limit::Reach)?);
+    /// Passes the next small step, unless it goes farther past a limit than the arm already is.
+    fn admit(&self, next: Joints, limits: &Limits) -> Result<Joints, Limit> {
+        let now = &self.joints;
         let wrist_is_straight = now[4].abs().max(next[4].abs()) < STRAIGHT_WRIST;
         for (joint, (low, high)) in limits.joint_range.iter().enumerate() {
             if (next[joint] - now[joint]).abs() > BRANCH_JUMP && !(joint >= 3 && wrist_is_straight)

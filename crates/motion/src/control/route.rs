@@ -3,7 +3,7 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::Route;
+use super::messages::{MAX_ROUTE, Route};
 use crate::arm::poses::{LIFTED, SLEEP};
 use crate::arm::{Joints, between, largest_difference};
 use crate::kinematics::{forward, inverse};
@@ -39,6 +39,22 @@ pub fn route_to(limits: &Limits, from: &Joints, to: &Joints) -> Result<Route, No
     }
     let from_above = above(to).and_then(|above| find(limits, from, &[above, *to]).ok());
     from_above.map_or_else(|| find(limits, from, &[*to]), Ok)
+}
+
+/// A route from `from` to `to` that keeps the tool within about a millimetre of a straight line.
+pub fn straight_route(limits: &Limits, from: &Joints, to: &Joints) -> Result<Route, NoRoute> {
+    let (start, end) = (forward(from), forward(to));
+    let mut points = vec![*from];
+    for step in 1..MAX_ROUTE {
+        let pose =
+            start.try_lerp_slerp(&end, step as f64 / MAX_ROUTE as f64, 1e-12).ok_or(NoRoute)?;
+        points.push(inverse(&pose, &points[step - 1]).map_err(|_| NoRoute)?);
+    }
+    points.push(*to);
+    let keeps_branch = points.windows(2).all(|pair| largest_difference(&pair[0], &pair[1]) < 0.5);
+    Route::new(&points[1..])
+        .filter(|route| keeps_branch && is_clear(limits, from, route.points()))
+        .ok_or(NoRoute)
 }
 
 fn find(limits: &Limits, from: &Joints, ending: &[Joints]) -> Result<Route, NoRoute> {

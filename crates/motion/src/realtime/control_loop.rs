@@ -11,7 +11,7 @@ use ringbuf::traits::{Consumer, Producer, Split};
 use ringbuf::{HeapCons, HeapProd, HeapRb};
 
 use crate::PERIOD;
-use crate::arm::{Attached, GRIPPER, JOINTS, READ_BUDGET, SERVOS, Sensors};
+use crate::arm::{Attached, GRIPPER, JOINTS, Purpose, READ_BUDGET, SERVO_COUNT, SERVOS, Sensors};
 use crate::control::{Command, Controller, Inputs, Report};
 use crate::safety::{Approved, Cause, Limits};
 
@@ -83,6 +83,8 @@ pub struct ControlLoop<L> {
     bus: Bus<L>,
     sensors: Sensors,
     controller: Controller,
+    zero_offsets: [i32; SERVO_COUNT],
+    writes: bool,
     commands: HeapCons<Command>,
     reports: HeapProd<Report>,
     stop: StopHandle,
@@ -99,6 +101,8 @@ impl<L: Link> ControlLoop<L> {
         stop: StopHandle,
         button: Option<StopButton>,
     ) -> (Self, Channels) {
+        let zero_offsets = limits.zero_offsets;
+        let attached = &attached.calibrated(&zero_offsets);
         let (command_in, commands) = HeapRb::new(COMMAND_CAPACITY).split();
         let (mut reports, mut report_out) = HeapRb::new(REPORT_CAPACITY).split();
         // Touch every page now, so that the tick never waits for the kernel to supply one.
@@ -116,7 +120,9 @@ impl<L: Link> ControlLoop<L> {
         (
             Self {
                 bus,
-                sensors: Sensors::new(attached.readings),
+                sensors: Sensors::new(attached.readings, zero_offsets),
+                zero_offsets,
+                writes: attached.purpose != Purpose::Watch,
                 controller,
                 commands,
                 reports,
@@ -159,7 +165,7 @@ impl<L: Link> ControlLoop<L> {
         let (approved, report) = self.controller.tick(&inputs);
         let computed_in = self.bus.now().saturating_sub(computing_from);
 
-        if self.write(approved.as_ref()).is_err() {
+        if self.writes && self.write(approved.as_ref()).is_err() {
             self.sensors.lose_link();
         }
         let _ = self.reports.try_push(Report { woke_late_by, computed_in, ..report });
@@ -171,7 +177,11 @@ impl<L: Link> ControlLoop<L> {
             return self.bus.sync_write(TORQUE_ENABLE, SERVOS.iter().map(|servo| (servo.id, 0)));
         };
         let masters = || JOINTS.iter().map(|joint| joint.master().id);
-        self.bus.sync_write(GOAL_POSITION, masters().zip(approved.goals.map(|goal| goal.0)))?;
+        let goals = JOINTS
+            .iter()
+            .zip(approved.goals)
+            .map(|(joint, goal)| goal.0 + self.zero_offsets[joint.servos[0]]);
+        self.bus.sync_write(GOAL_POSITION, masters().zip(goals))?;
         self.bus.sync_write(
             GOAL_PWM,
             masters().zip(approved.pwm_caps).chain([(SERVOS[GRIPPER].id, approved.gripper_pwm)]),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use ringbuf::traits::{Consumer, Producer};
 
 use super::{Channels, StopHandle};
-use crate::arm::{Joints, SERVO_COUNT};
-use crate::control::{Command, NoRoute, Report, route_to, route_to_sleep};
+use crate::arm::{Joints, Purpose, SERVO_COUNT};
+use crate::control::{Command, NoRoute, Report, Route, route_to, route_to_sleep, straight_route};
 use crate::safety::{Cause, HEAT_WARNING_MARGIN, Limits};
 
 /// How many reports are kept: ten seconds.
@@ -109,6 +109,11 @@ impl Pilot {
         &self.channels.stop
     }
 
+    /// Whether the arm was attached only to be read.
+    pub fn is_only_watching(&self) -> bool {
+        self.channels.attached.purpose == Purpose::Watch
+    }
+
     /// Ends the loop and lets go of the port. The servos hold.
     pub fn shut_down(&mut self) {
         self.engine = Box::new(Ended(self.now()));
@@ -202,10 +207,23 @@ impl Pilot {
 
     /// Goes to `joints` by a safe route. The inner result is the cause of a stop on the way.
     pub fn travel(&mut self, joints: &Joints) -> Result<Result<(), Cause>, NoRoute> {
+        self.follow(route_to, joints)
+    }
+
+    /// As [`Pilot::travel`], but with the tool on a straight line, or not at all.
+    pub fn travel_straight(&mut self, joints: &Joints) -> Result<Result<(), Cause>, NoRoute> {
+        self.follow(straight_route, joints)
+    }
+
+    fn follow(
+        &mut self,
+        find: fn(&Limits, &Joints, &Joints) -> Result<Route, NoRoute>,
+        joints: &Joints,
+    ) -> Result<Result<(), Cause>, NoRoute> {
         if let Err(cause) = self.settle() {
             return Ok(Err(cause));
         }
-        let route = route_to(self.limits(), &self.latest.intended, joints)?;
+        let route = find(self.limits(), &self.latest.intended, joints)?;
         match self.perform(Command::Travel(route)) {
             Ok(()) if crate::arm::largest_difference(&self.latest.intended, joints) > 1e-6 => {
                 Err(NoRoute)

@@ -99,6 +99,11 @@ impl Gate {
     /// Brakes, holds and latches. The first cause stays.
     pub fn stop(&mut self, cause: Cause) {
         self.latch = Latch::Stopped(self.cause().unwrap_or(cause));
+        self.brake();
+    }
+
+    /// Brakes without latching.
+    pub fn brake(&mut self) {
         self.braking = !self.motion.is_at_rest();
     }
 

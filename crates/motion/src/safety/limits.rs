@@ -1,7 +1,7 @@
 //! The limits that a rig sets, and their defaults. None was measured on an arm.
 
 use super::Envelope;
-use crate::arm::{JOINTS, Joint, Joints, RATED_PAYLOAD};
+use crate::arm::{JOINTS, Joint, Joints, RATED_PAYLOAD, SERVO_COUNT};
 
 /// Everything that the gate and the monitors enforce.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,12 @@ pub struct Limits {
     pub payload: f64,
     /// Torque beyond gravity, payload and inertia that is not yet a collision, N·m.
     pub torque_allowance: Joints,
+    /// The arm's masses, as a share of the maker's figures.
+    pub mass_scale: f64,
+    /// What each servo reads beyond the truth, in ticks. No limit is right without them.
+    pub zero_offsets: [i32; SERVO_COUNT],
+    /// The share of their own speed at which actions are played.
+    pub pace: f64,
 }
 
 impl Default for Limits {
@@ -39,6 +45,21 @@ impl Default for Limits {
             payload: RATED_PAYLOAD,
             // About 4 N at the tool, at a middling reach.
             torque_allowance: [1.0, 1.4, 1.2, 0.7, 0.7, 0.45],
+            mass_scale: 1.0,
+            zero_offsets: [0; SERVO_COUNT],
+            pace: 1.0,
+        }
+    }
+}
+
+impl Limits {
+    /// The same limits, with every move at `share` of its speed.
+    pub fn slowed(self, share: f64) -> Self {
+        Self {
+            tool_speed: self.tool_speed * share,
+            joint_speed: self.joint_speed * share,
+            pace: self.pace * share,
+            ..self
         }
     }
 }

@@ -14,7 +14,7 @@ pub use cause::Cause;
 pub use envelope::{Envelope, Excess, MAX_KEEP_OUTS, Region, Zone};
 pub use gate::{Approved, Gate, SetPoint, WALL_TOLERANCE};
 pub use limits::{Limit, Limits};
-pub use monitors::{HEAT_WARNING_MARGIN, Monitors};
+pub use monitors::{HEAT_WARNING_MARGIN, Monitors, VOLTS};
 pub use torque::TorqueBand;
 
 #[cfg(test)]

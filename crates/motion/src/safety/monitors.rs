@@ -16,7 +16,7 @@ const FOLLOWING_ERROR: f64 = 0.25;
 /// Twins that each push this hard, in opposite directions, are fighting. N·m.
 const OPPOSED_TORQUE: f64 = 1.2;
 /// The XM430 is rated from 10 V, and the XL430 faults above 14 V.
-const VOLTS: std::ops::RangeInclusive<f64> = 10.0..=13.8;
+pub const VOLTS: std::ops::RangeInclusive<f64> = 10.0..=13.8;
 /// How far past a boundary the measured arm may be, in metres: sag not yet corrected.
 const MEASURED_TOLERANCE: f64 = 0.02;
 /// Unexplained torque above this share of the allowance means contact.

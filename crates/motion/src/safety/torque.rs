@@ -48,12 +48,13 @@ impl TorqueBand {
                 acceleration.abs().max(self.recent_acceleration[joint] * FADE);
             self.recent_speed[joint] = speed[joint].abs().max(self.recent_speed[joint] * FADE);
 
-            let inertia = loads.inertia[joint] * HEAVIEST
+            let inertia = loads.inertia[joint] * limits.mass_scale * HEAVIEST
                 + loads.inertia_per_kg[joint] * limits.payload
                 + ROTOR_INERTIA * servos;
             let moving = inertia * self.recent_acceleration[joint]
                 + DRAG * servos * self.recent_speed[joint];
-            let (light, heavy) = (loads.gravity[joint] * LIGHTEST, loads.gravity[joint] * HEAVIEST);
+            let gravity = loads.gravity[joint] * limits.mass_scale;
+            let (light, heavy) = (gravity * LIGHTEST, gravity * HEAVIEST);
             let payload = loads.gravity_per_kg[joint] * limits.payload;
             self.low[joint] = light.min(heavy) + payload.min(0.0) - moving;
             self.high[joint] = light.max(heavy) + payload.max(0.0) + moving;

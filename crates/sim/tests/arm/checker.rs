@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::f64::consts::TAU;
 
-use firmware_bridge::control_table::{GOAL_POSITION, GOAL_PWM, PRESENT_EFFORT};
+use firmware_bridge::control_table::{GOAL_POSITION, GOAL_PWM, HOMING_OFFSET, PRESENT_EFFORT};
 use tendon_sim::World;
 
 type Point = [f64; 3];
@@ -16,9 +16,12 @@ const BASE: (Point, Point) = ([-0.15, -0.08, -0.05], [0.05, 0.08, 0.06]);
 const WRIST_ROTATE_RANGE: f64 = 2.0;
 /// The gate's 3 mm, and what lag and uncorrected sag add to it.
 const POSITION_SLACK: f64 = 0.010;
-/// With one joint held fast from outside, the others carry the tool off its line until the collision
-/// stop ends. No gate can prevent that, so then the bound is the stopping distance.
-const SLACK_WHEN_BLOCKED: f64 = 0.025;
+/// With one joint held fast from outside (or pulled by a faulty twin), the others carry the tool off its line until the collision
+/// stop ends. No gate can prevent that. The bound is a joint's travel at 1.2 rad/s over 30 ms of
+/// detection, 65 ms of braking and 45 ms of lag, on a 0.4 m lever.
+const SLACK_WHEN_BLOCKED: f64 = 0.067;
+/// The goals have to keep the limits even then. They carry the sag correction as well.
+const GOAL_SLACK: f64 = 0.02;
 const TICK: f64 = TAU / 4096.0;
 /// Goals are whole ticks, so differences are taken over several cycles.
 const STRIDE: usize = 4;
@@ -119,14 +122,18 @@ impl Checker {
         let (tool, wrist, elbow) =
             (tool_at(joints), locate(&joints[..5], [0.0; 3]), locate(&joints[..3], [0.0; 3]));
         let outside = gap(tool, WORKSPACE).max(gap(wrist, ARM_SPACE)).max(gap(elbow, ARM_SPACE));
-        self.displaced =
-            world.mechanics.blocked.contains(&true) || (self.displaced && outside > 0.003);
+        let is_forced =
+            world.mechanics.blocked.contains(&true) || servos[2].get(HOMING_OFFSET) != 0;
+        self.displaced = is_forced || (self.displaced && outside > 0.003);
         let (slack, farthest) = if self.displaced {
             (SLACK_WHEN_BLOCKED, &mut self.farthest_outside_when_blocked)
         } else {
             (POSITION_SLACK, &mut self.farthest_outside)
         };
         *farthest = farthest.max(outside);
+        let aim = tool_at(&goal);
+        require(aim[2] >= WORKSPACE.0[2] - GOAL_SLACK, Broken::Floor)?;
+        require(gap(aim, WORKSPACE) <= GOAL_SLACK, Broken::Workspace)?;
         require(tool[2] >= WORKSPACE.0[2] - slack, Broken::Floor)?;
         require(gap(tool, WORKSPACE) <= slack, Broken::Workspace)?;
         require(gap(wrist, ARM_SPACE).max(gap(elbow, ARM_SPACE)) <= slack, Broken::ArmSpace)?;

@@ -6,5 +6,6 @@ mod checker;
 mod episodes;
 mod hazards;
 mod independent_client;
+mod jog;
 mod motion;
 mod soak;

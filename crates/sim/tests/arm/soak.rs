@@ -179,7 +179,7 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
         let report = *pilot.next_report();
         tally.actions += u64::from(report.finished.is_some());
         tally.limited += u64::from(report.finished.is_some_and(|action| action.limit.is_some()));
-        tally.gate_refusals += u64::from(report.refused.is_some());
+        tally.gate_refusals += u64::from(report.refused.is_some() && report.finished.is_none());
         tally.stops += u64::from(report.cause.is_some() && !was_stopped);
         was_stopped = report.cause.is_some();
         let world = sim.world();

@@ -141,6 +141,13 @@ fn an_arm_found_outside_gets_no_farther_out_and_cannot_go_back_out() {
 }
 
 #[test]
+fn slowing_scales_the_speeds_and_nothing_else() {
+    let expected =
+        Limits { tool_speed: 0.0625, joint_speed: 0.375, pace: 0.25, ..Limits::default() };
+    assert_eq!(Limits::default().slowed(0.5).slowed(0.5), expected);
+}
+
+#[test]
 fn the_latch_keeps_its_first_cause_until_a_reset() {
     let mut gate = Gate::new(Limits::default(), &bare(poses::HOME));
     gate.allow_recovery();

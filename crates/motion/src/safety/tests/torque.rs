@@ -38,6 +38,15 @@ fn at_rest_the_band_spans_gravity_and_the_payload() {
 }
 
 #[test]
+fn a_calibrated_mass_scales_gravity_and_inertia() {
+    let (limits, mut band) =
+        (Limits { mass_scale: 1.2, payload: 0.0, ..Limits::default() }, TorqueBand::default());
+    band.update(&limits, &poses::HOME, &only(1, 0.1), false);
+    let wider = (loads(&poses::HOME).inertia[1] * 1.5 + 0.03) * 10.0 + 0.1;
+    assert_ends(&band, 1, [-1.87737 * 1.5 - wider, -1.87737 * 0.6 + wider]);
+}
+
+#[test]
 fn motion_widens_the_band_and_then_fades() {
     let (limits, mut band) = (Limits::default(), TorqueBand::default());
     let inertia = loads(&poses::HOME).inertia[1] * 1.25

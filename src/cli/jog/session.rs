@@ -1,0 +1,150 @@
+//! Jogging by hand: each key repeat or gamepad reading buys 0.15 s of motion.
+
+use nalgebra::Vector3;
+use tendon::runner::station::Station;
+use tendon::runner::stop_report;
+use tendon_motion::control::{Command, Jog};
+use tendon_motion::safety::Cause;
+
+use super::gamepad::Gamepad;
+use super::keys::{Request, request_for};
+use super::screen::Screen;
+use crate::cli::aftermath;
+use crate::cli::operator::Operator;
+
+/// m/s. A latched arm moves at no more than the second.
+const SPEEDS: [f64; 4] = [0.005, 0.02, 0.05, 0.1];
+const RADIANS_PER_METRE: f64 = 5.0;
+const TICKS_PER_DRAW: usize = 8;
+const TICKS_PER_GAMEPAD_READ: usize = 3;
+
+struct Session<'a> {
+    station: &'a mut Station,
+    joint: usize,
+    gear: usize,
+    status: String,
+    marks: Vec<Vector3<f64>>,
+}
+
+/// Runs until the operator quits or parks. With a `task`, Enter marks points, which are returned.
+pub fn by_hand(
+    station: &mut Station,
+    operator: &Operator,
+    task: Option<&str>,
+) -> Vec<Vector3<f64>> {
+    let (screen, gamepad) = (Screen::open(), Gamepad::find());
+    let mut session =
+        Session { station, joint: 0, gear: 2, status: String::new(), marks: Vec::new() };
+    let mut parks = false;
+    operator.take_keys(true);
+    for tick in 0.. {
+        session.watch();
+        let from_pad = gamepad
+            .as_ref()
+            .filter(|_| tick % TICKS_PER_GAMEPAD_READ == 0)
+            .and_then(Gamepad::request);
+        // Old repeats must not go on moving the arm, and a stop must not wait behind them.
+        let requests: Vec<_> =
+            std::iter::from_fn(|| operator.key()).filter_map(request_for).chain(from_pad).collect();
+        match requests.iter().find(|request| **request == Request::Stop).or(requests.last()) {
+            _ if !operator.is_present() => break,
+            Some(request @ (Request::Quit | Request::Park)) => {
+                parks = *request == Request::Park;
+                break;
+            }
+            Some(Request::Mark) if task.is_none() => {}
+            Some(request) => session.obey(*request),
+            None => {}
+        }
+        if tick % TICKS_PER_DRAW == 0 {
+            let source = if gamepad.is_some() { "keyboard or gamepad" } else { "keyboard" };
+            let heading = format!(
+                "Jogging by {source} at {:.0} mm/s. {}",
+                session.speed() * session.station.rig.limits.pace * 1e3,
+                task.unwrap_or_default()
+            );
+            screen.draw(session.station, session.joint, &heading, &session.status);
+        }
+    }
+    operator.take_keys(false);
+    drop(screen);
+    if let Err(cause) = session.station.pilot.settle() {
+        aftermath::report_stop(cause, session.station);
+    }
+    if parks && let Err(failure) = session.station.pilot.park() {
+        tracing::error!("Not parked: {failure}");
+    }
+    session.marks
+}
+
+impl Session<'_> {
+    fn speed(&self) -> f64 {
+        SPEEDS
+            [if self.station.pilot.latest().cause.is_some() { self.gear.min(1) } else { self.gear }]
+    }
+
+    fn watch(&mut self) {
+        let before = self.station.pilot.latest().cause;
+        aftermath::watch(self.station);
+        let (pilot, report) = (&self.station.pilot, self.station.pilot.latest());
+        match (before, report.cause, report.refused) {
+            (None, Some(cause), _) => {
+                self.status = format!(
+                    "STOPPED ({}): {}. Press 0 to reset.",
+                    cause.name(),
+                    stop_report::explain(cause, pilot)
+                )
+            }
+            (Some(_), None, _) => self.status = "Reset.".into(),
+            (_, None, Some(limit)) => {
+                self.status = format!("Held at {}.", self.station.rig.describe(limit))
+            }
+            _ => {}
+        }
+    }
+
+    fn obey(&mut self, request: Request) {
+        let speed = self.speed();
+        // The loop drops a jog that is faster than the rig's joints may go.
+        let turning = (speed * RADIANS_PER_METRE).min(self.station.rig.limits.joint_speed);
+        let command = match request {
+            Request::Tool(shares) => Command::Jog(Jog::Tool(std::array::from_fn(|axis| {
+                shares[axis] * if axis < 3 { speed } else { turning }
+            }))),
+            Request::Turn(direction) => Command::Jog(Jog::Joints(std::array::from_fn(|joint| {
+                f64::from(joint == self.joint) * direction * turning
+            }))),
+            Request::Grip(opening) => Command::Grip(opening),
+            Request::Reset => return self.reset(),
+            Request::Stop => return self.station.pilot.stop_handle().stop(Cause::StopKey),
+            Request::Choose(joint) => return self.joint = joint,
+            Request::Slower => return self.gear = self.gear.saturating_sub(1),
+            Request::Faster => return self.gear = (self.gear + 1).min(SPEEDS.len() - 1),
+            Request::Mark => {
+                self.marks.push(self.station.pilot.latest().measured_pose().position);
+                return self.status =
+                    format!("Marked point {}. Press q when all are marked.", self.marks.len());
+            }
+            Request::Park | Request::Quit => return,
+        };
+        if self.station.pilot.latest().cause.is_none() {
+            self.status.clear();
+        }
+        self.station.pilot.try_send(command);
+    }
+
+    fn reset(&mut self) {
+        let Some(cause) = self.station.pilot.latest().cause else { return };
+        // The stop's record is saved before the reset makes it history.
+        if let Err(failure) = stop_report::save(cause, &self.station.pilot) {
+            self.status = format!("{failure:#}");
+        }
+        match self.station.pilot.latest().fault {
+            Some(fault) => {
+                self.status =
+                    format!("Not reset: {}.", stop_report::explain(fault, &self.station.pilot))
+            }
+            None => drop(self.station.pilot.try_send(Command::Reset)),
+        }
+    }
+}

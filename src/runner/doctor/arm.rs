@@ -1,0 +1,86 @@
+//! The port and the servos.
+
+use std::path::Path;
+
+use firmware_bridge::bus::Bus;
+use firmware_bridge::serial::{PortError, SerialLink};
+use tendon_motion::arm::{AttachError, BAUD, Diagnosis, Reading, SERVOS, diagnose};
+use tendon_motion::safety::{HEAT_WARNING_MARGIN, VOLTS};
+
+use super::Check;
+
+/// Checks as far as the port and the bus allow.
+pub fn check(port: &Path) -> Vec<Check> {
+    let link = match SerialLink::open(port, BAUD) {
+        Ok(link) => link,
+        Err(error) => {
+            let name = match error {
+                PortError::Forbidden(_) => "permissions",
+                PortError::Busy { .. } => "port_free",
+                _ => "adapter",
+            };
+            return vec![Check::new(name, Err::<&str, _>(error))];
+        }
+    };
+    let passed = |name, found: &str| Check::new(name, Ok::<_, &str>(found));
+    let mut checks = vec![
+        passed("adapter", &port.display().to_string()),
+        passed("permissions", "readable and writable"),
+        passed("port_free", "no other program has it"),
+    ];
+    let diagnosis = diagnose(&mut Bus::new(link));
+    checks.push(Check::new("servos", diagnosis.as_ref().map(|_| "nine, of the expected models")));
+    checks.extend(diagnosis.into_iter().flat_map(check_servos));
+    checks
+}
+
+fn check_servos(diagnosis: Diagnosis) -> [Check; 6] {
+    let readings = diagnosis.readings.servos;
+    let each = |fault: &dyn Fn(usize, &Reading) -> Option<String>, found: String| {
+        let faults: Vec<_> = readings
+            .iter()
+            .enumerate()
+            .filter_map(|(index, reading)| fault(index, reading))
+            .collect();
+        if faults.is_empty() { Ok(found) } else { Err(faults.join("\n")) }
+    };
+    let bad_supply =
+        SERVOS.iter().zip(&readings).find(|(_, reading)| !VOLTS.contains(&reading.volts));
+    let voltage = match bad_supply {
+        Some((servo, reading)) => Err(format!(
+            "{servo} measures a voltage of {:.1} V; use the arm's 12 V supply, and check its plug",
+            reading.volts
+        )),
+        None => Ok(format!("{:.1} V", readings[0].volts)),
+    };
+    let too_warm = |index: usize, reading: &Reading| {
+        let is_warm = reading.celsius
+            >= diagnosis.temperature_limits[index].saturating_sub(HEAT_WARNING_MARGIN);
+        is_warm.then(|| {
+            AttachError::TooHot { servo: &SERVOS[index], celsius: reading.celsius }.to_string()
+        })
+    };
+    let in_error = |index: usize, reading: &Reading| {
+        reading.alert.then(|| {
+            AttachError::HardwareError { servo: &SERVOS[index], bits: reading.hardware_error }
+                .to_string()
+        })
+    };
+    let warmest = readings.iter().map(|reading| reading.celsius).max().unwrap_or(0);
+    [
+        Check::new(
+            "servo_settings",
+            diagnosis.settings.map(|()| "modes, offsets and limits match the profile"),
+        ),
+        Check::new("twins", diagnosis.twins.map(|()| "both pairs agree")),
+        Check::new("voltage", voltage),
+        Check::new("heat", each(&too_warm, format!("{warmest} °C at most"))),
+        Check::new("servo_errors", each(&in_error, "none".into())),
+        Check::new(
+            "round_trip",
+            diagnosis
+                .round_trip
+                .map(|took| format!("{:.1} ms for all nine", took.as_secs_f64() * 1e3)),
+        ),
+    ]
+}
