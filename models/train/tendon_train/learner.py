@@ -45,6 +45,12 @@ class Learner(nn.Module):
         centres = torch.cartesian_prod(side, side).flip(-1)
         self.register_buffer("patch_centres", centres, persistent=False)
 
+    def look(self, batch: Batch) -> dict[str, Tensor]:
+        """The patches' loss alone, which costs a small part of the whole."""
+        image_rows = self.vision(batch["pixels"])
+        with torch.autocast(image_rows.device.type, enabled=False):
+            return {"loss": self._patch_loss(image_rows.float(), batch)}
+
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """`loss`, and figures to watch."""
         tokens, roles = batch["tokens"].long(), batch["roles"][:, 2:]

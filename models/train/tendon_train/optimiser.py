@@ -47,7 +47,9 @@ class Optimiser:
     def step(self) -> None:
         self._adam.step()
         for group, momentum in zip(self._groups, self._momenta, strict=True):
-            gradients = torch.stack([weight.grad for weight in group if weight.grad is not None])
+            gradients = torch.stack(
+                [torch.zeros_like(w) if w.grad is None else w.grad for w in group]
+            )
             momentum.lerp_(gradients, 1 - _MOMENTUM)
             directions = gradients.lerp(momentum, _MOMENTUM).flatten(2)
             # Scaled to the size of an AdamW update, so that one rate serves both.

@@ -21,6 +21,8 @@ from .pool import Batch, Pool
 _PEAK_RATE = 2.5e-3
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.65
+# A CPU spends this share of its time on the towers alone. A GPU would only wait for frames.
+_LOOKING_SHARE = 0.2
 _REPORT_SECONDS = 15
 _SAVE_SECONDS = 120
 _VOCABULARY_FRAMES = 200
@@ -52,7 +54,7 @@ def train(settings: Settings) -> None:
     saved = torch.load(settings.state, "cpu") if settings.state.exists() else None
     progress = Progress(**saved["progress"]) if saved else Progress()
     tokenizer = (
-        Tokenizer.from_str(saved["tokenizer"]) if saved else _learn_vocabulary(settings.sampler)
+        Tokenizer.from_str(saved["tokenizer"]) if saved else learn_vocabulary(settings.sampler)
     )
     streams = range(progress.next_stream, progress.next_stream + settings.workers)
     progress.next_stream = streams.stop
@@ -78,15 +80,19 @@ def train(settings: Settings) -> None:
 
     try:
         pool.top_up(at_least=8 * settings.batch)
-        step = _make_step(model, optimiser, pool.sample(settings.batch))
-        _run_schedule(settings, progress, pool, step, optimiser.rate, save)
+        step = _make_step(model, model, optimiser, settings.device)
+        if settings.device.type == "cuda":
+            first_step = step = _as_cuda_graph(step, pool.sample(settings.batch))
+        else:
+            first_step = _make_step(model.look, model, optimiser, settings.device)
+        _run_schedule(settings, progress, pool, (first_step, step), optimiser.rate, save)
     finally:
         pool.close()
     save()
     export(model, tokenizer, settings.out)
 
 
-def _learn_vocabulary(sampler: Path) -> Tokenizer:
+def learn_vocabulary(sampler: Path) -> Tokenizer:
     rng = np.random.default_rng(0)
     with simulator.start(sampler, "draw", "--stream=0") as source:
         records = [source.read()[0] for _ in range(_VOCABULARY_FRAMES)]
@@ -97,17 +103,21 @@ def _run_schedule(
     settings: Settings,
     progress: Progress,
     pool: Pool,
-    step: Step,
+    stages: tuple[Step, Step],
     rate: Tensor,
     save: Callable[[], None],
 ) -> None:
     began = time.monotonic() - progress.seconds
+    first = progress.steps
+    # The drawing processes yield the cores to us, so wait for them rather than overfit.
+    most_uses = 16 if settings.device.type == "cuda" else 4
     reported = saved = progress.seconds
     while (share_left := 1 - progress.seconds / (60 * settings.minutes)) > 0:
         progress.steps += 1
         rate.fill_(_PEAK_RATE * min(1, progress.steps / _WARM_UP_STEPS, share_left / _DECAY_SHARE))
+        step = stages[share_left < 1 - _LOOKING_SHARE]
         figures = step(pool.sample(settings.batch))
-        pool.top_up()
+        pool.top_up(at_least=(progress.steps - first) * settings.batch // most_uses)
         if not figures["loss"].isfinite():
             raise RuntimeError(f"training diverged at step {progress.steps}; lower the peak rate")
         progress.seconds = time.monotonic() - began
@@ -123,22 +133,20 @@ def _run_schedule(
             save()
 
 
-def _make_step(model: Learner, optimiser: Optimiser, example: Batch) -> Step:
-    device = example["pixels"].device.type
-    on_gpu = device == "cuda"
+def _make_step(losses: Step, model: Learner, optimiser: Optimiser, device: torch.device) -> Step:
     # A processor without bf16 instructions would emulate them, many times slower.
-    use_bf16 = on_gpu or torch.cpu._is_avx512_bf16_supported()
+    use_bf16 = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
 
     def step(batch: Batch) -> dict[str, Tensor]:
         model.zero_grad()
-        with torch.autocast(device, torch.bfloat16, enabled=use_bf16, cache_enabled=False):
-            figures = model(batch)
+        with torch.autocast(device.type, torch.bfloat16, enabled=use_bf16, cache_enabled=False):
+            figures = losses(batch)
         figures["loss"].backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
         optimiser.step()
         return {name: value.detach() for name, value in figures.items()}
 
-    return _as_cuda_graph(step, example) if on_gpu else step
+    return step
 
 
 def _as_cuda_graph(step: Step, inputs: Batch) -> Step:
