@@ -20,7 +20,7 @@ const MIN_ROUNDNESS: f64 = 0.4;
 pub struct Detection {
     /// Right and down from the image's top left corner, in the image's own size.
     pub pixel: [f64; 2],
-    /// From 0 to 1: how round the blob is, and how far it outweighs the next one.
+    /// At most 1. For a marker, how round and unrivalled it is; for appearance, a cosine.
     pub score: f64,
 }
 

@@ -14,6 +14,8 @@ pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};
 #[cfg(feature = "llama")]
 pub mod convert;
 #[cfg(feature = "llama")]
+pub mod dino;
+#[cfg(feature = "llama")]
 mod error;
 #[cfg(feature = "llama")]
 mod file;

@@ -47,6 +47,10 @@ impl Hub {
         if parts.len() != 2 || !parts.iter().all(is_word) || Path::new(parts[0]).exists() {
             return Err(ConvertError::NoSource(source.into()));
         }
+        Ok(Self::at(name))
+    }
+
+    pub fn at(name: &str) -> Self {
         let cache = (env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()))
             .map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
         #[allow(deprecated, reason = "post-quantum key exchange would add a large C library")]
@@ -58,8 +62,8 @@ impl Hub {
             .http_status_as_error(false)
             .timeout_connect(Some(PATIENCE))
             .timeout_recv_response(Some(PATIENCE));
-        let folder = cache.join("tendon/checkpoints").join(parts.join("--"));
-        Ok(Self { name: name.into(), folder, agent: config.build().into() })
+        let folder = cache.join("tendon/checkpoints").join(name.replace('/', "--"));
+        Self { name: name.into(), folder, agent: config.build().into() }
     }
 
     pub fn name(&self) -> &str {

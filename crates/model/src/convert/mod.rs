@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod config;
+mod dino;
 mod error;
 mod hub;
 mod layout;
@@ -13,6 +14,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+pub use dino::{DINO_NAME, fetch_dino, read_dino};
 pub use error::ConvertError;
 
 use crate::{Card, Level, PromptFormat};

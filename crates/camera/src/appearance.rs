@@ -1,0 +1,148 @@
+//! Finds the fingers by how they look, in a network's features of each patch of a frame.
+//!
+//! Places here are shares of the frame's width and height, so that its size does not matter.
+
+use crate::{Detection, distance};
+
+/// Patches that score within this of the best one vote on the place, so both fingers count.
+const VOTING_BAND: f32 = 0.12;
+/// Patches farther than this from the best one belong to something else.
+const VOTING_RADIUS: f64 = 0.22;
+/// The wrist looks much like a finger. Taking this much of it out of an exemplar tells them apart.
+const LOOK_ALIKE_WEIGHT: f32 = 0.5;
+/// How many of a frame's most finger-like patches, where there is no finger, make up the look-alike.
+const LOOK_ALIKE_PATCHES: usize = 4;
+
+/// A square grid of unit-length feature vectors, row by row.
+#[derive(Clone, Debug)]
+pub struct Features {
+    grid: usize,
+    patches: Vec<Vec<f32>>,
+}
+
+impl Features {
+    /// From a network's output for `grid` by `grid` patches.
+    pub fn new(values: &[f32], grid: usize) -> Self {
+        let patches = values.chunks(values.len() / (grid * grid));
+        Self { grid, patches: patches.map(|patch| unit_sum([(1.0, patch)])).collect() }
+    }
+
+    /// Each patch's vector.
+    pub fn patches(&self) -> &[Vec<f32>] {
+        &self.patches
+    }
+
+    fn place(&self, patch: usize) -> [f64; 2] {
+        [patch % self.grid, patch / self.grid].map(|index| (index as f64 + 0.5) / self.grid as f64)
+    }
+
+    /// Interpolates between the four nearest patches.
+    fn at(&self, place: [f64; 2]) -> Vec<f32> {
+        let weight = |patch: usize, axis: usize| {
+            (1.0 - (self.place(patch)[axis] - place[axis]).abs() * self.grid as f64).max(0.0) as f32
+        };
+        let patches = self.patches.iter().enumerate();
+        unit_sum(patches.map(|(patch, values)| (weight(patch, 0) * weight(patch, 1), &values[..])))
+    }
+
+    /// The middle of the best match to `direction`, and its cosine.
+    fn best_match(&self, direction: &[f32]) -> ([f64; 2], f64) {
+        let scores: Vec<_> = self.patches.iter().map(|patch| dot(patch, direction)).collect();
+        let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
+        let votes = (0..scores.len())
+            .filter(|&patch| distance(self.place(patch), self.place(best)) <= VOTING_RADIUS)
+            .map(|patch| (patch, f64::from(scores[patch] - scores[best] + VOTING_BAND).max(0.0)));
+        let total: f64 = votes.clone().map(|(_, weight)| weight).sum();
+        let mean = |axis: usize| {
+            votes.clone().map(|(patch, weight)| weight * self.place(patch)[axis]).sum::<f64>() / total
+        };
+        ([mean(0), mean(1)], f64::from(scores[best]))
+    }
+}
+
+/// One frame to learn from.
+#[derive(Clone, Debug)]
+pub struct Example {
+    /// The frame.
+    pub features: Features,
+    /// The frame with the hand painted over, in each of several colours.
+    pub covered: Vec<Features>,
+    /// The middle of each finger.
+    pub fingers: [[f64; 2]; 2],
+    /// The point between the fingertips.
+    pub tool: [f64; 2],
+}
+
+/// What fingers look like.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exemplar {
+    /// A unit vector among the features.
+    pub direction: Vec<f32>,
+    /// The least cosine that counts as a finger.
+    pub threshold: f64,
+    /// From the middle of a match to the point between the fingertips.
+    pub offset: [f64; 2],
+}
+
+impl Exemplar {
+    /// `direction` may have any length but zero.
+    pub fn new(direction: &[f32], threshold: f64, offset: [f64; 2]) -> Self {
+        Self { direction: unit_sum([(1.0, direction)]), threshold, offset }
+    }
+
+    /// `None` unless it tells most of the examples from their covered copies.
+    pub fn learn(examples: &[Example]) -> Option<Self> {
+        let fingers: Vec<_> = (examples.iter())
+            .flat_map(|example| example.fingers.map(|place| example.features.at(place)))
+            .collect();
+        let finger = unit_sum(fingers.iter().map(|values| (1.0, &values[..])));
+        let covered = || examples.iter().flat_map(|example| &example.covered);
+        let look_alike = unit_sum(covered().flat_map(|features| {
+            let mut scored: Vec<_> =
+                features.patches.iter().map(|patch| (dot(patch, &finger), &patch[..])).collect();
+            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+            scored.into_iter().take(LOOK_ALIKE_PATCHES).map(|(score, patch)| (score.powi(4), patch))
+        }));
+        let direction = unit_sum([(1.0, &finger[..]), (-LOOK_ALIKE_WEIGHT, &look_alike[..])]);
+
+        let matches: Vec<_> = examples.iter().map(|e| e.features.best_match(&direction)).collect();
+        let present = quantile(matches.iter().map(|(_, score)| *score), 0.2)?;
+        let absent = quantile(covered().map(|features| features.best_match(&direction).1), 0.9)?;
+        let offset = |axis: usize| {
+            let pairs = examples.iter().zip(&matches);
+            quantile(pairs.map(|(example, (place, _))| example.tool[axis] - place[axis]), 0.5)
+        };
+        let offset = [offset(0)?, offset(1)?];
+        (present > absent + 0.05).then(|| Self { direction, threshold: present.midpoint(absent), offset })
+    }
+
+    /// The best match in a frame of `size`, even if it is below the threshold.
+    pub fn best_match(&self, features: &Features, size: [u32; 2]) -> Detection {
+        let (place, score) = features.best_match(&self.direction);
+        let pixel = [0, 1].map(|axis| {
+            (place[axis] + self.offset[axis]).clamp(0.0, 1.0) * f64::from(size[axis])
+        });
+        Detection { pixel, score }
+    }
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// The direction of a weighted sum.
+fn unit_sum<'a>(terms: impl IntoIterator<Item = (f32, &'a [f32])>) -> Vec<f32> {
+    let mut sum = Vec::new();
+    for (weight, values) in terms {
+        sum.resize(values.len(), 0.0);
+        sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+    }
+    let length = dot(&sum, &sum).sqrt().max(f32::MIN_POSITIVE);
+    sum.iter().map(|value| value / length).collect()
+}
+
+fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get((values.len() as f64 * share) as usize).copied()
+}

@@ -1,0 +1,104 @@
+//! Reads the lens from a ROS `camera_info` YAML file.
+
+use std::collections::HashMap;
+
+use yaml_rust2::parser::{Event, Parser};
+
+use crate::Lens;
+
+/// The format itself nests three deep.
+const MAX_DEPTH: usize = 8;
+const NOT_CAMERA_INFO: &str = "give the YAML file that ROS's camera_calibration saves";
+
+/// The lens for raw frames. An error names the line, where there is one.
+pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
+    let fields = Fields::read(text)?;
+    let side = |key| match fields.numbers(key)? {
+        (_, side) if side.len() == 1 && (16.0..=8192.0).contains(&side[0]) => Ok(side[0] as u32),
+        (line, _) => Err(format!("line {line}: {key} must be one number from 16 to 8192")),
+    };
+    let size = [side("image_width")?, side("image_height")?];
+
+    let (line, matrix) = fields.numbers("camera_matrix.data")?;
+    let [fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0] = matrix[..] else {
+        return Err(format!("line {line}: camera_matrix must be [fx, 0, cx, 0, fy, cy, 0, 0, 1]"));
+    };
+    let (model_line, model) = match fields.0.get("distortion_model").and_then(|all| all.first()) {
+        Some((line, model)) => (*line, model.to_lowercase()),
+        None => (0, "plumb_bob".into()),
+    };
+    let counts = match model.as_str() {
+        "plumb_bob" => 4..=5,
+        "rational_polynomial" => 8..=8,
+        _ => return Err(format!("line {model_line}: the distortion model {model:?} is unknown; calibrate with plumb_bob or rational_polynomial")),
+    };
+    let (distortion_line, terms) = fields.numbers("distortion_coefficients.data")?;
+    if !counts.contains(&terms.len()) {
+        let (found, wanted) = (terms.len(), counts.end());
+        return Err(format!("line {distortion_line}: {model} has {wanted} coefficients, not {found}"));
+    }
+    let distortion = std::array::from_fn(|index| terms.get(index).copied().unwrap_or(0.0));
+    // ROS puts the first pixel's centre at zero.
+    let lens = Lens { size, focal: [fx, fy], centre: [cx + 0.5, cy + 0.5], distortion };
+    let is_focal = |focal: &f64| (0.1..=20.0).contains(&(focal / f64::from(size[0])));
+    match lens.focal.iter().all(is_focal) && lens.shows(lens.centre) {
+        true => Ok(lens),
+        false => Err(format!("line {line}: camera_matrix does not suit a {} by {} image; its numbers must be in pixels", size[0], size[1])),
+    }
+}
+
+/// Every scalar with its line, under the lower-case keys that lead to it, joined by dots.
+struct Fields(HashMap<String, Vec<(usize, String)>>);
+
+impl Fields {
+    /// From events, because building the tree would expand aliases without limit.
+    fn read(text: &str) -> Result<Self, String> {
+        let (mut parser, mut fields) = (Parser::new_from_str(text), HashMap::<_, Vec<_>>::new());
+        // For each open collection: whether it is a mapping, and the key that awaits its value.
+        let mut open: Vec<(bool, Option<String>)> = Vec::new();
+        loop {
+            let (event, marker) = parser.next_token().map_err(|error| {
+                format!("line {}: {}; {NOT_CAMERA_INFO}", error.marker().line(), error.info())
+            })?;
+            let line = marker.line();
+            let path = |open: &[(bool, Option<String>)]| {
+                open.iter().filter_map(|(_, key)| key.as_deref()).collect::<Vec<_>>().join(".")
+            };
+            match (event, open.last().cloned()) {
+                (Event::StreamEnd, _) => return Ok(Self(fields)),
+                (Event::MappingStart(..) | Event::SequenceStart(..), _) if open.len() == MAX_DEPTH => {
+                    return Err(format!("line {line}: it nests over {MAX_DEPTH} deep; {NOT_CAMERA_INFO}"));
+                }
+                (event @ (Event::MappingStart(..) | Event::SequenceStart(..)), _) => {
+                    open.push((matches!(event, Event::MappingStart(..)), None));
+                    continue;
+                }
+                (Event::Scalar(key, ..), Some((true, None))) => {
+                    open.pop();
+                    open.push((true, Some(key.to_lowercase())));
+                    if fields.insert(path(&open), Vec::new()).is_some() {
+                        return Err(format!("line {line}: {} is given twice; keep one", path(&open)));
+                    }
+                    continue;
+                }
+                (Event::Scalar(value, ..), _) => fields.entry(path(&open)).or_default().push((line, value)),
+                (Event::MappingEnd | Event::SequenceEnd, _) => drop(open.pop()),
+                (Event::Alias(_), _) => return Err(format!("line {line}: write this alias's value out")),
+                _ => continue,
+            }
+            if let Some((_, key)) = open.last_mut() {
+                *key = None;
+            }
+        }
+    }
+
+    fn numbers(&self, key: &str) -> Result<(usize, Vec<f64>), String> {
+        let scalars = (self.0.get(key).filter(|scalars| !scalars.is_empty()))
+            .ok_or_else(|| format!("it has no {key}; {NOT_CAMERA_INFO}"))?;
+        let number = |(line, text): &(usize, String)| {
+            (text.parse().ok().filter(|number: &f64| number.is_finite()))
+                .ok_or_else(|| format!("line {line}: {key} holds {text:.40?}, which is not a number"))
+        };
+        Ok((scalars[0].0, scalars.iter().map(number).collect::<Result<_, _>>()?))
+    }
+}

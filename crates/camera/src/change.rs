@@ -1,0 +1,94 @@
+//! Compares two frames: what moved in them, and how far the whole view has shifted.
+
+use image::imageops::{FilterType, grayscale, resize};
+use image::{Rgb, RgbImage};
+
+use crate::distance;
+
+/// In levels of 255. Noise, compression and soft shadows stay below it.
+const MIN_CHANGE: u8 = 40;
+/// Shares of the frame. Less is speckle; more is a change of light, or somebody walking by.
+const CHANGED_SHARE: std::ops::Range<f64> = 0.0002..0.08;
+/// Both fingers lie within this share of the frame's width from their middle.
+const FINGERS_WITHIN: f64 = 0.12;
+
+/// The middle of what differs between a frame with the fingers open and one with them closed.
+/// `None` unless most of the difference is in one place.
+pub fn moving_fingers(before: &RgbImage, after: &RgbImage) -> Option<[f64; 2]> {
+    let changed: Vec<[f64; 2]> = (before.enumerate_pixels().zip(after.pixels()))
+        .filter(|((.., a), b)| (0..3).any(|colour| a[colour].abs_diff(b[colour]) >= MIN_CHANGE))
+        .map(|((x, y, _), _)| [f64::from(x) + 0.5, f64::from(y) + 0.5])
+        .collect();
+    let share = changed.len() as f64 / before.pixels().len() as f64;
+    if before.dimensions() != after.dimensions() || !CHANGED_SHARE.contains(&share) {
+        return None;
+    }
+    let radius = FINGERS_WITHIN * f64::from(before.width());
+    let near = |centre| changed.iter().filter(move |&&pixel| distance(pixel, centre) <= radius);
+    let seeds = changed.iter().step_by(changed.len().div_ceil(32));
+    let mut centre = *seeds.max_by_key(|&&seed| near(seed).count())?;
+    for _ in 0..8 {
+        let count = near(centre).count() as f64;
+        centre = [0, 1].map(|axis| near(centre).map(|pixel| pixel[axis]).sum::<f64>() / count);
+    }
+    (near(centre).count() * 3 >= changed.len() * 2).then_some(centre)
+}
+
+/// The two frames at half strength each, in the size of `live`.
+pub fn blend(reference: &RgbImage, live: &RgbImage) -> RgbImage {
+    let reference = resize(reference, live.width(), live.height(), FilterType::Triangle);
+    RgbImage::from_fn(live.width(), live.height(), |x, y| {
+        Rgb([0, 1, 2].map(|colour| reference[(x, y)][colour].midpoint(live[(x, y)][colour])))
+    })
+}
+
+/// How far right and down the scene lies in `live` from where it is in `reference`, in pixels of
+/// `live`, up to a fifth of the width. `None` if the two do not show the same scene.
+pub fn view_shift(reference: &RgbImage, live: &RgbImage) -> Option<[f64; 2]> {
+    const MIN_LIKENESS: f32 = 0.25;
+    let (mut shift, mut likeness) = ([0, 0], 0.0);
+    // Coarse to fine, doubling each time.
+    for (width, reach) in [(80, 16), (160, 2), (320, 2), (640, 2)] {
+        let [old, new] = [reference, live].map(|frame| Edges::of(frame, width));
+        let around = |axis: usize| 2 * shift[axis] - reach..=2 * shift[axis] + reach;
+        let tries = around(0).flat_map(|x| around(1).map(move |y| [x, y]));
+        let (best, score) = (tries.map(|shift| (shift, old.likeness(&new, shift))))
+            .max_by(|a, b| a.1.total_cmp(&b.1))?;
+        (shift, likeness) = (best, score.max(likeness));
+    }
+    let scale = [f64::from(live.width()) / 640.0, f64::from(live.height()) / 480.0];
+    (likeness >= MIN_LIKENESS).then(|| [0, 1].map(|axis| f64::from(shift[axis]) * scale[axis]))
+}
+
+/// Gradients, capped so that the faint table counts for as much as the dark arm, which moves.
+struct Edges {
+    width: i32,
+    height: i32,
+    gradients: Vec<[f32; 2]>,
+}
+
+impl Edges {
+    fn of(frame: &RgbImage, width: u32) -> Self {
+        let grey = resize(&grayscale(frame), width, width * 3 / 4, FilterType::Triangle);
+        let (width, height) = grey.dimensions();
+        let level = |x: u32, y: u32| f32::from(grey[(x.min(width - 1), y.min(height - 1))][0]);
+        let gradients = (grey.enumerate_pixels())
+            .map(|(x, y, _)| [level(x + 1, y), level(x, y + 1)].map(|next| next - level(x, y)))
+            .map(|gradient| gradient.map(|slope| slope.clamp(-6.0, 6.0)));
+        Self { width: width as i32, height: height as i32, gradients: gradients.collect() }
+    }
+
+    /// The correlation over the part that both show.
+    fn likeness(&self, other: &Self, [right, down]: [i32; 2]) -> f32 {
+        let dot = |a: [f32; 2], b: [f32; 2]| a[0] * b[0] + a[1] * b[1];
+        let (mut both, mut own, mut others) = (0.0, 1.0f32, 1.0);
+        for y in (-down).max(0)..self.height.min(self.height - down) {
+            for x in (-right).max(0)..self.width.min(self.width - right) {
+                let a = self.gradients[(y * self.width + x) as usize];
+                let b = other.gradients[((y + down) * self.width + x + right) as usize];
+                (both, own, others) = (both + dot(a, b), own + dot(a, a), others + dot(b, b));
+            }
+        }
+        both / (own * others).sqrt()
+    }
+}
