@@ -54,7 +54,8 @@ impl Features {
             .map(|patch| (patch, f64::from(scores[patch] - scores[best] + VOTING_BAND).max(0.0)));
         let total: f64 = votes.clone().map(|(_, weight)| weight).sum();
         let mean = |axis: usize| {
-            votes.clone().map(|(patch, weight)| weight * self.place(patch)[axis]).sum::<f64>() / total
+            votes.clone().map(|(patch, weight)| weight * self.place(patch)[axis]).sum::<f64>()
+                / total
         };
         ([mean(0), mean(1)], f64::from(scores[best]))
     }
@@ -113,15 +114,18 @@ impl Exemplar {
             quantile(pairs.map(|(example, (place, _))| example.tool[axis] - place[axis]), 0.5)
         };
         let offset = [offset(0)?, offset(1)?];
-        (present > absent + 0.05).then(|| Self { direction, threshold: present.midpoint(absent), offset })
+        (present > absent + 0.05).then(|| Self {
+            direction,
+            threshold: present.midpoint(absent),
+            offset,
+        })
     }
 
     /// The best match in a frame of `size`, even if it is below the threshold.
     pub fn best_match(&self, features: &Features, size: [u32; 2]) -> Detection {
         let (place, score) = features.best_match(&self.direction);
-        let pixel = [0, 1].map(|axis| {
-            (place[axis] + self.offset[axis]).clamp(0.0, 1.0) * f64::from(size[axis])
-        });
+        let pixel = [0, 1]
+            .map(|axis| (place[axis] + self.offset[axis]).clamp(0.0, 1.0) * f64::from(size[axis]));
         Detection { pixel, score }
     }
 }

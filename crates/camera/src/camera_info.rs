@@ -30,12 +30,18 @@ pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
     let counts = match model.as_str() {
         "plumb_bob" => 4..=5,
         "rational_polynomial" => 8..=8,
-        _ => return Err(format!("line {model_line}: the distortion model {model:?} is unknown; calibrate with plumb_bob or rational_polynomial")),
+        _ => {
+            return Err(format!(
+                "line {model_line}: the distortion model {model:?} is unknown; calibrate with plumb_bob or rational_polynomial"
+            ));
+        }
     };
     let (distortion_line, terms) = fields.numbers("distortion_coefficients.data")?;
     if !counts.contains(&terms.len()) {
         let (found, wanted) = (terms.len(), counts.end());
-        return Err(format!("line {distortion_line}: {model} has {wanted} coefficients, not {found}"));
+        return Err(format!(
+            "line {distortion_line}: {model} has {wanted} coefficients, not {found}"
+        ));
     }
     let distortion = std::array::from_fn(|index| terms.get(index).copied().unwrap_or(0.0));
     // ROS puts the first pixel's centre at zero.
@@ -43,7 +49,10 @@ pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
     let is_focal = |focal: &f64| (0.1..=20.0).contains(&(focal / f64::from(size[0])));
     match lens.focal.iter().all(is_focal) && lens.shows(lens.centre) {
         true => Ok(lens),
-        false => Err(format!("line {line}: camera_matrix does not suit a {} by {} image; its numbers must be in pixels", size[0], size[1])),
+        false => Err(format!(
+            "line {line}: camera_matrix does not suit a {} by {} image; its numbers must be in pixels",
+            size[0], size[1]
+        )),
     }
 }
 
@@ -66,8 +75,12 @@ impl Fields {
             };
             match (event, open.last().cloned()) {
                 (Event::StreamEnd, _) => return Ok(Self(fields)),
-                (Event::MappingStart(..) | Event::SequenceStart(..), _) if open.len() == MAX_DEPTH => {
-                    return Err(format!("line {line}: it nests over {MAX_DEPTH} deep; {NOT_CAMERA_INFO}"));
+                (Event::MappingStart(..) | Event::SequenceStart(..), _)
+                    if open.len() == MAX_DEPTH =>
+                {
+                    return Err(format!(
+                        "line {line}: it nests over {MAX_DEPTH} deep; {NOT_CAMERA_INFO}"
+                    ));
                 }
                 (event @ (Event::MappingStart(..) | Event::SequenceStart(..)), _) => {
                     open.push((matches!(event, Event::MappingStart(..)), None));
@@ -77,13 +90,20 @@ impl Fields {
                     open.pop();
                     open.push((true, Some(key.to_lowercase())));
                     if fields.insert(path(&open), Vec::new()).is_some() {
-                        return Err(format!("line {line}: {} is given twice; keep one", path(&open)));
+                        return Err(format!(
+                            "line {line}: {} is given twice; keep one",
+                            path(&open)
+                        ));
                     }
                     continue;
                 }
-                (Event::Scalar(value, ..), _) => fields.entry(path(&open)).or_default().push((line, value)),
+                (Event::Scalar(value, ..), _) => {
+                    fields.entry(path(&open)).or_default().push((line, value))
+                }
                 (Event::MappingEnd | Event::SequenceEnd, _) => drop(open.pop()),
-                (Event::Alias(_), _) => return Err(format!("line {line}: write this alias's value out")),
+                (Event::Alias(_), _) => {
+                    return Err(format!("line {line}: write this alias's value out"));
+                }
                 _ => continue,
             }
             if let Some((_, key)) = open.last_mut() {
@@ -96,8 +116,9 @@ impl Fields {
         let scalars = (self.0.get(key).filter(|scalars| !scalars.is_empty()))
             .ok_or_else(|| format!("it has no {key}; {NOT_CAMERA_INFO}"))?;
         let number = |(line, text): &(usize, String)| {
-            (text.parse().ok().filter(|number: &f64| number.is_finite()))
-                .ok_or_else(|| format!("line {line}: {key} holds {text:.40?}, which is not a number"))
+            (text.parse().ok().filter(|number: &f64| number.is_finite())).ok_or_else(|| {
+                format!("line {line}: {key} holds {text:.40?}, which is not a number")
+            })
         };
         Ok((scalars[0].0, scalars.iter().map(number).collect::<Result<_, _>>()?))
     }

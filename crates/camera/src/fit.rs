@@ -95,7 +95,8 @@ pub fn fit_camera(sightings: &[Sighting], known: &Known) -> Result<CameraFit, Ba
         .expect("there are guesses");
     let cut_off = 4.5 * rough.noise(sightings).max(LEAST_NOISE);
     let agrees: Vec<_> = sightings.iter().map(|seen| rough.miss(seen) <= cut_off).collect();
-    let good: Vec<_> = sightings.iter().filter(|seen| rough.miss(seen) <= cut_off).copied().collect();
+    let good: Vec<_> =
+        sightings.iter().filter(|seen| rough.miss(seen) <= cut_off).copied().collect();
     let best = rough.refined(&good, known, 40);
 
     let squares: f64 = good.iter().map(|seen| best.miss(seen).powi(2)).sum();
@@ -188,7 +189,8 @@ impl Guess {
     fn oddness(&self, known: &Known) -> SVector<f64, 6> {
         let (lens, usual) = (self.projection.lens, known.lens.unwrap_or(usual_lens(known.size)));
         let [x, y, z] = [0, 1, 2].map(|axis| self.point[axis] / known.point_within[axis]);
-        let off_centre = |axis: usize| (lens.centre[axis] - usual.centre[axis]) / (0.03 * usual.focal[0]);
+        let off_centre =
+            |axis: usize| (lens.centre[axis] - usual.centre[axis]) / (0.03 * usual.focal[0]);
         [x, y, z, (lens.focal[0] / usual.focal[0]).ln(), off_centre(0), off_centre(1)].into()
     }
 
@@ -206,18 +208,21 @@ impl Guess {
             let nudged: [Self; UNKNOWNS] =
                 std::array::from_fn(|unknown| self.moved(&Step::ith(unknown, NUDGE), known));
             let oddness = self.oddness(known);
-            let slopes = SMatrix::from_columns(&nudged.map(|n| (n.oddness(known) - oddness) / NUDGE));
+            let slopes: SMatrix<f64, 6, UNKNOWNS> =
+                SMatrix::from_columns(&nudged.map(|n| (n.oddness(known) - oddness) / NUDGE));
             let mut curvature: SMatrix<f64, UNKNOWNS, UNKNOWNS> = slopes.tr_mul(&slopes);
             let mut gradient: Step = slopes.tr_mul(&oddness);
             for seen in sightings {
-                let (error, weight) = (self.error(seen), 1.0 / (noise * noise * stretch(&self, seen)));
+                let (error, weight) =
+                    (self.error(seen), 1.0 / (noise * noise * stretch(&self, seen)));
                 let slopes: SMatrix<f64, 2, UNKNOWNS> =
                     SMatrix::from_columns(&nudged.map(|n| (n.error(seen) - error) / NUDGE));
                 curvature += slopes.tr_mul(&slopes) * weight;
                 gradient += slopes.tr_mul(&error) * weight;
             }
             curvature.set_diagonal(&curvature.diagonal().map(|d| d * (1.0 + damping) + 1e-9));
-            let tried = curvature.cholesky().map(|solver| self.moved(&-solver.solve(&gradient), known));
+            let tried =
+                curvature.cholesky().map(|solver| self.moved(&-solver.solve(&gradient), known));
             match tried.filter(|tried| cost(tried) < cost(&self)) {
                 Some(better) => (self, damping) = (better, damping / 5.0),
                 None => damping *= 10.0,

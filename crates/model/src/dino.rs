@@ -91,7 +91,11 @@ impl Dino {
         let pixels = resize_like_pillow(frame, SIDE);
         self.runner.run(&[patch_rows(&pixels, PATCH, &SHAPE, PATCH_COLUMNS)])?;
         let features = self.runner.output(0);
-        features.iter().all(|value| value.is_finite()).then_some(features).ok_or(ModelError::NotFinite)
+        features
+            .iter()
+            .all(|value| value.is_finite())
+            .then_some(features)
+            .ok_or(ModelError::NotFinite)
     }
 }
 

@@ -85,7 +85,12 @@ impl Vision {
 }
 
 /// Normalized pixels, a row per patch in the kernel's order, so that the convolution is a product.
-pub(crate) fn patch_rows(pixels: &RgbImage, patch: usize, tower: &TowerShape, columns: usize) -> Vec<f32> {
+pub(crate) fn patch_rows(
+    pixels: &RgbImage,
+    patch: usize,
+    tower: &TowerShape,
+    columns: usize,
+) -> Vec<f32> {
     let across = pixels.width() as usize / patch;
     let mut rows = vec![0.0; across * across * columns];
     for (index, row) in rows.chunks_exact_mut(columns).enumerate() {
