@@ -11,8 +11,8 @@ use super::operator::Operator;
 
 /// Prints a stop's cause and remedy, and saves the time before it.
 pub fn report_stop(cause: Cause, station: &Station) {
-    error!("Safety stop ({}): {}.", cause.name(), stop_report::explain(cause, &station.pilot));
-    match stop_report::save(cause, &station.pilot) {
+    error!("Safety stop ({}): {}.", cause.name(), stop_report::explain_stop(cause, station));
+    match stop_report::save(cause, station) {
         Ok(path) => info!("The last ten seconds are in {}", path.display()),
         Err(failure) => warn!("The last ten seconds were not saved: {failure:#}"),
     }

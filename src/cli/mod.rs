@@ -4,7 +4,9 @@ mod aftermath;
 mod arm;
 mod bench;
 mod calibrate;
+mod camera;
 mod console;
+mod detector;
 mod doctor;
 mod eval;
 mod jog;
@@ -57,6 +59,9 @@ enum Command {
     /// Measure this arm and bench, and store the result in the rig file
     #[command(subcommand)]
     Calibrate(calibrate::Command),
+    /// List cameras, save a frame, find the gripper, put the camera back
+    #[command(subcommand)]
+    Camera(camera::Command),
     /// Find, read, write, reboot and set up single servos
     Servo(servo::Args),
     /// Write the man pages and shell completions into a folder
@@ -77,6 +82,8 @@ enum Command {
     Model(model::Command),
     #[command(name = tendon_policy::local::WORKER_COMMAND, hide = true)]
     Worker,
+    #[command(name = tendon::runner::sight::network::WORKER_COMMAND, hide = true)]
+    DetectorWorker { weights: std::path::PathBuf },
 }
 
 /// How a command ended, if not with an error.
@@ -105,6 +112,8 @@ pub fn main() -> ExitCode {
         Command::Sim(command) => sim::run(command, &output),
         Command::Bench(command) => bench::run(command, &output),
         Command::Model(command) => model::run(command, &output),
+        Command::Camera(command) => camera::run(command, &output),
+        Command::DetectorWorker { weights } => worker::detect(&weights),
         Command::Worker => worker::run(),
     };
     let status = match outcome {

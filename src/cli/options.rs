@@ -48,10 +48,14 @@ fn speed_share(text: &str) -> Result<f64, &'static str> {
 
 impl ArmArgs {
     pub fn rig(&self) -> anyhow::Result<Rig> {
+        self.load(self.rig_path())
+    }
+
+    pub fn rig_path(&self) -> Option<PathBuf> {
         // A link that leads nowhere is an error, and not a reason to go without the user's limits.
         let usual =
             Some(Rig::default_path()).filter(|path| !self.sim && path.symlink_metadata().is_ok());
-        self.load(self.rig.clone().or(usual))
+        self.rig.clone().or(usual)
     }
 
     /// The rig for a command that writes to its file, and that file, which need not exist yet.

@@ -10,8 +10,8 @@ use tracing::{info, warn};
 pub fn print(event: Event, rig: &Rig) {
     match event {
         Event::Answered { step, reply, .. } => print_answer(step, reply),
-        Event::GripperUnseen { frames } => {
-            warn!("     The gripper is not in view ({frames} of 3); holding.")
+        Event::GripperUnseen { frames, why } => {
+            warn!("     Holding ({frames} of 3): {why}.")
         }
         Event::Limited(limit) => warn!("     Held at {}.", rig.describe(limit)),
         Event::Warm { .. } | Event::Tick(_) => warn_of_heat(event),

@@ -15,6 +15,7 @@ use tendon_record::{Animation, Caption};
 use tendon_tabletop::Tabletop;
 use tracing::info;
 
+use super::detector::DetectorArgs;
 use super::operator::Operator;
 use super::options::{ArmArgs, PolicyArgs};
 use super::{Exit, Output, aftermath, progress};
@@ -42,6 +43,8 @@ pub struct Args {
     arm: ArmArgs,
     #[command(flatten)]
     policy: PolicyArgs,
+    #[command(flatten)]
+    detector: DetectorArgs,
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
@@ -62,6 +65,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     if args.arm.sim && !is_judged {
         info!("The simulator's judge does not know this task, so it will not call a success.");
     }
+    let wants_marker = tendon_policy::local::is_demo(policy.card());
+    let mut sight = args.detector.sight(&args.arm, &rig, camera.as_mut(), wants_marker)?;
 
     let operator = Operator::start(!args.arm.sim)?;
     let purpose = if args.dry_run { Purpose::Watch } else { Purpose::Work };
@@ -88,6 +93,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         let mut episode = Episode {
             station: &mut station,
             camera: camera.as_mut(),
+            sight: &mut sight,
             policy_pid: Some(policy.pid()),
             policy: &mut policy,
             instruction: &instruction,

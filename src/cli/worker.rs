@@ -1,8 +1,13 @@
-//! The hidden command that a local policy's child process runs.
+//! The hidden commands that the policy's and the detector's child processes run.
 
 use super::Exit;
 
 pub fn run() -> anyhow::Result<Exit> {
     tendon_policy::local::serve()?;
+    Ok(Exit::Normal)
+}
+
+pub fn detect(weights: &std::path::Path) -> anyhow::Result<Exit> {
+    tendon::runner::sight::network::serve(weights)?;
     Ok(Exit::Normal)
 }

@@ -1,10 +1,22 @@
 //! Where a run's frames come from.
 
+use std::io::Cursor;
+use std::path::Path;
 use std::time::Duration;
 
-use image::RgbImage;
+use anyhow::{Context, bail};
+use image::codecs::jpeg::JpegEncoder;
+use image::{ImageFormat, RgbImage};
 use tendon_camera::Feed;
 use tendon_sim::Simulation;
+
+use super::files;
+
+/// A camera whose picture has not changed for this long is frozen or unplugged.
+pub const FROZEN_AFTER: Duration = Duration::from_millis(500);
+/// The content type of a stream of [`stream_part`]s.
+pub const STREAM_TYPE: &str = "multipart/x-mixed-replace; boundary=frame";
+const JPEG_QUALITY: u8 = 90;
 
 /// A camera, as the episode loop uses it. No call blocks.
 pub trait Camera {
@@ -36,6 +48,44 @@ impl Camera for SimulatedCamera {
 /// Opens a V4L2 device or an MJPEG stream's URL, and waits for a first frame.
 pub fn open(source: &str) -> anyhow::Result<Box<dyn Camera>> {
     Ok(Box::new(StreamCamera { stream: Feed::open(source)?, wanted: 0 }))
+}
+
+/// One frame, once the camera's exposure has had time to settle.
+pub fn snap(source: &str) -> anyhow::Result<RgbImage> {
+    let feed = Feed::open(source)?;
+    std::thread::sleep(2 * FROZEN_AFTER);
+    match (feed.newest(), feed.failure()) {
+        (_, Some(failure)) => {
+            bail!("the camera {source} failed: {failure}; check its cable and its server")
+        }
+        (Some(frame), _) if feed.age() < FROZEN_AFTER => Ok(frame.decode()?),
+        _ => bail!(
+            "the camera {source} is frozen: its picture does not change; unplug it and plug it in again"
+        ),
+    }
+}
+
+/// Saves a frame as PNG or JPEG, as the file's name says.
+pub fn save(frame: &RgbImage, path: &Path) -> anyhow::Result<()> {
+    let format = ImageFormat::from_path(path)
+        .ok()
+        .filter(|f| matches!(f, ImageFormat::Png | ImageFormat::Jpeg));
+    let format =
+        format.with_context(|| format!("end the name {} with .png or .jpg", path.display()))?;
+    let mut bytes = Cursor::new(Vec::new());
+    frame.write_to(&mut bytes, format)?;
+    files::write_atomically(path, bytes.get_ref())
+}
+
+/// A frame as one part of an MJPEG stream.
+pub fn stream_part(frame: &RgbImage) -> Vec<u8> {
+    let mut jpeg = Vec::new();
+    JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY)
+        .encode_image(frame)
+        .expect("a frame fits a JPEG in memory");
+    let header =
+        format!("--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n", jpeg.len());
+    [header.as_bytes(), &jpeg, b"\r\n"].concat()
 }
 
 struct StreamCamera {

@@ -2,27 +2,29 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use image::RgbImage;
 use rustix::process::{Pid, Signal, kill_process};
-use tendon_camera::detect_marker;
 use tendon_motion::PERIOD;
 use tendon_motion::arm::poses;
 use tendon_motion::control::Report;
-use tendon_motion::kinematics::{Action, RotationRule, ToolPose};
+use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward};
 use tendon_motion::safety::Cause;
 use tendon_policy::{Policy, PolicyError, Progress, Question, Reply};
 use tendon_sim::Fault;
 use tendon_tabletop::Verdict;
 
-use super::camera::Camera;
+use super::camera::{self, Camera};
 use super::events::{Event, Observer};
+use super::sight::{Sight, Unseen};
 use super::station::Station;
 
 /// Where Emma-X begins.
 const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
-const CAMERA_FROZEN_AFTER: Duration = Duration::from_millis(500);
+/// A frame may have been exposed this long before it was asked for.
+const CAMERA_DELAY: Duration = Duration::from_millis(150);
 /// An answer may take minutes on a CPU, but no stage of it takes this long.
 const POLICY_SILENT_FOR: Duration = Duration::from_secs(30);
 const UNSEEN_FRAMES: u32 = 3;
@@ -70,6 +72,7 @@ pub enum Ending {
 pub struct Episode<'a> {
     pub station: &'a mut Station,
     pub camera: &'a mut dyn Camera,
+    pub sight: &'a mut Sight,
     pub policy: &'a mut dyn Policy,
     /// The policy's process, for the faults that happen to it.
     pub policy_pid: Option<u32>,
@@ -169,21 +172,45 @@ impl Episode<'_> {
                     break frame;
                 }
                 // The stream runs, but none of its frames can be decoded.
-                if self.station.pilot.now() - asked_at > 4 * CAMERA_FROZEN_AFTER {
+                if self.station.pilot.now() - asked_at > 4 * camera::FROZEN_AFTER {
                     return Err(Cause::CameraFrozen);
                 }
             };
             self.policy.look(&frame).map_err(crashed)?;
-            if let Some(detection) = detect_marker(&frame) {
-                let pixel = detection.prompt_pixel(frame.width(), frame.height());
-                return Ok((frame, pixel, asked_at));
-            }
-            (self.observer)(Event::GripperUnseen { frames });
+            let why = match self.locate(&frame, asked_at)? {
+                Ok(pixel) => return Ok((frame, pixel, asked_at)),
+                Err(why) => why,
+            };
+            (self.observer)(Event::GripperUnseen { frames, why: &why });
+            self.station.last_unseen = Some(why);
             if frames < UNSEEN_FRAMES {
                 (0..UNSEEN_PAUSE_TICKS).try_for_each(|_| self.watch().map(drop))?;
             }
         }
         Err(Cause::GripperLost)
+    }
+
+    /// The prompt's pixel, or why there is none. On the simulated clock the detector takes no time.
+    fn locate(
+        &mut self,
+        frame: &RgbImage,
+        asked_at: Duration,
+    ) -> Result<Result<[i32; 2], Unseen>, Cause> {
+        let exposure =
+            self.station.pilot.history().filter(|tick| tick.time + CAMERA_DELAY >= asked_at);
+        let poses: Vec<_> = exposure.map(|tick| forward(&tick.readings.joints())).collect();
+        let clock_runs = self.station.simulation().is_none();
+        self.sight.detector.begin(frame);
+        loop {
+            let wait = if clock_runs { Duration::ZERO } else { PERIOD };
+            if let Poll::Ready(finding) = self.sight.detector.poll(frame, wait) {
+                let finding = finding.map_err(|failure| Unseen::Broken(failure.to_string()));
+                return Ok(finding.and_then(|finding| self.sight.judge(frame, finding, &poses)));
+            }
+            if clock_runs || self.station.pilot.stop_handle().pending().is_some() {
+                self.watch()?;
+            }
+        }
     }
 
     /// On the simulated clock an answer takes a fixed time, however long it really takes, unless
@@ -245,7 +272,11 @@ impl Episode<'_> {
 
     fn watch_arm_and_camera(&mut self) -> Result<Report, Cause> {
         let report = self.station.tick(self.observer)?;
-        if self.camera.age() >= CAMERA_FROZEN_AFTER { Err(Cause::CameraFrozen) } else { Ok(report) }
+        if self.camera.age() >= camera::FROZEN_AFTER {
+            Err(Cause::CameraFrozen)
+        } else {
+            Ok(report)
+        }
     }
 
     /// Only the judge looks at the simulator's state.

@@ -12,6 +12,7 @@ use super::camera::SimulatedCamera;
 use super::episode::{Ending, Episode, Options};
 use super::events::Event;
 use super::rig::Rig;
+use super::sight::Sight;
 use super::station::{Arm, Station};
 
 /// How one seed went.
@@ -56,6 +57,7 @@ pub fn run_trial(
     let mut episode = Episode {
         station: &mut station,
         camera: &mut SimulatedCamera(simulation.clone()),
+        sight: &mut Sight::marker(),
         policy,
         policy_pid: None,
         instruction: &instruction,

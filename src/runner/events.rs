@@ -5,13 +5,15 @@ use tendon_motion::control::Report;
 use tendon_motion::safety::Limit;
 use tendon_policy::Reply;
 
+use super::sight::Unseen;
+
 /// Something that happened. Steps count from 1.
 #[allow(missing_docs)]
 pub enum Event<'a> {
     /// The control loop ran a tick.
     Tick(&'a Report),
     /// A frame did not show the gripper, so the arm holds.
-    GripperUnseen { frames: u32 },
+    GripperUnseen { frames: u32, why: &'a Unseen },
     /// The policy answered about `frame`, whether or not the answer is usable.
     Answered { step: usize, frame: &'a RgbImage, gripper: [i32; 2], reply: &'a Reply },
     /// A move fell short of what was asked.

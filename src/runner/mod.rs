@@ -13,6 +13,7 @@ pub mod maintenance;
 pub mod replay;
 pub mod rig;
 mod rig_file;
+pub mod sight;
 pub mod sim_server;
 pub mod station;
 pub mod stop_report;

@@ -10,6 +10,7 @@ use tendon_motion::realtime::StopButton;
 use tendon_motion::safety::{Limit, Limits};
 use toml_edit::{DocumentMut, Item, Table, Value as Toml};
 
+use super::sight::CameraCalibration;
 use super::{files, rig_file};
 
 const MAX_RIG_BYTES: u64 = 256 * 1024;
@@ -27,6 +28,8 @@ pub struct Rig {
     pub stop_button: Option<(PathBuf, u32)>,
     /// The user's named poses.
     pub poses: BTreeMap<String, Joints>,
+    /// The camera, once it is calibrated.
+    pub camera: Option<CameraCalibration>,
 }
 
 impl Rig {

@@ -13,6 +13,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::rig::Rig;
+use super::sight::CameraTable;
 
 const VERSION: i64 = 1;
 /// Metres. Anything farther is a value in the wrong unit.
@@ -40,6 +41,7 @@ struct File {
     #[serde(default)]
     joint_range_deg: BTreeMap<String, Spanned<[f64; 2]>>,
     stop_button: Option<Button>,
+    camera: Option<CameraTable>,
     #[serde(default)]
     calibration: Calibration,
     #[serde(default)]
@@ -104,6 +106,10 @@ pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
         stop_button: file.stop_button.map(|button| (button.chip, button.line)),
         ..Rig::default()
     };
+    let check = |table: CameraTable| {
+        table.check(|at, values, allowed, unit| source.within(at, values, allowed, unit))
+    };
+    rig.camera = file.camera.map(check).transpose()?;
     source.apply_motion_limits(&file.limits, &mut rig)?;
     for (name, range) in &file.joint_range_deg {
         source.apply_joint_range(name, range, &mut rig)?;

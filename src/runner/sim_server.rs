@@ -14,7 +14,6 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use firmware_bridge::control_table::GOAL_PWM;
-use image::codecs::jpeg::JpegEncoder;
 use serde_json::json;
 use tendon_motion::arm::GRIPPER;
 use tendon_motion::kinematics::tool_position;
@@ -25,8 +24,9 @@ use tokio::time::MissedTickBehavior;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::IntervalStream;
 
+use super::camera::{STREAM_TYPE, stream_part};
+
 const FRAME_PERIOD: Duration = Duration::from_millis(66);
-const JPEG_QUALITY: u8 = 90;
 
 /// A server that is ready for clients. Dropping it removes its link.
 pub struct SimServer {
@@ -147,7 +147,7 @@ async fn state(State(arm): State<Arc<PtyArm>>) -> impl IntoResponse {
 async fn camera(State(arm): State<Arc<PtyArm>>) -> impl IntoResponse {
     let mut interval = tokio::time::interval(FRAME_PERIOD);
     interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut jpeg = Vec::new();
+    let mut part = Vec::new();
     let parts = IntervalStream::new(interval).map(move |_| {
         let mut world = arm.world();
         world.shot.frame_number += 1;
@@ -155,17 +155,10 @@ async fn camera(State(arm): State<Arc<PtyArm>>) -> impl IntoResponse {
             (world.table.clone(), world.arm_state(), world.shot, world.camera_frozen_at.is_some());
         drop(world);
         // A frozen camera goes on serving its last picture.
-        if !frozen || jpeg.is_empty() {
-            jpeg.clear();
-            JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY)
-                .encode_image(&table.render(&state, &shot))
-                .expect("a frame fits a JPEG in memory");
+        if !frozen || part.is_empty() {
+            part = stream_part(&table.render(&state, &shot));
         }
-        let header = format!(
-            "--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {}\r\n\r\n",
-            jpeg.len()
-        );
-        Ok::<_, Infallible>([header.as_bytes(), &jpeg, b"\r\n"].concat())
+        Ok::<_, Infallible>(part.clone())
     });
-    ([(CONTENT_TYPE, "multipart/x-mixed-replace; boundary=frame")], Body::from_stream(parts))
+    ([(CONTENT_TYPE, STREAM_TYPE)], Body::from_stream(parts))
 }

@@ -16,6 +16,7 @@ use tendon_tabletop::Tabletop;
 
 use super::events::{Event, Observer};
 use super::rig::Rig;
+use super::sight::Unseen;
 
 /// Closed fingers that are this far apart have something between them.
 const HOLDING_OPENING: f64 = 0.04;
@@ -65,6 +66,8 @@ pub struct Station {
     pub pilot: Pilot,
     /// The limits that it was given.
     pub rig: Rig,
+    /// Why the last frame without the gripper counted so. It explains a stop for that.
+    pub last_unseen: Option<Unseen>,
     place: Place,
     /// Chunks for which the loop's queue had no room yet.
     backlog: VecDeque<Chunk>,
@@ -87,6 +90,7 @@ impl Station {
         Ok(Self {
             pilot,
             rig,
+            last_unseen: None,
             place,
             backlog: VecDeque::new(),
             warned_of_heat: [false; SERVO_COUNT],
@@ -158,6 +162,12 @@ impl Station {
         self.backlog.is_empty() && self.pilot.is_settled()
     }
 
+    /// Whether the fingers are closed on something.
+    pub fn is_holding(&self) -> bool {
+        let latest = self.pilot.latest();
+        latest.gripper_pwm < 0 && latest.readings.opening() >= HOLDING_OPENING
+    }
+
     /// Queues `actions` to run without a pause, or none of them if any is broken.
     pub fn send(
         &mut self,
@@ -193,8 +203,7 @@ impl Station {
         if self.rig.limits.envelope.workspace.clamp(&pose.position) != pose.position {
             observer(Event::Limited(Limit::Workspace));
         }
-        let latest = self.pilot.latest();
-        if latest.gripper_pwm >= 0 || latest.readings.opening() < HOLDING_OPENING {
+        if !self.is_holding() {
             self.pilot.try_send(Command::Grip(opening));
         }
         Ok(self.pilot.travel(&joints)?)

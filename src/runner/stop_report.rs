@@ -11,6 +11,7 @@ use tendon_motion::realtime::Pilot;
 use tendon_motion::safety::{Cause, MAX_STEP_METRES, MAX_STEP_RADIANS};
 
 use super::files;
+use super::station::Station;
 
 const VERSION: u32 = 1;
 
@@ -32,7 +33,7 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
         Cause::AbsurdAction => format!(
             "an action was not finite, or over {MAX_STEP_METRES} m or {MAX_STEP_RADIANS} rad; actions are in metres and radians, with the gripper from 0 (closed) to 1"
         ),
-        Cause::GripperLost => "three frames in a row did not show one gripper marker; clear the camera's view, and remove things of the marker's colour".into(),
+        Cause::GripperLost => "three frames in a row did not show the gripper where it should be".into(),
         Cause::CameraFrozen => "the camera gave no new picture for half a second; check its cable and its server".into(),
         Cause::PolicyTimeout => "the policy made no progress for 30 seconds; check for swapping with `free -h`".into(),
         Cause::PolicyCrashed => "the policy's process ended; if memory ran out, use a smaller quantization level".into(),
@@ -58,6 +59,15 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
     }
 }
 
+/// As [`explain`], with what only the runner knows.
+pub fn explain_stop(cause: Cause, station: &Station) -> String {
+    let words = explain(cause, &station.pilot);
+    match station.last_unseen.as_ref().filter(|_| cause == Cause::GripperLost) {
+        Some(why) => format!("{words} ({why}); {}", why.remedy()),
+        None => words,
+    }
+}
+
 /// Servos that are still silent, or else those that were when the arm stopped.
 fn describe_silence(then: &Readings, now: &Readings) -> String {
     let silent = |readings: &Readings| -> Vec<u8> {
@@ -78,12 +88,12 @@ fn describe_silence(then: &Readings, now: &Readings) -> String {
 }
 
 /// Writes the pilot's history to a new file in the user's state folder.
-pub fn save(cause: Cause, pilot: &Pilot) -> anyhow::Result<PathBuf> {
+pub fn save(cause: Cause, station: &Station) -> anyhow::Result<PathBuf> {
     let stamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     let name = format!("{stamp}-{}-{}.json", std::process::id(), cause.name());
     let path = files::user_folder("XDG_STATE_HOME", ".local/state").join("stops").join(name);
-    let ticks: Vec<_> = pilot.history().map(tick_fields).collect();
-    let record = json!({ "format": "tendon-stop", "version": VERSION, "cause": cause.name(), "explanation": explain(cause, pilot), "ticks": ticks });
+    let ticks: Vec<_> = station.pilot.history().map(tick_fields).collect();
+    let record = json!({ "format": "tendon-stop", "version": VERSION, "cause": cause.name(), "explanation": explain_stop(cause, station), "ticks": ticks });
     files::write_atomically(&path, &serde_json::to_vec(&record)?)?;
     Ok(path)
 }

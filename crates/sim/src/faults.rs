@@ -36,6 +36,7 @@ pub enum Fault {
     // In the camera's view.
     GripperLost,
     LookAlike,
+    CameraBumped,
     CameraFrozen,
     // In the host.
     StopButton,
@@ -134,6 +135,7 @@ impl World {
             Fault::PolicyTimeout | Fault::PolicyCrashed | Fault::StopKey => {}
             Fault::GripperLost => self.shot.hide_gripper = true,
             Fault::LookAlike => self.shot.decoy_marker = true,
+            Fault::CameraBumped => self.shot.camera_bumped = true,
             Fault::CameraFrozen => self.camera_frozen_at = Some(now),
             Fault::StopButton => self.button_pressed = true,
             Fault::LateCycles => self.stall = Duration::from_millis(100),

@@ -1,5 +1,7 @@
 //! `tendon calibrate`
 
+mod camera;
+
 use std::path::Path;
 use std::task::Poll;
 
@@ -24,6 +26,8 @@ pub enum Command {
     Gripper(Guided),
     /// The arm's masses, from its servos' current. The gripper must be empty
     Load(Guided),
+    /// The camera's place and lens, from seeing the gripper at 36 poses. Clear the table first
+    Camera(camera::Args),
     /// The table's height and the work area, by jogging the fingertips onto its corners
     Workspace {
         /// A corner on the table, in metres, instead of jogging to it. Give at least three
@@ -52,6 +56,7 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
             gripper::run(station, &mut |station, question| ask_number(station, operator, question))
         }),
         Command::Load(args) => guide(&args, output, |station, _| load::run(station)),
+        Command::Camera(args) => camera::run(args, output),
         Command::Workspace { point, arm } => {
             let (rig, path) = arm.rig_to_update()?;
             let top = rig.limits.envelope.workspace.high.z;
@@ -127,7 +132,10 @@ fn store(
     for (table, key, value) in &settings {
         // A TOML number or list of numbers is also JSON.
         fields[key] = value.to_string().parse()?;
-        lines += &format!("{table}.{key} = {value}\n");
+        // An exemplar is of no use to a reader.
+        if !value.is_str() {
+            lines += &format!("{table}.{key} = {value}\n");
+        }
     }
     output.report(
         &fields,

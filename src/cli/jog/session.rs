@@ -136,7 +136,7 @@ impl Session<'_> {
     fn reset(&mut self) {
         let Some(cause) = self.station.pilot.latest().cause else { return };
         // The stop's record is saved before the reset makes it history.
-        if let Err(failure) = stop_report::save(cause, &self.station.pilot) {
+        if let Err(failure) = stop_report::save(cause, self.station) {
             self.status = format!("{failure:#}");
         }
         match self.station.pilot.latest().fault {

@@ -1,5 +1,6 @@
 //! Guided measurements of one arm and bench. Each ends with its residual, and refuses a bad fit.
 
+pub mod camera;
 pub mod gripper;
 pub mod joints;
 pub mod load;

@@ -52,3 +52,10 @@ pub fn open_model(path: Option<&Path>) -> Result<ModelFile, PolicyError> {
         None => ModelFile::from_bytes("the demo model", DEMO_MODEL)?,
     })
 }
+
+/// Whether a model has the demo model's sizes, and so comes from its trainer. Such a model was
+/// trained on the simulated marker's pixel, and not on the fingertips'.
+pub fn is_demo(card: &tendon_model::Card) -> bool {
+    open_model(None)
+        .is_ok_and(|demo| demo.card.towers == card.towers && demo.card.language == card.language)
+}

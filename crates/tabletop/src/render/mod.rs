@@ -8,7 +8,7 @@ mod view;
 mod wood;
 
 use image::RgbImage;
-use nalgebra::{Isometry3, Vector3};
+use nalgebra::{Isometry3, UnitQuaternion, Vector3};
 use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -34,6 +34,8 @@ pub struct Shot {
     pub hide_gripper: bool,
     /// Lays a ball that looks like the marker on the table.
     pub decoy_marker: bool,
+    /// Turns the camera by 3° where it stands.
+    pub camera_bumped: bool,
 }
 
 /// The brightness and tint of a scene's light, as a gain on each channel.
@@ -74,7 +76,24 @@ pub(crate) fn render(
     }
     let mut noise = ChaCha8Rng::seed_from_u64(seed);
     noise.set_stream(!shot.frame_number);
-    expose(&trace(&Tracer::new(&solids, objects)), lighting, &mut noise)
+    let colours = trace(&Tracer::new(&solids, objects));
+    expose(&if shot.camera_bumped { bumped(&colours) } else { colours }, lighting, &mut noise)
+}
+
+/// A camera that only turns sees the same rays, so its picture is the old one resampled. The edge
+/// is repeated where the old one ends.
+fn bumped(colours: &[Vec3]) -> Vec<Vec3> {
+    let turn = UnitQuaternion::from_scaled_axis(Vec3::new(0.0, 0.022, 0.048));
+    let sample = |index: usize| {
+        let ray = turn * view::ray((index % WIDTH) as f32 + 0.5, (index / WIDTH) as f32 + 0.5);
+        let [x, y] = view::project(&(view::EYE + ray));
+        let inside = |value: f32, side: u32| (value - 0.5).clamp(0.0, side as f32 - 1.01);
+        let (x, y) = (inside(x, FRAME_WIDTH), inside(y, FRAME_HEIGHT));
+        let corner = y as usize * WIDTH + x as usize;
+        let across = |left: usize| colours[left].lerp(&colours[left + 1], x.fract());
+        across(corner).lerp(&across(corner + WIDTH), y.fract())
+    };
+    (0..colours.len()).map(sample).collect()
 }
 
 fn trace(tracer: &Tracer) -> Vec<Vec3> {

@@ -1,0 +1,114 @@
+//! The arguments that choose a gripper detector, and starting it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Context, anyhow};
+use tendon::runner::camera::Camera;
+use tendon::runner::rig::Rig;
+use tendon::runner::sight::network::Network;
+use tendon::runner::sight::{CameraCalibration, Detector, Sight, exemplar};
+use tendon_camera::{distance, read_image, view_shift};
+use tendon_model::convert::{DINO_NAME, Monitor, fetch_dino};
+use tracing::{info, warn};
+
+use super::options::ArmArgs;
+
+/// As a share of the frame's width.
+const NOTICEABLE_SHIFT: f64 = 0.008;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Kind {
+    /// A magenta ball on the hand
+    Marker,
+    /// The look of the fingers, by DINOv2-small
+    Appearance,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Gripper detector")]
+pub struct DetectorArgs {
+    /// [default: appearance; marker with --sim or the demo model]
+    #[arg(long, value_enum, ignore_case = true)]
+    detector: Option<Kind>,
+    #[command(flatten)]
+    weights: WeightsArgs,
+}
+
+#[derive(clap::Args)]
+pub struct WeightsArgs {
+    /// A folder with facebook/dinov2-small's model.safetensors [default: downloaded once]
+    #[arg(long, value_name = "FOLDER")]
+    detector_weights: Option<PathBuf>,
+}
+
+impl WeightsArgs {
+    pub fn start(&self) -> anyhow::Result<Network> {
+        Network::start(&self.detector_weights.clone().map_or_else(download, Ok)?)
+    }
+}
+
+impl DetectorArgs {
+    /// The network, unless the detector is the marker.
+    pub fn network(&self, marker_by_default: bool) -> anyhow::Result<Option<Network>> {
+        let is_marker = self.detector.map_or(marker_by_default, |kind| kind == Kind::Marker);
+        (!is_marker).then(|| self.weights.start()).transpose()
+    }
+
+    /// The detector, with the rig's own exemplar before the built-in one.
+    pub fn detector(&self, rig: &Rig, marker_by_default: bool) -> anyhow::Result<Detector> {
+        let own = rig.camera.as_ref().and_then(|camera| camera.exemplar.clone());
+        let exemplars = own.into_iter().chain([exemplar::built_in()]).collect();
+        let network = self.network(marker_by_default)?;
+        Ok(network.map_or(Detector::Marker, |network| Detector::Appearance(network, exemplars)))
+    }
+
+    /// Starts the detector for a run, says which it is, and checks the view against the calibration.
+    pub fn sight(
+        &self,
+        arm: &ArmArgs,
+        rig: &Rig,
+        camera: &mut dyn Camera,
+        model_wants_marker: bool,
+    ) -> anyhow::Result<Sight> {
+        if let Some((calibration, path)) = rig.camera.as_ref().zip(arm.rig_path()) {
+            check_view(calibration, &path, camera)?;
+        }
+        let detector = self.detector(rig, arm.sim || model_wants_marker)?;
+        let sight = Sight { detector, calibration: rig.camera.clone(), model_wants_marker };
+        info!("Detector: {}", sight.description());
+        Ok(sight)
+    }
+}
+
+/// A shift is only a warning, because the scene may have moved and not the camera.
+fn check_view(
+    calibration: &CameraCalibration,
+    rig: &Path,
+    camera: &mut dyn Camera,
+) -> anyhow::Result<()> {
+    let Some(frame) = camera.take() else { return Ok(()) };
+    calibration.projection_for(&frame).map_err(|problem| anyhow!(problem))?;
+    let reference = read_image(CameraCalibration::reference_path(rig)).ok();
+    let shift = reference.and_then(|reference| view_shift(&reference, &frame));
+    let pixels = shift.map_or(0.0, |shift| distance(shift, [0.0; 2]));
+    if pixels > NOTICEABLE_SHIFT * f64::from(frame.width()) {
+        warn!(
+            "Warning: the view has shifted by {pixels:.0} pixels since calibration. If the camera was bumped, put it back with `tendon camera overlay`."
+        );
+    }
+    Ok(())
+}
+
+fn download() -> anyhow::Result<PathBuf> {
+    let announced = Once::new();
+    let progress = |_: &str, _, bytes: u64| {
+        announced.call_once(|| {
+            info!("Downloading {DINO_NAME} ({} MB, Apache-2.0), once.", bytes / 1_000_000)
+        });
+    };
+    fetch_dino(&Monitor { progress: &progress, interrupted: &AtomicBool::new(false) }).with_context(|| {
+        format!("the appearance detector needs {DINO_NAME}. Offline, copy its model.safetensors into a folder and give --detector-weights FOLDER, or use --detector marker")
+    })
+}
