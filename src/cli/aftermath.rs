@@ -1,17 +1,22 @@
 //! What follows a run: the report of a stop, and the operator's choices while the arm holds.
 
+use std::task::Poll;
+
 use tendon::runner::station::Station;
 use tendon::runner::stop_report;
 use tendon_motion::PERIOD;
 use tendon_motion::control::Command;
 use tendon_motion::safety::Cause;
+use tendon_record::recording::NoteKind;
 use tracing::{error, info, warn};
 
 use super::operator::Operator;
 
 /// Prints a stop's cause and remedy, and saves the time before it.
 pub fn report_stop(cause: Cause, station: &Station) {
-    error!("Safety stop ({}): {}.", cause.name(), stop_report::explain_stop(cause, station));
+    let explanation = stop_report::explain_stop(cause, station);
+    error!("Safety stop ({}): {explanation}.", cause.name());
+    station.journal().note(NoteKind::Remedy, explanation);
     match stop_report::save(cause, station) {
         Ok(path) => info!("The last ten seconds are in {}", path.display()),
         Err(failure) => warn!("The last ten seconds were not saved: {failure:#}"),
@@ -30,11 +35,7 @@ pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) ->
         };
         info!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
         let Some(key) = operator.ask(|| watch(station)) else { break };
-        if b"por".contains(&key)
-            && station.pilot.is_cut_off()
-            && let Err(failure) = station.reattach()
-        {
-            error!("Cannot reach the arm: {failure:#}");
+        if b"po".contains(&key) && !can_reach(station) {
             continue;
         }
         match key {
@@ -43,22 +44,42 @@ pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) ->
                 Err(failure) => error!("Not parked: {failure}"),
             },
             b'o' => drop(station.pilot.perform(Command::Grip(1.0))),
-            b'r' if latched => match station.pilot.perform(Command::Reset) {
-                Ok(()) => info!("Reset. Nothing moves until you say so."),
-                Err(cause) => error!(
-                    "Not reset: {}.",
-                    stop_report::explain(
-                        station.pilot.latest().fault.unwrap_or(cause),
-                        &station.pilot
-                    )
-                ),
-            },
+            b'r' if latched && reset(station) => info!("Reset. Nothing moves until you say so."),
             b'c' if can_continue && station.pilot.latest().cause.is_none() => return true,
             b'q' => break,
             _ => {}
         }
     }
     false
+}
+
+/// Clears the latch, or says why not.
+pub fn reset(station: &mut Station) -> bool {
+    if !can_reach(station) {
+        return false;
+    }
+    let Err(cause) = station.pilot.perform(Command::Reset) else { return true };
+    let fault = station.pilot.latest().fault.unwrap_or(cause);
+    error!("Not reset: {}.", stop_report::explain(fault, &station.pilot));
+    false
+}
+
+fn can_reach(station: &mut Station) -> bool {
+    !station.pilot.is_cut_off()
+        || station
+            .reattach()
+            .inspect_err(|failure| error!("Cannot reach the arm: {failure:#}"))
+            .is_ok()
+}
+
+/// Watches the arm until a line has been typed. `None` if none will be.
+pub fn ask_line(station: &mut Station, operator: &Operator, question: &str) -> Option<String> {
+    loop {
+        match operator.poll_line(question) {
+            Poll::Ready(line) => return line,
+            Poll::Pending => watch(station),
+        }
+    }
 }
 
 /// Says how the arm is left.

@@ -5,7 +5,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::text::printable;
+use tendon_record::text::printable;
 
 /// Lines beyond this are dropped.
 const QUEUE_LINES: usize = 4096;

@@ -10,6 +10,7 @@ mod detector;
 mod doctor;
 mod eval;
 mod jog;
+mod keeping;
 mod manual;
 mod model;
 mod operator;
@@ -18,10 +19,10 @@ mod output;
 mod park;
 mod progress;
 mod replay;
+mod report;
 mod run;
 mod servo;
 mod sim;
-mod text;
 mod worker;
 
 use std::process::ExitCode;
@@ -48,7 +49,7 @@ struct Arguments {
 enum Command {
     /// Have the model carry out an instruction
     Run(run::Args),
-    /// Play a recorded episode's actions
+    /// Play a recording, or a Bridge episode's actions
     Replay(replay::Args),
     /// Fold the arm onto its cradle, then turn torque off
     Park(park::Args),
@@ -66,7 +67,9 @@ enum Command {
     Servo(servo::Args),
     /// Write the man pages and shell completions into a folder
     Manual(manual::Args),
-    /// Score a model in the simulator
+    /// Make a page of a recording or an evaluation
+    Report(report::Args),
+    /// Score models on a suite of tasks, on an arm or in the simulator
     Eval(eval::Args),
     /// Forward and inverse kinematics
     #[command(subcommand)]
@@ -107,6 +110,7 @@ pub fn main() -> ExitCode {
         Command::Calibrate(command) => calibrate::run(command, &output),
         Command::Servo(args) => servo::run(args, &output),
         Command::Manual(args) => manual::run(args, &output),
+        Command::Report(args) => report::run(args, &output),
         Command::Eval(args) => eval::run(args, &output),
         Command::Arm(command) => arm::run(command, &output),
         Command::Sim(command) => sim::run(command, &output),

@@ -104,6 +104,28 @@ impl Operator {
         key
     }
 
+    /// Asks `question`, and calls `meanwhile` until one of `keys` is pressed.
+    pub fn choose(&self, question: &str, keys: &[u8], mut meanwhile: impl FnMut()) -> Option<u8> {
+        // Keys mashed to stop the arm must not answer, so the question comes once they have ended.
+        self.take_keys(true);
+        (0..50).for_each(|_| meanwhile());
+        self.take_keys(true);
+        tracing::info!("{question}");
+        let mut chosen = None;
+        while chosen.is_none() && self.is_present() {
+            meanwhile();
+            chosen =
+                self.key().map(|key| key.to_ascii_lowercase()).filter(|key| keys.contains(key));
+        }
+        self.take_keys(false);
+        chosen
+    }
+
+    /// Nothing more will be asked.
+    pub fn dismiss(&self) {
+        self.flags.gone.store(true, SeqCst);
+    }
+
     /// While keys are taken, they wait for [`Self::key`] and do not stop the arm.
     pub fn take_keys(&self, taken: bool) {
         self.keys.try_iter().for_each(drop);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tendon::runner::episode;
 use tendon::runner::rig::Rig;
+use tendon::runner::scene::{Scene, Table};
 use tendon::runner::station::Arm;
 use tendon_motion::kinematics::RotationRule;
 use tendon_motion::realtime::Scheduling;
@@ -24,19 +25,19 @@ pub struct ArmArgs {
     pub seed: u64,
     /// Inject a fault into the simulator at a step (from 1), or before attaching (0)
     #[arg(long, value_name = "NAME@STEP", conflicts_with = "port")]
-    fault: Vec<PlannedFault>,
+    pub fault: Vec<PlannedFault>,
     /// The arm's serial port, such as /dev/ttyUSB0
     #[arg(long, value_name = "DEVICE")]
     pub port: Option<PathBuf>,
     /// Limits and keep-out boxes [default with --port: ~/.config/tendon/rig.toml, if it exists]
     #[arg(long, value_name = "FILE")]
-    rig: Option<PathBuf>,
+    pub rig: Option<PathBuf>,
     /// Drive a real arm even without real-time scheduling and locked memory
     #[arg(long)]
     allow_no_realtime: bool,
     /// Slow every move to this share of its speed, from 0.1 to 1
     #[arg(long, value_name = "SHARE", default_value_t = 1.0, value_parser = speed_share)]
-    speed: f64,
+    pub speed: f64,
 }
 
 fn speed_share(text: &str) -> Result<f64, &'static str> {
@@ -73,6 +74,11 @@ impl ArmArgs {
             .inspect(|path| tracing::info!("Rig: {}", path.display()))
             .map_or_else(|| Ok(Rig::default()), |path| Rig::load(&path))?;
         Ok(Rig { limits: rig.limits.slowed(self.speed), ..rig })
+    }
+
+    /// The simulator's starting state.
+    pub fn scene(&self, table: Table) -> Scene {
+        Scene { seed: self.seed, table, faults: self.fault.clone() }
     }
 
     /// `table` is used only by the simulator.
@@ -141,6 +147,15 @@ pub struct PolicyArgs {
 }
 
 impl PolicyArgs {
+    /// For a real arm.
+    pub fn require_named_model(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.model.is_some(),
+            "the built-in demo model knows only the simulator; name a model with --model (models/demo.gguf, for `sim serve`)"
+        );
+        Ok(())
+    }
+
     pub fn local(&self, reproducible: bool) -> LocalOptions {
         LocalOptions {
             model: self.model.clone(),

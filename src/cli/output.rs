@@ -7,7 +7,7 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::console;
-use super::text::printable;
+use tendon_record::text::printable;
 
 pub struct Output {
     json: bool,

@@ -4,41 +4,108 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use serde_json::json;
+use tendon::runner::episode::Ending;
 use tendon::runner::episode_file::EpisodeFile;
+use tendon::runner::events::Observer;
+use tendon::runner::journal::describe_setup;
+use tendon::runner::playback::Playback;
 use tendon::runner::replay::{pose_of, replay};
+use tendon::runner::rig::Rig;
+use tendon::runner::scene::{Scene, Table};
 use tendon::runner::station::{Station, joints_for};
 use tendon_motion::arm::{Purpose, poses};
+use tendon_motion::kinematics::RotationRule;
+use tendon_record::recording::{Setup, is_recording};
 use tendon_tabletop::Tabletop;
+use tracing::info;
 
+use super::keeping::RecordArgs;
 use super::operator::Operator;
 use super::options::{ArmArgs, Rotation};
 use super::{Exit, Output, aftermath, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A Bridge episode: JSON with `states` and `actions`
+    /// A recording, or a Bridge episode: JSON with `states` and `actions`
     file: PathBuf,
     /// Play the actions as one chunk, without resting after each
     #[arg(long)]
     continuous: bool,
-    /// How an action's angles turn the tool
-    #[arg(long, value_enum, default_value_t)]
-    rotation: Rotation,
+    /// How an action's angles turn the tool [default: as recorded, or add]
+    #[arg(long, value_enum)]
+    rotation: Option<Rotation>,
+    #[command(flatten)]
+    record: RecordArgs,
     #[command(flatten)]
     arm: ArmArgs,
 }
 
-pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
-    let (episode, rig) = (EpisodeFile::load(&args.file)?, args.arm.rig()?);
+/// What is to be played.
+enum Script {
+    Actions(EpisodeFile, RotationRule),
+    /// A simulated run again, tick for tick.
+    Commands(Box<Playback>),
+}
+
+fn prepare(args: &Args) -> anyhow::Result<(Script, Rig, Scene)> {
+    let (chosen_rule, mut scene) =
+        (args.rotation.map(RotationRule::from), args.arm.scene(Table::Empty));
+    let (episode, usual_rule) = if is_recording(&args.file) {
+        let playback = Playback::load(&args.file)?;
+        if let Some(recorded) = playback.setup.scene.as_ref().filter(|_| args.arm.sim) {
+            let (recorded, ArmArgs { rig, speed, fault, .. }) =
+                (Scene::recall(recorded)?, &args.arm);
+            if !args.continuous
+                && chosen_rule.is_none()
+                && rig.is_none()
+                && *speed == 1.0
+                && fault.is_empty()
+            {
+                let rig = playback.rig()?;
+                return Ok((Script::Commands(Box::new(playback)), rig, recorded));
+            }
+            scene = Scene { faults: scene.faults, ..recorded };
+        }
+        let (episode, rule) = playback.episode()?;
+        if episode.actions.len() < playback.actions_done {
+            info!(
+                "Only the actions before the recording's first stop or second instruction are played."
+            );
+        }
+        (episode, rule)
+    } else {
+        (EpisodeFile::load(&args.file)?, RotationRule::default())
+    };
+    let rig = args.arm.rig()?;
     joints_for(&rig, &pose_of(episode.first_state), &poses::START)
         .context("the episode's first state cannot be reached")?;
-    let arm = args.arm.open(Tabletop::empty())?;
+    Ok((Script::Actions(episode, chosen_rule.unwrap_or(usual_rule)), rig, scene))
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let (script, rig, scene) = prepare(&args)?;
+    let arm = if args.arm.sim { scene.arm() } else { args.arm.open(Tabletop::empty())? };
+    let mut recording = args.record.create()?;
     let operator = Operator::start(!args.arm.sim)?;
-    let mut station = Station::attach(arm, rig.clone(), Purpose::Work, operator.stop.clone())?;
-    let played =
-        replay(&mut station, &episode, args.rotation.into(), args.continuous, &mut |event| {
-            progress::print(event, &rig)
-        })?;
+    // A dry run's arm was only watched.
+    let is_dry = matches!(&script, Script::Commands(playback) if playback.setup.dry_run);
+    let purpose = if is_dry { Purpose::Watch } else { Purpose::Work };
+    let mut station = Station::attach(arm, rig.clone(), purpose, operator.stop.clone())?;
+    let setup = describe_setup(&rig, args.arm.sim.then(|| scene.describe()), None);
+    station.keep(recording.begin(Setup { dry_run: is_dry, ..setup }, &rig, None));
+    let observer: Observer = &mut |event| progress::print(event, &rig);
+    let (played, actions) = match &script {
+        Script::Actions(episode, rule) => (
+            replay(&mut station, episode, *rule, args.continuous, observer)?,
+            episode.actions.len(),
+        ),
+        Script::Commands(playback) => {
+            (playback.repeat(&mut station, observer)?, playback.actions_done)
+        }
+    };
+    station
+        .journal()
+        .end(played.cause.map_or(Ending::Played, Ending::Stopped), played.targets.len());
     if let Some(cause) = played.cause {
         aftermath::report_stop(cause, &station);
     }
@@ -63,7 +130,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let summary = format!(
         "Played {} of {} actions; {} were held at a boundary or limit. The tool was at most {:.1} mm and {:.1}° from its target.",
         played.targets.len(),
-        episode.actions.len(),
+        actions,
         limited.len(),
         metres * 1e3,
         radians.to_degrees()
@@ -71,6 +138,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let fields = json!({
         "outcome": if played.cause.is_some() { "stopped" } else { "finished" }, "cause": played.cause.map(|cause| cause.name()),
         "targets": played.targets, "reached": played.reached, "limited": limited, "torque_on": torque_on,
+        "recording": recording.announce(),
     });
     output.report(&fields, summary)?;
     Ok(if played.cause.is_some() { Exit::SafetyStop } else { Exit::Normal })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use image::codecs::jpeg::JpegEncoder;
 use image::{ImageFormat, RgbImage};
-use tendon_camera::Feed;
+use tendon_camera::{Feed, Viewfinder};
 use tendon_sim::Simulation;
 
 use super::files;
@@ -18,6 +18,10 @@ pub const FROZEN_AFTER: Duration = Duration::from_millis(500);
 pub const STREAM_TYPE: &str = "multipart/x-mixed-replace; boundary=frame";
 const JPEG_QUALITY: u8 = 90;
 
+/// What to say when a real arm is given no camera.
+pub const NEEDED: &str =
+    "a real arm needs a camera; give --camera /dev/video0, or the URL of an MJPEG stream";
+
 /// A camera, as the episode loop uses it. No call blocks.
 pub trait Camera {
     /// How long ago the picture last changed.
@@ -26,6 +30,25 @@ pub trait Camera {
     fn request(&mut self);
     /// That frame, once there is one.
     fn take(&mut self) -> Option<RgbImage>;
+    /// For watching from another thread, if it makes frames unasked.
+    fn viewfinder(&self) -> Option<Viewfinder> {
+        None
+    }
+}
+
+/// Stands in for a camera that has been closed.
+pub struct NoCamera;
+
+impl Camera for NoCamera {
+    fn age(&self) -> Duration {
+        Duration::MAX
+    }
+
+    fn request(&mut self) {}
+
+    fn take(&mut self) -> Option<RgbImage> {
+        None
+    }
 }
 
 /// The simulator's camera. It draws a frame only when asked.
@@ -107,5 +130,9 @@ impl Camera for StreamCamera {
         let frame = self.stream.newest().filter(|frame| frame.number >= self.wanted)?;
         self.wanted = frame.number + 1;
         frame.decode().ok()
+    }
+
+    fn viewfinder(&self) -> Option<Viewfinder> {
+        Some(self.stream.viewfinder())
     }
 }

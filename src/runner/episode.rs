@@ -13,10 +13,12 @@ use tendon_motion::control::Report;
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward};
 use tendon_motion::safety::Cause;
 use tendon_policy::{Policy, PolicyError, Progress, Question, Reply};
+use tendon_record::recording::NoteKind;
 use tendon_sim::Fault;
 use tendon_tabletop::Verdict;
 
 use super::camera::{self, Camera};
+pub use super::ending::Ending;
 use super::events::{Event, Observer};
 use super::sight::{Sight, Unseen};
 use super::station::Station;
@@ -52,21 +54,6 @@ pub struct Options {
     pub dry_run: bool,
 }
 
-/// How an episode ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The simulator's judge says that the task is done.
-    Success,
-    /// [`Options::max_steps`] were taken.
-    StepLimit,
-    /// The arm has not gone anywhere for a while.
-    NoProgress,
-    /// The operator ended it.
-    Key,
-    /// A safety stop.
-    Stopped(Cause),
-}
-
 /// Everything that an episode works with.
 #[allow(missing_docs)]
 pub struct Episode<'a> {
@@ -91,18 +78,26 @@ impl Episode<'_> {
     /// Goes to the start pose, then runs to an ending.
     pub fn start(&mut self) -> anyhow::Result<Ending> {
         self.policy.begin_episode()?;
+        self.station.journal().begin(self.instruction);
         if self.options.dry_run {
             return Ok(self.resume());
         }
-        match self.station.go_to(&ToolPose::from_array(START), &poses::START, 1.0, self.observer)? {
+        match go_to_start(self.station, self.observer)? {
             Ok(()) => Ok(self.resume()),
-            Err(cause) => Ok(Ending::Stopped(self.station.stop(cause))),
+            Err(cause) => Ok(self.conclude(Err(cause))),
         }
     }
 
     /// Runs to an ending from where the arm is. After a stop, the arm is holding.
     pub fn resume(&mut self) -> Ending {
-        self.run_steps().unwrap_or_else(|cause| Ending::Stopped(self.station.stop(cause)))
+        let ran = self.run_steps();
+        self.conclude(ran)
+    }
+
+    fn conclude(&mut self, ran: Result<Ending, Cause>) -> Ending {
+        let ending = ran.unwrap_or_else(|cause| Ending::Stopped(self.station.stop(cause)));
+        self.station.journal().end(ending, self.steps);
+        ending
     }
 
     fn run_steps(&mut self) -> Result<Ending, Cause> {
@@ -141,7 +136,9 @@ impl Episode<'_> {
             reuse_reasoning: !self.steps.is_multiple_of(self.options.think_every),
             max_tokens: faults.contains(&Fault::ParseFailure).then_some(3),
         };
+        self.station.journal().asked(step, &question, self.policy.prompt(&question));
         let reply = self.think(&question, faults.contains(&Fault::PolicyTimeout))?;
+        self.station.journal().answered(step, &reply);
         (self.observer)(Event::Answered { step, frame: &frame, gripper, reply: &reply });
 
         let mut actions = reply.answer.map_err(|_| Cause::ParseFailure)?.actions;
@@ -177,11 +174,13 @@ impl Episode<'_> {
                 }
             };
             self.policy.look(&frame).map_err(crashed)?;
+            self.station.journal().looked(&frame);
             let why = match self.locate(&frame, asked_at)? {
                 Ok(pixel) => return Ok((frame, pixel, asked_at)),
                 Err(why) => why,
             };
             (self.observer)(Event::GripperUnseen { frames, why: &why });
+            self.station.journal().note(NoteKind::Warning, format!("Holding: {why}"));
             self.station.last_unseen = Some(why);
             if frames < UNSEEN_FRAMES {
                 (0..UNSEEN_PAUSE_TICKS).try_for_each(|_| self.watch().map(drop))?;
@@ -204,6 +203,7 @@ impl Episode<'_> {
         loop {
             let wait = if clock_runs { Duration::ZERO } else { PERIOD };
             if let Poll::Ready(finding) = self.sight.detector.poll(frame, wait) {
+                finding.iter().for_each(|finding| self.station.journal().found(finding));
                 let finding = finding.map_err(|failure| Unseen::Broken(failure.to_string()));
                 return Ok(finding.and_then(|finding| self.sight.judge(frame, finding, &poses)));
             }
@@ -236,7 +236,10 @@ impl Episode<'_> {
                     }
                     return Ok(reply);
                 }
-                Progress::Working => progress_at = waited,
+                Progress::Working => {
+                    progress_at = waited;
+                    self.station.journal().writing(self.policy.unfinished());
+                }
                 Progress::Silent if waited - progress_at >= POLICY_SILENT_FOR => {
                     return Err(Cause::PolicyTimeout);
                 }
@@ -296,6 +299,11 @@ impl Episode<'_> {
             }
         }
     }
+}
+
+/// Goes to where every episode begins. The inner result is the cause of a stop on the way.
+pub fn go_to_start(station: &mut Station, observer: Observer) -> anyhow::Result<Result<(), Cause>> {
+    station.go_to(&ToolPose::from_array(START), &poses::START, 1.0, observer)
 }
 
 /// Makes the first of `actions` what a broken policy would send.

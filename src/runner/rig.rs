@@ -30,6 +30,8 @@ pub struct Rig {
     pub poses: BTreeMap<String, Joints>,
     /// The camera, once it is calibrated.
     pub camera: Option<CameraCalibration>,
+    /// The file that all this came from, for recordings.
+    pub text: String,
 }
 
 impl Rig {
@@ -40,8 +42,13 @@ impl Rig {
 
     /// Reads and checks a rig file.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        rig_file::parse(&files::read_text(path, MAX_RIG_BYTES)?)
+        Self::parse(&files::read_text(path, MAX_RIG_BYTES)?)
             .with_context(|| format!("in the rig file {}", path.display()))
+    }
+
+    /// Checks a rig file's text.
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        Ok(Self { text: text.into(), ..rig_file::parse(text)? })
     }
 
     /// Edits the rig file at `path`, or starts one. Comments are kept, and so is the old file if the

@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use firmware_bridge::bus::Bus;
 use firmware_bridge::serial::SerialLink;
-use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, attach};
+use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, SERVOS, attach};
 use tendon_motion::control::{Chunk, Command, MAX_CHUNK, Report};
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose, inverse};
 use tendon_motion::realtime::{ControlLoop, Pilot, RealTimeThread, Scheduling, StopHandle};
 use tendon_motion::safety::{Cause, Limit, check_actions};
+use tendon_record::recording::NoteKind;
 use tendon_sim::{Fault, Physics, PlannedFault, Simulation, World};
 use tendon_tabletop::Tabletop;
 
 use super::events::{Event, Observer};
+use super::journal::Journal;
 use super::rig::Rig;
 use super::sight::Unseen;
 
@@ -69,6 +71,7 @@ pub struct Station {
     /// Why the last frame without the gripper counted so. It explains a stop for that.
     pub last_unseen: Option<Unseen>,
     place: Place,
+    journal: Journal,
     /// Chunks for which the loop's queue had no room yet.
     backlog: VecDeque<Chunk>,
     warned_of_heat: [bool; SERVO_COUNT],
@@ -92,6 +95,7 @@ impl Station {
             rig,
             last_unseen: None,
             place,
+            journal: Journal::default(),
             backlog: VecDeque::new(),
             warned_of_heat: [false; SERVO_COUNT],
         })
@@ -114,7 +118,19 @@ impl Station {
                 *scheduling,
             )?,
         };
+        self.keep(self.journal.clone());
         Ok(())
+    }
+
+    /// From now on, `journal` hears of every command and tick, whoever waits for them.
+    pub fn keep(&mut self, journal: Journal) {
+        self.journal = journal.clone();
+        self.pilot.tap(Box::new(move |traffic| journal.hear(traffic)));
+    }
+
+    /// The journal that it keeps.
+    pub fn journal(&self) -> &Journal {
+        &self.journal
     }
 
     /// The simulation, if this is one.
@@ -127,16 +143,22 @@ impl Station {
 
     /// Stages the faults planned for `step` or before, and returns them for the caller's share.
     pub fn inject_faults(&mut self, step: usize) -> Vec<Fault> {
-        let Place::Simulated(simulation, planned) = &mut self.place else { return Vec::new() };
+        let Place::Simulated(_, planned) = &mut self.place else { return Vec::new() };
         let due: Vec<_> = planned
             .extract_if(.., |planned| planned.at as usize <= step)
             .map(|planned| planned.fault)
             .collect();
-        due.iter().for_each(|fault| simulation.world().inject(*fault));
+        due.iter().for_each(|fault| self.inject(*fault));
         if due.contains(&Fault::StopKey) {
             self.pilot.stop_handle().stop(Cause::StopKey);
         }
         due
+    }
+
+    /// Stages the simulated world's share of `fault`.
+    pub fn inject(&self, fault: Fault) {
+        self.simulation().inspect(|simulation| simulation.world().inject(fault));
+        self.journal.fault(fault);
     }
 
     /// Follows the loop for one tick, and tells `observer` of it. Fails once the arm is stopped.
@@ -151,7 +173,10 @@ impl Station {
         }
         for servo in self.pilot.warm_servos() {
             if !std::mem::replace(&mut self.warned_of_heat[servo], true) {
-                observer(Event::Warm { servo, celsius: report.readings.servos[servo].celsius });
+                let celsius = report.readings.servos[servo].celsius;
+                self.journal
+                    .note(NoteKind::Warning, format!("{} is at {celsius} °C", SERVOS[servo]));
+                observer(Event::Warm { servo, celsius });
             }
         }
         report.cause.map_or(Ok(report), Err)

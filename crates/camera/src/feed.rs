@@ -24,6 +24,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The JPEG or PNG that the camera sent, unless it sends raw pixels.
+    pub fn compressed(&self) -> Option<&[u8]> {
+        if let Encoded::Compressed(bytes) = &*self.picture { Some(bytes) } else { None }
+    }
+
     /// The pixels. Decoding waits until now because most frames are never looked at.
     pub fn decode(&self) -> Result<RgbImage, CameraError> {
         (self.picture.decode())
@@ -83,6 +88,11 @@ impl Feed {
         lock(&self.latest).frame.clone()
     }
 
+    /// A view of the frames that does not keep the camera open.
+    pub fn viewfinder(&self) -> Viewfinder {
+        Viewfinder(Arc::downgrade(&self.latest))
+    }
+
     /// The time since a frame last differed from the one before it. A live sensor's noise makes
     /// every frame differ, so this grows when the camera is unplugged and also when it is frozen.
     pub fn age(&self) -> Duration {
@@ -92,6 +102,17 @@ impl Feed {
     /// Why the frames ended, if they have. The camera is not opened again.
     pub fn failure(&self) -> Option<String> {
         lock(&self.latest).failure.clone()
+    }
+}
+
+/// Follows a [`Feed`] from any thread.
+#[derive(Clone, Debug)]
+pub struct Viewfinder(Weak<Mutex<Latest>>);
+
+impl Viewfinder {
+    /// As [`Feed::newest`], and `None` once the feed has been dropped.
+    pub fn newest(&self) -> Option<Frame> {
+        lock(&*self.0.upgrade()?).frame.clone()
     }
 }
 

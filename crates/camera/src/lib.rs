@@ -17,7 +17,7 @@ pub use appearance::{Example, Exemplar, Features};
 pub use camera_info::parse_camera_info;
 pub use change::{blend, moving_fingers, view_shift};
 pub use error::CameraError;
-pub use feed::{Feed, Frame};
+pub use feed::{Feed, Frame, Viewfinder};
 pub use fit::{BadFit, CameraFit, Known, Sighting, fit_camera};
 pub use marker::{Detection, detect_marker, prompt_pixel};
 pub use picture::read_image;

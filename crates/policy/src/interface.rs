@@ -20,6 +20,16 @@ pub trait Policy {
 
     /// Waits up to `wait` for news.
     fn poll(&mut self, wait: Duration) -> Result<Progress, PolicyError>;
+
+    /// The words in which `question` is put to the model. Empty if they are not known here.
+    fn prompt(&self, _question: &Question) -> String {
+        String::new()
+    }
+
+    /// The open question's answer as far as `poll` has heard it, for showing.
+    fn unfinished(&self) -> &str {
+        ""
+    }
 }
 
 /// What to do with the last frame.

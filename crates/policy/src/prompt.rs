@@ -14,18 +14,23 @@ pub fn tokens(
     vocabulary: &Vocabulary,
     format: PromptFormat,
     instruction: &str,
-    [x, y]: [i32; 2],
+    gripper: [i32; 2],
 ) -> Vec<Token> {
+    vocabulary.encode(&text(format, instruction, gripper))
+}
+
+/// The prompt's words.
+pub fn text(format: PromptFormat, instruction: &str, [x, y]: [i32; 2]) -> String {
     match format {
-        PromptFormat::EmmaX => vocabulary.encode(&format!(
+        PromptFormat::EmmaX => format!(
             "In: What action should the robot take to achieve the instruction\n\
              INSTRUCTION: \n{instruction}\nCURRENT GRIPPER: [{x}, {y}]\nOut:"
-        )),
+        ),
         // In training the actions came after a space, which is a token of its own.
-        PromptFormat::OpenVla => vocabulary.encode(&format!(
+        PromptFormat::OpenVla => format!(
             "In: What action should the robot take to {}?\nOut: ",
             instruction.to_lowercase()
-        )),
+        ),
     }
 }
 

@@ -36,6 +36,11 @@ impl Animation {
         Self { instruction: instruction.into(), film: Film::default(), steps_left_out: 0 }
     }
 
+    /// Shows another instruction from here on.
+    pub fn retitle(&mut self, instruction: String) {
+        self.instruction = instruction;
+    }
+
     /// Adds the frame that the policy saw, with what it made of it.
     pub fn push(&mut self, frame: &RgbImage, caption: &Caption) {
         if self.film.bytes() < MAX_BYTES {

@@ -1,8 +1,13 @@
-//! Keeps what happened in a run: an animated picture with the policy's reasoning beside it.
+//! Keeps what happened in a run, and shows it.
 
 mod animation;
+pub mod evaluation;
 mod film;
+pub mod page;
+pub mod recording;
+pub mod report;
 mod slide;
+pub mod text;
 
 pub use animation::{Animation, SaveError};
 pub use slide::Caption;

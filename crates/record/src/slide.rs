@@ -11,13 +11,15 @@ use embedded_graphics::text::{Baseline, Text};
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
 
+use crate::recording::Answer;
+
 const PICTURE_WIDTH: u32 = 480;
 const HEIGHT: u32 = 360;
 const PANEL_WIDTH: u32 = 320;
 const MARGIN: u32 = 14;
 const LINE_HEIGHT: i32 = 16;
 /// The side of the square in which an answer gives its pixels.
-const PROMPT_SIDE: i32 = 224;
+pub(crate) const PROMPT_SIDE: i32 = 224;
 
 const BACKGROUND: Rgb888 = Rgb888::new(24, 27, 33);
 const HEADING: Rgb888 = Rgb888::new(130, 142, 160);
@@ -48,6 +50,21 @@ pub struct Caption {
     pub gripper: Option<[i32; 2]>,
     /// Where the policy means it to go, in the same square.
     pub next_gripper: Option<[i32; 2]>,
+}
+
+impl Caption {
+    /// For an answer to a prompt that gave this `gripper`.
+    pub fn of(answer: &Answer, gripper: Option<[i32; 2]>) -> Self {
+        let plan = answer.plan.clone().unwrap_or_default();
+        Self {
+            step: answer.step,
+            subtask: answer.error.clone().unwrap_or(plan.subtask),
+            reasoning: plan.reasoning,
+            movement: plan.movement,
+            gripper,
+            next_gripper: answer.plan.as_ref().map(|plan| plan.next_gripper),
+        }
+    }
 }
 
 pub(crate) fn step(instruction: &str, frame: &RgbImage, caption: &Caption) -> RgbImage {

@@ -4,6 +4,7 @@
 //! Blocks are grasped, carried, dropped and stacked by geometric rules, not by contact forces:
 //! they stay upright, and nothing but a block between the fingers ever resists the arm.
 
+mod challenge;
 mod expert;
 mod layout;
 mod object;
@@ -17,6 +18,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tendon_motion::{arm::Joints, kinematics};
 
+pub use challenge::Challenge;
 pub use expert::{Advice, Phase};
 pub use object::{Colour, Object, Shape, TABLE_HEIGHT};
 pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot, marker_pixel, pixel_of};

@@ -59,10 +59,13 @@ pub enum Colour {
     Teal,
     Orange,
     Grey,
+    // Kept out of every seeded scene, so that the evaluation has objects that are new.
+    Black,
+    Cyan,
 }
 
 impl Colour {
-    fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Red => "red",
             Self::Green => "green",
@@ -72,6 +75,8 @@ impl Colour {
             Self::Teal => "teal",
             Self::Orange => "orange",
             Self::Grey => "grey",
+            Self::Black => "black",
+            Self::Cyan => "cyan",
         }
     }
 }

@@ -7,7 +7,7 @@ use tendon_motion::arm::{GRIPPER, JOINTS, SERVOS};
 
 use super::keys::HELP;
 use crate::cli::console;
-use crate::cli::text::printable;
+use tendon_record::text::printable;
 
 const BAR: usize = 21;
 

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tendon_camera::read_image;
 use tendon_policy::{
-    LocalOptions, LocalPolicy, ParseFailure, Policy, Question,
+    LocalOptions, LocalPolicy, ParseFailure, Policy,
     actions::{Action, Difference},
     local::open_model,
 };
 
+use super::questions::{self, Posed};
 use super::{Exit, Output, frames};
 
 #[derive(clap::Args)]
@@ -18,12 +18,12 @@ pub struct Arguments {
     a: PathBuf,
     /// Another
     b: PathBuf,
-    /// A folder of JPEG or PNG frames
-    #[arg(long, value_name = "FOLDER")]
+    /// A folder of JPEG or PNG frames, or a recording
+    #[arg(long, value_name = "FOLDER|FILE")]
     frames: PathBuf,
-    /// What the arm should do in them
+    /// What the arm should do in them [default for a recording: what it was told]
     #[arg(long)]
-    instruction: String,
+    instruction: Option<String>,
     /// The gripper's pixel in every frame, at 224×224 [default: the marker, else the centre]
     #[arg(long, value_name = "X,Y", value_parser = frames::parse_pixel)]
     gripper: Option<[i32; 2]>,
@@ -34,19 +34,9 @@ type Outcome = Result<Action, ParseFailure>;
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     // Each model may take minutes, so all that can be checked is checked first.
-    let files = frames::images_in(&arguments.frames)?;
+    let Arguments { frames, instruction, gripper, .. } = &arguments;
+    let questions = questions::gather(frames, instruction.as_deref(), *gripper, output)?;
     open_model(Some(&arguments.b))?;
-    let mut questions = Vec::new();
-    let mut centred = 0;
-    for file in &files {
-        let (gripper, source) = frames::gripper(arguments.gripper, &read_image(file)?);
-        centred += usize::from(source == "centre");
-        let instruction = arguments.instruction.clone();
-        questions.push((file.as_path(), Question { instruction, gripper, ..Question::default() }));
-    }
-    if centred > 0 {
-        output.note(format_args!("{centred} frames have no marker; their gripper is the centre"));
-    }
 
     let a = first_actions(&arguments.a, &questions, output)?;
     let b = first_actions(&arguments.b, &questions, output)?;
@@ -55,15 +45,15 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     let failures = [&a, &b].map(|all| all.iter().filter(|outcome| outcome.is_err()).count());
 
     let show = |outcome: &Outcome| outcome.as_ref().map_or_else(|e| json!(e.name()), |a| json!(a));
-    let each = |((file, a), b): ((&PathBuf, _), _)| json!({ "file": file.display().to_string(), "a": show(a), "b": show(b) });
+    let each = |((posed, a), b): ((&Posed, _), _)| json!({ "file": posed.name, "a": show(a), "b": show(b) });
     let mut fields = json!(difference);
     fields["broken_answers"] = json!(failures);
-    fields["frames"] = files.iter().zip(&a).zip(&b).map(each).collect();
+    fields["frames"] = questions.iter().zip(&a).zip(&b).map(each).collect();
     let Difference { compared, mean_mm, max_mm, mean_degrees, max_degrees, gripper_flips } =
         difference;
     let mut text = format!(
         "{compared} of {} frames compared; broken answers: {} from A, {} from B",
-        files.len(),
+        questions.len(),
         failures[0],
         failures[1],
     );
@@ -85,16 +75,16 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
 
 fn first_actions(
     model: &Path,
-    questions: &[(&Path, Question)],
+    questions: &[Posed],
     output: &Output,
 ) -> anyhow::Result<Vec<Outcome>> {
     let options =
         LocalOptions { model: Some(model.into()), reproducible: true, ..Default::default() };
     let mut policy = LocalPolicy::start(&options)?;
     output.note(policy.description());
-    let ask = |(file, question): &(&Path, Question)| {
+    let ask = |posed: &Posed| {
         policy.begin_episode()?;
-        let reply = policy.answer(&read_image(file)?, question)?;
+        let reply = policy.answer(&posed.frame()?, &posed.question)?;
         Ok(reply.answer.map(|answer| answer.actions[0]))
     };
     questions.iter().map(ask).collect()

@@ -17,7 +17,7 @@ use tendon_model::{
 };
 
 use super::{Exit, Output};
-use crate::cli::text::printable;
+use tendon_record::text::printable;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,6 +5,7 @@ mod compare;
 mod convert;
 pub(super) mod frames;
 mod inspect;
+mod questions;
 mod trace;
 
 use super::{Exit, Output};

@@ -17,7 +17,8 @@ pub(super) const MAX_ROUTE: usize = 8;
 pub struct Chunk {
     actions: [Action; MAX_CHUNK],
     len: usize,
-    pub(super) rule: RotationRule,
+    /// How the actions' angles turn the tool.
+    pub rule: RotationRule,
     pub(super) observed_at: Duration,
 }
 
@@ -31,7 +32,8 @@ impl Chunk {
         Some(chunk)
     }
 
-    pub(super) fn actions(&self) -> &[Action] {
+    /// In order.
+    pub fn actions(&self) -> &[Action] {
         &self.actions[..self.len]
     }
 }
@@ -51,7 +53,8 @@ impl Route {
         Some(route)
     }
 
-    pub(super) fn points(&self) -> &[Joints] {
+    /// In order.
+    pub fn points(&self) -> &[Joints] {
         &self.points[..self.len]
     }
 }

@@ -51,6 +51,11 @@ impl StopHandle {
         let _ = self.0.compare_exchange(0, code, Ordering::Relaxed, Ordering::Relaxed);
     }
 
+    /// The cause with this name, if it is one that can be called from outside.
+    pub fn cause_named(name: &str) -> Option<Cause> {
+        OUTSIDE_CAUSES.into_iter().find(|cause| cause.name() == name)
+    }
+
     /// The stop that has been called and not yet acted on.
     pub fn pending(&self) -> Option<Cause> {
         Self::decode(self.0.load(Ordering::Relaxed))

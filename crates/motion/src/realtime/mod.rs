@@ -6,6 +6,6 @@ mod priority;
 mod thread;
 
 pub use control_loop::{Channels, ControlLoop, StopButton, StopHandle};
-pub use pilot::{Engine, HISTORY_TICKS, ParkError, Pilot};
+pub use pilot::{Engine, HISTORY_TICKS, ParkError, Pilot, Traffic};
 pub use priority::{CONTROL_PRIORITY, RealTimeRefused, lock_memory, raise_priority};
 pub use thread::{RealTimeThread, Scheduling};

@@ -49,6 +49,16 @@ pub enum ParkError {
     NotThere(Option<Cause>),
 }
 
+/// What passes between a pilot and its loop.
+pub enum Traffic<'a> {
+    /// The last report before the tap was set.
+    Begins(&'a Report),
+    /// A command was queued. Its number is what [`Report::commands_taken`] reaches when it is taken.
+    Command(u64, &'a Command),
+    /// A report was taken.
+    Report(&'a Report),
+}
+
 /// Drives a control loop from an ordinary thread.
 pub struct Pilot {
     engine: Box<dyn Engine>,
@@ -57,6 +67,7 @@ pub struct Pilot {
     latest: Report,
     commands_sent: u64,
     dead: bool,
+    tap: Box<dyn FnMut(Traffic)>,
 }
 
 impl Pilot {
@@ -74,9 +85,16 @@ impl Pilot {
             latest,
             commands_sent: 0,
             dead: false,
+            tap: Box::new(|_| {}),
         };
         pilot.next_report();
         pilot
+    }
+
+    /// Shows `tap` all traffic from now on, on the pilot's thread. It replaces any earlier tap.
+    pub fn tap(&mut self, tap: Box<dyn FnMut(Traffic)>) {
+        self.tap = tap;
+        (self.tap)(Traffic::Begins(&self.latest));
     }
 
     /// The last report taken.
@@ -145,7 +163,7 @@ impl Pilot {
                 }
                 self.history.push_back(report);
                 self.latest = report;
-                return &self.latest;
+                break;
             }
             if !alive || self.engine.now() > give_up {
                 // Should a hung loop wake after all, it must not go on with its queue.
@@ -159,16 +177,21 @@ impl Pilot {
                     refused: None,
                     ..self.latest
                 };
-                return &self.latest;
+                break;
             }
             alive = self.engine.wait();
         }
+        (self.tap)(Traffic::Report(&self.latest));
+        &self.latest
     }
 
     /// Queues a command. Returns false, having sent nothing, if the queue is full.
     pub fn try_send(&mut self, command: Command) -> bool {
         let sent = self.channels.commands.try_push(command).is_ok();
-        self.commands_sent += u64::from(sent);
+        if sent {
+            self.commands_sent += 1;
+            (self.tap)(Traffic::Command(self.commands_sent, &command));
+        }
         sent
     }
 

@@ -47,6 +47,7 @@ pub struct LocalPolicy {
     has_frame: bool,
     /// Only the reply with this number is wanted.
     question_number: u64,
+    unfinished: String,
     own_action: Option<Action>,
 }
 
@@ -108,6 +109,7 @@ impl LocalPolicy {
             vocabulary: file.vocabulary,
             has_frame: false,
             question_number: 0,
+            unfinished: String::new(),
             own_action: None,
         };
         let model = options.model.clone().map(Into::into);
@@ -116,6 +118,12 @@ impl LocalPolicy {
             policy.wait_for_news()?;
         }
         Ok(policy)
+    }
+
+    /// Replaces the child. The old one ends first, since two models may not fit in memory.
+    pub fn restart(&mut self, options: &LocalOptions) -> Result<(), PolicyError> {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+        Self::start(options).map(|fresh| *self = fresh)
     }
 
     /// The child's process id.
@@ -195,6 +203,7 @@ impl LocalPolicy {
             return Err(PolicyError::NoFrame);
         }
         self.question_number += 1;
+        self.unfinished.clear();
         let (number, question) = (self.question_number, question.clone());
         self.send(wire::encode(&Request::Ask { number, question, forced }))
     }
@@ -262,7 +271,10 @@ impl Policy for LocalPolicy {
                     self.own_action = own_action;
                     return Ok(Progress::Done(reply));
                 }
-                Ok(Event::Working | Event::Done { .. }) => {}
+                Ok(Event::Writing { number, tokens }) if number == self.question_number => {
+                    self.unfinished = self.vocabulary.decode(&tokens);
+                }
+                Ok(Event::Working | Event::Writing { .. } | Event::Done { .. }) => {}
                 Ok(Event::Ready { description, costs }) => {
                     (self.description, self.costs) = (description, costs)
                 }
@@ -273,6 +285,14 @@ impl Policy for LocalPolicy {
             (progress, wait) = (Progress::Working, Duration::ZERO);
         }
         self.failure.clone().map_or(Ok(progress), Err)
+    }
+
+    fn prompt(&self, question: &Question) -> String {
+        prompt::text(self.card.prompt_format, &question.instruction, question.gripper)
+    }
+
+    fn unfinished(&self) -> &str {
+        self.unfinished.trim_start()
     }
 }
 

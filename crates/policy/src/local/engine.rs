@@ -124,10 +124,12 @@ impl Engine {
 
     /// Answers a question about the last frame. With `forced`, those tokens replace the model's
     /// choices once they are made, and the action that it would have chosen is returned too.
+    /// `show` is given the answer so far before each pass.
     pub fn ask(
         &mut self,
         question: &Question,
         forced: Option<&[Token]>,
+        show: &mut dyn FnMut(&[Token]),
     ) -> Result<(Reply, Option<Action>), PolicyError> {
         // A second question about one frame is not charged for the frame again.
         let mut timings = self.looked.as_mut().map(std::mem::take).ok_or(PolicyError::NoFrame)?;
@@ -157,6 +159,8 @@ impl Engine {
             forced,
             action_tokens: vocabulary.action_tokens(),
             own_action: Vec::new(),
+            written: given.to_vec(),
+            show,
         };
         let decoded = decode(&mut model, &prompt, given, limit, drafts)?;
         let own_action = model.own_action.first_chunk().map(|ids| parser.scale().decode(ids));
@@ -180,10 +184,13 @@ struct Choices<'a> {
     forced: Option<&'a [Token]>,
     action_tokens: std::ops::Range<Token>,
     own_action: Vec<Token>,
+    written: Vec<Token>,
+    show: &'a mut dyn FnMut(&[Token]),
 }
 
 impl Model for Choices<'_> {
     fn pass(&mut self, tokens: &[Token], outputs: usize) -> Result<(), PolicyError> {
+        (self.show)(&self.written);
         self.language.pass(tokens, outputs)?;
         (self.heartbeat.0)();
         Ok(())
@@ -191,6 +198,7 @@ impl Model for Choices<'_> {
 
     fn choice(&mut self, output: usize, position: usize) -> Result<Token, PolicyError> {
         let own = self.language.best_token(output)?;
+        self.written.push(own);
         let Some(forced) = self.forced else { return Ok(own) };
         let token = forced.get(position).copied().unwrap_or(EOS);
         if self.action_tokens.contains(&token) {

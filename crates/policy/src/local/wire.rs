@@ -30,6 +30,11 @@ pub enum Event {
         costs: Option<PassCosts>,
     },
     Working,
+    /// An answer so far.
+    Writing {
+        number: u64,
+        tokens: Vec<Token>,
+    },
     Done {
         number: u64,
         reply: Box<Reply>,

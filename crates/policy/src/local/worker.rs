@@ -55,7 +55,14 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
             Request::Look { .. } if matches!(waiting.front(), Some((Request::Look { .. }, _))) => {}
             Request::Look { .. } => engine.look(&frame)?,
             Request::Ask { number, question, forced } => {
-                let (reply, own_action) = engine.ask(&question, forced.as_deref())?;
+                let mut shown_at = Instant::now();
+                let (reply, own_action) =
+                    engine.ask(&question, forced.as_deref(), &mut |tokens| {
+                        if shown_at.elapsed() >= HEARTBEAT_PERIOD {
+                            shown_at = Instant::now();
+                            tell(&Event::Writing { number, tokens: tokens.to_vec() });
+                        }
+                    })?;
                 tell(&Event::Done { number, reply: Box::new(reply), own_action });
             }
         }

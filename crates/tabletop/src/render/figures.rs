@@ -30,6 +30,8 @@ fn paint(colour: Colour) -> Vec3 {
         Colour::Teal => Vec3::new(0.04, 0.50, 0.52),
         Colour::Orange => Vec3::new(0.92, 0.30, 0.04),
         Colour::Grey => Vec3::new(0.22, 0.25, 0.30),
+        Colour::Black => Vec3::new(0.02, 0.02, 0.025),
+        Colour::Cyan => Vec3::new(0.10, 0.80, 0.95),
     }
 }
 

@@ -6,14 +6,15 @@ use serde::Serialize;
 use tendon_motion::arm::Purpose;
 use tendon_motion::realtime::StopHandle;
 use tendon_policy::{Policy, Token};
-use tendon_tabletop::Tabletop;
 
-use super::camera::SimulatedCamera;
-use super::episode::{Ending, Episode, Options};
-use super::events::Event;
-use super::rig::Rig;
-use super::sight::Sight;
-use super::station::{Arm, Station};
+use crate::runner::camera::SimulatedCamera;
+use crate::runner::episode::{Ending, Episode, Options};
+use crate::runner::events::Event;
+use crate::runner::journal::Journal;
+use crate::runner::rig::Rig;
+use crate::runner::scene::Scene;
+use crate::runner::sight::Sight;
+use crate::runner::station::Station;
 
 /// How one seed went.
 #[derive(Debug, Serialize)]
@@ -37,27 +38,25 @@ pub struct Trial {
     pub answers: Vec<Vec<Token>>,
 }
 
-/// Runs the seed's own task from a limp arm.
+/// Runs the scene's own task from a limp arm.
 pub fn run_trial(
     policy: &mut dyn Policy,
-    seed: u64,
+    sight: &mut Sight,
+    scene: &Scene,
     rig: &Rig,
     options: &Options,
+    journal: Journal,
 ) -> anyhow::Result<Trial> {
-    let table = Tabletop::new(seed);
-    let instruction = table.instruction();
-    let mut station = Station::attach(
-        Arm::simulated(table, seed, &[]),
-        rig.clone(),
-        Purpose::Work,
-        StopHandle::default(),
-    )?;
+    let (seed, instruction) = (scene.seed, scene.lay().1);
+    let mut station =
+        Station::attach(scene.arm(), rig.clone(), Purpose::Work, StopHandle::default())?;
+    station.keep(journal);
     let simulation = station.simulation().expect("the arm was made simulated").clone();
     let (mut forward_passes, mut answers) = (0, Vec::new());
     let mut episode = Episode {
         station: &mut station,
         camera: &mut SimulatedCamera(simulation.clone()),
-        sight: &mut Sight::marker(),
+        sight,
         policy,
         policy_pid: None,
         instruction: &instruction,
@@ -76,6 +75,6 @@ pub fn run_trial(
     let success = ending == Ending::Success;
     // A task that ends in a stop is not done, wherever the block lies.
     let score = simulation.world().table.verdict().score().min(if success { 1.0 } else { 0.5 });
-    let cause = if let Ending::Stopped(cause) = ending { Some(cause.name()) } else { None };
+    let cause = ending.cause().map(|cause| cause.name());
     Ok(Trial { seed, instruction, score, success, cause, steps, forward_passes, answers })
 }

@@ -1,0 +1,84 @@
+//! A run or an evaluation as one HTML page that needs nothing else.
+
+mod animate;
+mod run;
+mod series;
+mod spectrum;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+pub use animate::animate;
+
+use crate::evaluation::{Results, rows};
+use crate::page::{COMMON_SCRIPT, COMMON_STYLE};
+use crate::recording::ReadError;
+use run::Run;
+
+/// An evaluation's page takes no more trials once it is this large.
+const EVALUATION_BYTES: usize = 48 << 20;
+
+/// The page for a recording.
+pub fn run_page(recording: &Path) -> Result<String, ReadError> {
+    Ok(page(&json!(null), &[Some(embed(&Run::read(recording)?))]))
+}
+
+/// The page for an evaluation in `folder`, with as many of its recordings as fit, worst first.
+/// `unreadable` hears of those that are left out for another reason.
+pub fn evaluation_page(
+    results: &Results,
+    folder: &Path,
+    mut unreadable: impl FnMut(ReadError),
+) -> String {
+    let mut order: Vec<_> = results.trials.iter().enumerate().collect();
+    // By round, so that every task shows a failure before any shows a second.
+    order.sort_by_key(|(_, trial)| {
+        (trial.score.is_none(), trial.score == Some(1.0), trial.slot.round)
+    });
+    let (mut runs, mut bytes) = (vec![None; order.len()], 0);
+    for (index, trial) in order {
+        let Some(name) = trial.recording.as_ref().filter(|_| bytes < EVALUATION_BYTES) else {
+            continue;
+        };
+        runs[index] =
+            Run::read(&folder.join(name)).map(|run| embed(&run)).map_err(&mut unreadable).ok();
+        bytes += runs[index].as_ref().map_or(0, String::len);
+    }
+    let Results { plan, trials, .. } = results;
+    let summary = json!({ "plan": plan, "trials": trials, "rows": rows(results), "planned": results.planned() });
+    page(&summary, &runs)
+}
+
+/// JSON that cannot end the script element that it is in.
+fn embed(data: &impl serde::Serialize) -> String {
+    serde_json::to_string(data).expect("it is plain data").replace('<', "\\u003c")
+}
+
+fn page(evaluation: &Value, runs: &[Option<String>]) -> String {
+    let data = |id: &str, json: &str| {
+        format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n")
+    };
+    let mut html = [
+        include_str!("report.html"),
+        "<style>\n",
+        COMMON_STYLE,
+        include_str!("report.css"),
+        "</style>\n",
+        &data("evaluation-data", &embed(evaluation)),
+    ]
+    .concat();
+    for (index, run) in runs.iter().enumerate() {
+        html.extend(run.iter().map(|run| data(&format!("run-data-{index}"), run)));
+    }
+    html.extend([
+        "<script>\n",
+        COMMON_SCRIPT,
+        include_str!("plot.js"),
+        include_str!("path.js"),
+        include_str!("run.js"),
+        include_str!("evaluation.js"),
+        "</script>\n",
+    ]);
+    html
+}

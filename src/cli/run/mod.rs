@@ -1,0 +1,104 @@
+//! `tendon run`
+
+mod interactive;
+mod session;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+use tendon::runner::camera::{self, Camera};
+use tendon::runner::episode::Ending;
+use tracing::info;
+
+use super::detector::DetectorArgs;
+use super::keeping::{RecordArgs, ViewArgs};
+use super::options::{ArmArgs, PolicyArgs};
+use super::{Exit, Output, aftermath};
+use session::{Session, Summary};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to do, in words [default with --sim: the seed's own task]
+    instruction: Option<String>,
+    /// A V4L2 device, or an MJPEG stream over HTTP
+    #[arg(long, value_name = "DEVICE|URL", conflicts_with = "sim")]
+    camera: Option<String>,
+    /// Keep the model loaded, and ask for the next instruction
+    #[arg(long, short)]
+    interactive: bool,
+    /// Save the episode as an animated GIF, with the reasoning drawn on it
+    #[arg(long, value_name = "FILE")]
+    animation: Option<PathBuf>,
+    /// Park the arm after a run that ends normally
+    #[arg(long)]
+    park: bool,
+    /// Think and show, but move nothing: torque stays as it is
+    #[arg(long, conflicts_with_all = ["park", "step"])]
+    dry_run: bool,
+    /// Ask before each move
+    #[arg(long)]
+    step: bool,
+    #[command(flatten)]
+    record: RecordArgs,
+    #[command(flatten)]
+    view: ViewArgs,
+    #[command(flatten)]
+    arm: ArmArgs,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    detector: DetectorArgs,
+}
+
+impl Args {
+    fn open_real_camera(&self) -> anyhow::Result<Box<dyn Camera>> {
+        ensure!(
+            self.instruction.is_some() || self.interactive,
+            "a real arm needs an instruction, such as \"put the carrot on the plate\""
+        );
+        self.policy.require_named_model()?;
+        camera::open(self.camera.as_deref().context(camera::NEEDED)?)
+    }
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let (mut session, first) = Session::open(&args)?;
+    let episodes = match args.interactive {
+        true => interactive::converse(&mut session, first)?,
+        false => vec![session.perform(&first.unwrap_or_default())?],
+    };
+    let Session { mut station, operator, mut camera, animation, recording, .. } = session;
+    let mut summary = episodes.last().cloned().unwrap_or_default();
+    if let Some(cause) = station.pilot.latest().cause.filter(|_| args.interactive) {
+        summary.ending = Ending::Stopped(cause);
+    }
+    let is_stopped = summary.ending.cause().is_some();
+
+    let last_frame = camera.take().filter(|_| animation.is_some());
+    let parked = if !is_stopped && args.park { station.pilot.park() } else { Ok(()) };
+    if !is_stopped && !args.park && !args.arm.sim {
+        aftermath::attend(&mut station, &operator, false);
+    }
+    aftermath::report_rest(&station);
+    let last = *station.pilot.latest();
+    drop((station, operator));
+
+    let mut fields = summary.fields();
+    (fields["torque_on"], fields["state"]) =
+        (json!(last.readings.torque_on()), json!(last.measured_state()));
+    fields["recording"] = json!(recording.announce());
+    if args.interactive {
+        fields["episodes"] = episodes.iter().map(Summary::fields).collect();
+        output.report(&fields, format_args!("Ran {} instructions.", episodes.len()))?;
+    } else {
+        output.report(&fields, &summary)?;
+    }
+    if let Some((mut animation, path)) = animation.zip(args.animation) {
+        last_frame.inspect(|frame| animation.finish_with(frame, summary.ending.words()));
+        animation.save(&path)?;
+        info!("The episode is in {}", path.display());
+    }
+    parked?;
+    Ok(if is_stopped { Exit::SafetyStop } else { Exit::Normal })
+}

@@ -1,0 +1,198 @@
+//! A loaded model and an attached arm, ready for instructions.
+
+use std::fmt;
+use std::sync::atomic::Ordering;
+
+use serde_json::{Value, json};
+use tendon::runner::camera::{Camera, NoCamera, SimulatedCamera};
+use tendon::runner::episode::{Ending, Episode, Options};
+use tendon::runner::events::Event;
+use tendon::runner::journal::{describe_answer, describe_model, describe_setup};
+use tendon::runner::live::LiveView;
+use tendon::runner::scene::Table;
+use tendon::runner::sight::Sight;
+use tendon::runner::station::Station;
+use tendon_motion::arm::Purpose;
+use tendon_motion::safety::Cause;
+use tendon_policy::local::is_demo;
+use tendon_policy::{LocalPolicy, Policy};
+use tendon_record::recording::Setup;
+use tendon_record::text::one_line;
+use tendon_record::{Animation, Caption};
+use tracing::info;
+
+use super::Args;
+use crate::cli::keeping::{self, Recording};
+use crate::cli::operator::Operator;
+use crate::cli::{aftermath, progress};
+
+pub struct Session<'a> {
+    pub args: &'a Args,
+    pub station: Station,
+    pub operator: Operator,
+    pub camera: Box<dyn Camera>,
+    pub policy: LocalPolicy,
+    pub animation: Option<Animation>,
+    pub recording: Recording,
+    sight: Sight,
+    view: Option<LiveView>,
+}
+
+/// How one instruction went.
+#[derive(Clone)]
+pub struct Summary {
+    pub instruction: String,
+    pub ending: Ending,
+    steps: usize,
+    limited: usize,
+    forward_passes: usize,
+}
+
+impl<'a> Session<'a> {
+    /// Also returns the first instruction, unless that is still to be typed.
+    pub fn open(args: &'a Args) -> anyhow::Result<(Self, Option<String>)> {
+        // Everything that can be refused comes before the arm is touched.
+        let (rig, scene) = (args.arm.rig()?, args.arm.scene(Table::Seeded));
+        let (table, own_task) = scene.lay();
+        let first = args.instruction.clone().or((!args.interactive).then_some(own_task));
+        let arm = args.arm.open(table)?;
+        let mut camera: Box<dyn Camera> = match arm.simulation() {
+            Some(simulation) => Box::new(SimulatedCamera(simulation.clone())),
+            None => args.open_real_camera()?,
+        };
+        let mut recording = args.record.create()?;
+        let policy = LocalPolicy::start(&args.policy.local(args.arm.sim))?;
+        first.iter().try_for_each(|instruction| policy.check_instruction(instruction))?;
+        info!("Model: {}", policy.description());
+        let sight =
+            args.detector.sight(&args.arm, &rig, camera.as_mut(), is_demo(policy.card()))?;
+        let model = describe_model(policy.description(), args.policy.model.as_deref(), &sight)?;
+        let view = args.view.view.map(keeping::serve).transpose()?;
+
+        let operator = Operator::start(!args.arm.sim)?;
+        if let Some(view) = &view {
+            view.connect(operator.stop.clone());
+            view.follow(camera.viewfinder());
+        }
+        let purpose = if args.dry_run { Purpose::Watch } else { Purpose::Work };
+        let mut station = Station::attach(arm, rig.clone(), purpose, operator.stop.clone())?;
+        let setup = describe_setup(&rig, args.arm.sim.then(|| scene.describe()), Some(model));
+        station.keep(recording.begin(Setup { dry_run: args.dry_run, ..setup }, &rig, view.clone()));
+        let animation = args.animation.as_ref().map(|_| Animation::new(""));
+        Ok((
+            Self { args, station, operator, camera, policy, animation, recording, sight, view },
+            first,
+        ))
+    }
+
+    /// Goes to the start pose and carries out `instruction`. After a stop the operator may reset
+    /// and go on: with it, or in the interactive mode with the next.
+    pub fn perform(&mut self, instruction: &str) -> anyhow::Result<Summary> {
+        self.introduce(instruction);
+        let mut summary = Summary { instruction: instruction.into(), ..Summary::default() };
+        loop {
+            self.play(&mut summary)?;
+            let Some(cause) = summary.ending.cause() else { return Ok(summary) };
+            if !self.recover(cause)? || self.args.interactive {
+                return Ok(summary);
+            }
+        }
+    }
+
+    /// Reports a stop, and returns whether the operator has reset it and wants to go on.
+    pub fn recover(&mut self, cause: Cause) -> anyhow::Result<bool> {
+        aftermath::report_stop(cause, &self.station);
+        if !aftermath::attend(&mut self.station, &self.operator, true) {
+            self.operator.dismiss();
+            return Ok(false);
+        }
+        if matches!(cause, Cause::PolicyCrashed | Cause::PolicyTimeout) {
+            self.policy.restart(&self.args.policy.local(self.args.arm.sim))?;
+        } else if cause == Cause::CameraFrozen && !self.args.arm.sim {
+            // A device must be closed before it can be opened again.
+            self.camera = Box::new(NoCamera);
+            self.camera = self.args.open_real_camera()?;
+            self.view.iter().for_each(|view| view.follow(self.camera.viewfinder()));
+        }
+        self.policy.begin_episode()?;
+        Ok(true)
+    }
+
+    fn introduce(&mut self, instruction: &str) {
+        info!("Task: {}", one_line(instruction));
+        if let Some(simulation) = self.station.simulation()
+            && !simulation.world().table.set_task_by_words(instruction)
+        {
+            info!("The simulator's judge does not know this task, so it will not call a success.");
+        }
+        if self.operator.is_present() {
+            info!("Space, or any other key, stops the arm. [q] ends the run after its step.");
+        }
+        self.operator.finish().store(false, Ordering::SeqCst);
+        self.animation.iter_mut().for_each(|animation| animation.retitle(instruction.into()));
+    }
+
+    fn play(&mut self, summary: &mut Summary) -> anyhow::Result<()> {
+        let (args, operator, rig) = (self.args, &self.operator, self.station.rig.clone());
+        let mut episode = Episode {
+            station: &mut self.station,
+            camera: self.camera.as_mut(),
+            sight: &mut self.sight,
+            policy_pid: Some(self.policy.pid()),
+            policy: &mut self.policy,
+            instruction: &summary.instruction,
+            options: &Options { dry_run: args.dry_run, ..args.policy.episode() },
+            finish: operator.finish(),
+            approve: &mut || if args.step { operator.approval() } else { Some(true) },
+            observer: &mut |event| {
+                summary.limited += usize::from(matches!(event, Event::Limited(_)));
+                if let Event::Answered { step, frame, gripper, reply } = event {
+                    summary.forward_passes += reply.forward_passes;
+                    if let Some(animation) = &mut self.animation {
+                        animation.push(
+                            frame,
+                            &Caption::of(&describe_answer(step, reply), Some(gripper)),
+                        );
+                    }
+                }
+                progress::print(event, &rig);
+            },
+            steps: summary.steps,
+        };
+        let ending = if episode.steps == 0 { episode.start()? } else { episode.resume() };
+        (summary.steps, summary.ending) = (episode.steps, ending);
+        Ok(())
+    }
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self {
+            instruction: String::new(),
+            ending: Ending::Key,
+            steps: 0,
+            limited: 0,
+            forward_passes: 0,
+        }
+    }
+}
+
+impl Summary {
+    pub fn fields(&self) -> Value {
+        let outcome = match self.ending {
+            Ending::Success => "success",
+            Ending::Stopped(_) => "stopped",
+            _ => "step_limit",
+        };
+        json!({
+            "outcome": outcome, "ended_by": self.ending.name(), "cause": self.ending.cause().map(Cause::name),
+            "steps": self.steps, "instruction": self.instruction, "limited": self.limited, "forward_passes": self.forward_passes,
+        })
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, after {} steps.", self.ending.words(), self.steps)
+    }
+}

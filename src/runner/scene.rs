@@ -1,0 +1,74 @@
+//! A simulated world's starting state, in a form that a recording can keep.
+
+use anyhow::Context;
+use tendon_record::recording;
+use tendon_sim::PlannedFault;
+use tendon_tabletop::{Challenge, Tabletop};
+
+use super::station::Arm;
+
+/// What is on the table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Table {
+    /// Nothing.
+    Empty,
+    /// The seed's own objects and task.
+    Seeded,
+    /// A task of the simulated suite.
+    Staged(Challenge),
+}
+
+/// Everything that fixes a simulated run, but for its commands.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Scene {
+    pub seed: u64,
+    pub table: Table,
+    pub faults: Vec<PlannedFault>,
+}
+
+impl Scene {
+    /// The table, and its own instruction.
+    pub fn lay(&self) -> (Tabletop, String) {
+        let table = match self.table {
+            Table::Empty => Tabletop::empty(),
+            Table::Seeded => Tabletop::new(self.seed),
+            Table::Staged(challenge) => return challenge.stage(self.seed),
+        };
+        let instruction = table.instruction();
+        (table, instruction)
+    }
+
+    /// A limp arm at that table.
+    pub fn arm(&self) -> Arm {
+        Arm::simulated(self.lay().0, self.seed, &self.faults)
+    }
+
+    /// For a recording. Later faults are among its commands.
+    pub fn describe(&self) -> recording::Scene {
+        let table = match self.table {
+            Table::Empty => "empty".into(),
+            Table::Seeded => "seeded".into(),
+            Table::Staged(challenge) => challenge.to_string(),
+        };
+        let early =
+            self.faults.iter().filter(|planned| planned.at == 0 && planned.fault.is_physical());
+        let faults = early.map(|planned| planned.fault.to_string()).collect();
+        recording::Scene { seed: self.seed.to_string(), table, faults }
+    }
+
+    /// From a recording.
+    pub fn recall(recorded: &recording::Scene) -> anyhow::Result<Self> {
+        let parse = || -> Option<Self> {
+            let table = match recorded.table.as_str() {
+                "empty" => Table::Empty,
+                "seeded" => Table::Seeded,
+                name => Table::Staged(name.parse().ok()?),
+            };
+            let fault = |name: &String| Some(PlannedFault { fault: name.parse().ok()?, at: 0 });
+            let faults = recorded.faults.iter().map(fault).collect::<Option<_>>()?;
+            Some(Self { seed: recorded.seed.parse().ok()?, table, faults })
+        };
+        parse().context("this Tendon does not know the recording's scene; upgrade Tendon")
+    }
+}
