@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use serde_json::json;
 use tendon::runner::camera;
 use tendon::runner::doctor::host::Host;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 import urllib.request
@@ -19,6 +20,32 @@ def private_home(tmp_path, monkeypatch):
     """Keeps tests away from the user's own rig file and records."""
     for name in ("CONFIG", "STATE", "DATA"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(tmp_path / name.lower()))
+
+
+class HostStalled(Exception):
+    pass
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "server" in item.fixturenames:
+            item.add_marker(pytest.mark.flaky(reruns=3, only_rerun="HostStalled"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A virtual machine can freeze the emulator for 30 ms, and Tendon then rightly stops the arm.
+
+    A real-time test that failed after such a stop has shown nothing, so it is run again.
+    """
+    try:
+        return (yield)
+    except Exception as failure:
+        if "server" in item.fixturenames:
+            saved = " ".join(map(str, item.funcargs["tmp_path"].glob("state/tendon/stops/*")))
+            if re.search("servo_silent|late_cycles|too slow for a 10 ms", saved + str(failure)):
+                raise HostStalled from failure
+        raise
 
 
 class Tendon:

@@ -1,0 +1,42 @@
+# A Jetson gets the CUDA build. Elsewhere, ask for it with FEATURES=cuda.
+FEATURES ?= $(if $(wildcard /etc/nv_tegra_release),cuda)
+CARGO_FLAGS = --release --locked --features "$(FEATURES)"
+TENDON = target/release/tendon
+PYTHON = .venv/bin/python
+export PATH := $(PATH):/usr/local/cuda/bin
+
+.PHONY: build demo test lint deb retrain build-tools test-tools
+
+build: build-tools
+	cargo build $(CARGO_FLAGS)
+
+demo: build
+	$(TENDON) run --sim --animation out/demo.gif
+
+test: test-tools .venv/installed
+	cargo test $(CARGO_FLAGS) --workspace
+	$(PYTHON) -m pytest
+
+lint: build-tools .venv/installed
+	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
+	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+
+deb: build
+	@packaging/need dpkg-dev
+	packaging/build-deb
+
+build-tools:
+	@packaging/need cmake g++ libclang-dev
+
+test-tools: build-tools
+	@packaging/need python3-venv
+
+.venv/installed: tests/requirements.txt models/train/requirements.txt | test-tools
+	python3 -m venv .venv
+	$(PYTHON) -m pip install --quiet --no-compile -r tests/requirements.txt
+	touch $@
