@@ -88,6 +88,8 @@ pub fn report_rest(station: &Station) {
         info!("Nothing was sent to the arm.");
     } else if station.pilot.latest().released {
         info!("The arm is parked, and torque is off.");
+    } else if !station.pilot.is_cut_off() && !station.pilot.latest().readings.torque_on() {
+        warn!("Some servos are limp or unpowered; the rest hold. Support the arm if it sags.");
     } else if station.simulation().is_none() || station.pilot.latest().cause.is_some() {
         info!(
             "The arm is holding, with torque on. Fold it with `tendon park` before you cut power."

@@ -82,7 +82,16 @@ impl Episode<'_> {
         if self.options.dry_run {
             return Ok(self.resume());
         }
-        match go_to_start(self.station, self.observer)? {
+        let stop = self.station.pilot.stop_handle().clone();
+        let mut watch = |event: Event| {
+            (self.observer)(event);
+            if self.policy.poll(Duration::ZERO).is_err() {
+                stop.stop(Cause::PolicyCrashed);
+            } else if self.camera.age() >= camera::FROZEN_AFTER {
+                stop.stop(Cause::CameraFrozen);
+            }
+        };
+        match go_to_start(self.station, &mut watch)? {
             Ok(()) => Ok(self.resume()),
             Err(cause) => Ok(self.conclude(Err(cause))),
         }

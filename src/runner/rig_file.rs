@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{anyhow, bail};
 use firmware_bridge::control_table::RADIANS_PER_TICK;
 use serde::Deserialize;
-use tendon_motion::arm::{GRIPPER, JOINTS, Joints, poses};
+use tendon_motion::arm::{GRIPPER, JOINTS, poses};
 use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -27,6 +27,32 @@ pub(super) const MASS_SCALES: RangeInclusive<f64> = 0.6..=1.6;
 
 type Setting<T> = Option<Spanned<T>>;
 
+/// Exactly `N` numbers. TOML's reader would drop any more from a plain array, and a decimal comma
+/// makes more.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Vec<f64>")]
+pub(super) struct Numbers<const N: usize>(pub [f64; N]);
+
+impl<const N: usize> TryFrom<Vec<f64>> for Numbers<N> {
+    type Error = String;
+
+    fn try_from(numbers: Vec<f64>) -> Result<Self, String> {
+        let found = numbers.len();
+        numbers
+            .try_into()
+            .map(Self)
+            .map_err(|_| format!("expected {N} numbers with decimal points, and found {found}"))
+    }
+}
+
+impl<const N: usize> std::ops::Deref for Numbers<N> {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        &self.0
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -39,19 +65,19 @@ struct File {
     #[serde(default)]
     limits: MotionLimits,
     #[serde(default)]
-    joint_range_deg: BTreeMap<String, Spanned<[f64; 2]>>,
+    joint_range_deg: BTreeMap<String, Spanned<Numbers<2>>>,
     stop_button: Option<Button>,
     camera: Option<CameraTable>,
     #[serde(default)]
     calibration: Calibration,
     #[serde(default)]
-    poses: BTreeMap<String, Spanned<Joints>>,
+    poses: BTreeMap<String, Spanned<Numbers<6>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Calibration {
-    joint_offsets_deg: Setting<Joints>,
+    joint_offsets_deg: Setting<Numbers<6>>,
     gripper_offset_deg: Setting<f64>,
     mass_scale: Setting<f64>,
 }
@@ -59,16 +85,16 @@ struct Calibration {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Corners {
-    low: Spanned<[f64; 3]>,
-    high: Spanned<[f64; 3]>,
+    low: Spanned<Numbers<3>>,
+    high: Spanned<Numbers<3>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct KeepOut {
     name: String,
-    low: Spanned<[f64; 3]>,
-    high: Spanned<[f64; 3]>,
+    low: Spanned<Numbers<3>>,
+    high: Spanned<Numbers<3>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,7 +105,7 @@ struct MotionLimits {
     joint_acceleration: Setting<f64>,
     joint_jerk: Setting<f64>,
     payload: Setting<f64>,
-    torque_allowance: Setting<[f64; 6]>,
+    torque_allowance: Setting<Numbers<6>>,
 }
 
 #[derive(Deserialize)]
@@ -117,7 +143,7 @@ pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
     source.apply_calibration(&file.calibration, &mut rig)?;
     for (name, joints) in file.poses {
         source.within(joints.span(), joints.get_ref(), &(-3.15..=3.15), "radians")?;
-        rig.poses.insert(name, joints.into_inner());
+        rig.poses.insert(name, joints.get_ref().0);
     }
     for (corners, is_workspace) in [(&file.workspace, true), (&file.arm_space, false)] {
         let Some(corners) = corners else { continue };
@@ -199,7 +225,11 @@ impl Source<'_> {
         }
     }
 
-    fn region(&self, low: &Spanned<[f64; 3]>, high: &Spanned<[f64; 3]>) -> anyhow::Result<Region> {
+    fn region(
+        &self,
+        low: &Spanned<Numbers<3>>,
+        high: &Spanned<Numbers<3>>,
+    ) -> anyhow::Result<Region> {
         for corner in [low, high] {
             self.within(corner.span(), corner.get_ref(), &COORDINATES, "metres")?;
         }
@@ -208,7 +238,7 @@ impl Source<'_> {
                 high.span(),
                 format!("`high` must be above `low` in {}", ["x", "y", "z"][axis]),
             )),
-            None => Ok(Region::new(*low.get_ref(), *high.get_ref())),
+            None => Ok(Region::new(low.get_ref().0, high.get_ref().0)),
         }
     }
 
@@ -229,7 +259,7 @@ impl Source<'_> {
         }
         if let Some(allowance) = &file.torque_allowance {
             self.within(allowance.span(), allowance.get_ref(), &(0.1..=4.0), "N·m")?;
-            limits.torque_allowance = *allowance.get_ref();
+            limits.torque_allowance = allowance.get_ref().0;
         }
         Ok(())
     }
@@ -246,7 +276,7 @@ impl Source<'_> {
                 "degrees",
             )?;
             for ((joint, range), degrees) in
-                JOINTS.iter().zip(&mut limits.joint_range).zip(offsets.get_ref())
+                JOINTS.iter().zip(&mut limits.joint_range).zip(offsets.get_ref().iter())
             {
                 joint.servos.iter().for_each(|&servo| limits.zero_offsets[servo] = ticks(*degrees));
                 // The servo's own limits are in what it reads, and it drops goals past them silently.
@@ -279,7 +309,7 @@ impl Source<'_> {
     fn apply_joint_range(
         &self,
         name: &str,
-        range: &Spanned<[f64; 2]>,
+        range: &Spanned<Numbers<2>>,
         rig: &mut Rig,
     ) -> anyhow::Result<()> {
         let Some(joint) = JOINTS.iter().position(|joint| joint.name == name) else {
@@ -299,7 +329,7 @@ impl Source<'_> {
             "degrees",
         )?;
         let [low, high] =
-            range.get_ref().map(|degrees| degrees.to_radians().clamp(lowest, highest));
+            range.get_ref().0.map(|degrees| degrees.to_radians().clamp(lowest, highest));
         if let Some(pose) =
             [poses::SLEEP, poses::LIFTED].iter().find(|pose| !(low..=high).contains(&pose[joint]))
         {

@@ -231,7 +231,7 @@ impl Station {
         if !self.is_holding() {
             self.pilot.try_send(Command::Grip(opening));
         }
-        Ok(self.pilot.travel(&joints)?)
+        Ok(self.pilot.travel_watched(&joints, &mut |report| observer(Event::Tick(report)))?)
     }
 }
 

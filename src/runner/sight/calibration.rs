@@ -11,6 +11,7 @@ use toml::Spanned;
 use toml_edit::{Array, Value};
 
 use super::exemplar;
+use crate::runner::rig_file::Numbers;
 
 /// What `calibrate camera` found.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,14 +71,14 @@ impl CameraCalibration {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CameraTable {
-    size: Spanned<[u32; 2]>,
-    focal_px: Spanned<[f64; 2]>,
-    centre_px: Spanned<[f64; 2]>,
-    distortion: Spanned<[f64; 8]>,
-    position: Spanned<[f64; 3]>,
-    rotation: Spanned<[f64; 3]>,
+    size: Spanned<Numbers<2>>,
+    focal_px: Spanned<Numbers<2>>,
+    centre_px: Spanned<Numbers<2>>,
+    distortion: Spanned<Numbers<8>>,
+    position: Spanned<Numbers<3>>,
+    rotation: Spanned<Numbers<3>>,
     residual_px: Spanned<f64>,
-    marker: Option<Spanned<[f64; 3]>>,
+    marker: Option<Spanned<Numbers<3>>>,
     exemplar: Option<exemplar::Written>,
 }
 
@@ -87,7 +88,7 @@ impl CameraTable {
         self,
         within: impl Fn(Range<usize>, &[f64], &RangeInclusive<f64>, &str) -> anyhow::Result<()>,
     ) -> anyhow::Result<CameraCalibration> {
-        let size = self.size.get_ref().map(f64::from);
+        let size = self.size.get_ref().0;
         let (width, longest) = (size[0], size[0].max(size[1]));
         within(self.size.span(), &size, &(16.0..=8192.0), "pixels")?;
         within(
@@ -115,17 +116,17 @@ impl CameraTable {
             within(marker.span(), marker.get_ref(), &(-0.2..=0.2), "metres")?;
         }
         let lens = Lens {
-            size: self.size.into_inner(),
-            focal: self.focal_px.into_inner(),
-            centre: self.centre_px.into_inner(),
-            distortion: self.distortion.into_inner(),
+            size: size.map(|side| side as u32),
+            focal: self.focal_px.into_inner().0,
+            centre: self.centre_px.into_inner().0,
+            distortion: self.distortion.into_inner().0,
         };
         let [position, rotation] =
-            [self.position, self.rotation].map(|v| Vector3::from(v.into_inner()));
+            [self.position, self.rotation].map(|v| Vector3::from(v.into_inner().0));
         Ok(CameraCalibration {
             projection: Projection { lens, base_from_camera: Isometry3::new(position, rotation) },
             residual: self.residual_px.into_inner(),
-            marker: self.marker.map(|marker| marker.into_inner().into()),
+            marker: self.marker.map(|marker| marker.into_inner().0.into()),
             exemplar: self.exemplar.map(|written| written.0),
         })
     }

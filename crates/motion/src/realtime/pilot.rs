@@ -230,24 +230,38 @@ impl Pilot {
 
     /// Goes to `joints` by a safe route. The inner result is the cause of a stop on the way.
     pub fn travel(&mut self, joints: &Joints) -> Result<Result<(), Cause>, NoRoute> {
-        self.follow(route_to, joints)
+        self.travel_watched(joints, &mut |_| {})
+    }
+
+    /// As [`Pilot::travel`], showing each tick on the way to `watch`.
+    pub fn travel_watched(
+        &mut self,
+        joints: &Joints,
+        watch: &mut dyn FnMut(&Report),
+    ) -> Result<Result<(), Cause>, NoRoute> {
+        self.follow(route_to, joints, watch)
     }
 
     /// As [`Pilot::travel`], but with the tool on a straight line, or not at all.
     pub fn travel_straight(&mut self, joints: &Joints) -> Result<Result<(), Cause>, NoRoute> {
-        self.follow(straight_route, joints)
+        self.follow(straight_route, joints, &mut |_| {})
     }
 
     fn follow(
         &mut self,
         find: fn(&Limits, &Joints, &Joints) -> Result<Route, NoRoute>,
         joints: &Joints,
+        watch: &mut dyn FnMut(&Report),
     ) -> Result<Result<(), Cause>, NoRoute> {
         if let Err(cause) = self.settle() {
             return Ok(Err(cause));
         }
         let route = find(self.limits(), &self.latest.intended, joints)?;
-        match self.perform(Command::Travel(route)) {
+        self.try_send(Command::Travel(route));
+        while !self.is_settled() {
+            watch(self.next_report());
+        }
+        match self.settle() {
             Ok(()) if crate::arm::largest_difference(&self.latest.intended, joints) > 1e-6 => {
                 Err(NoRoute)
             }
