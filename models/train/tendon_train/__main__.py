@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("train").add_argument
     add("--state", type=Path, default=_ROOT / "out/training.pt", help="resumed if it exists")
     add(
-        "--minutes", type=_positive, help="in all, resumed time included; 10 on a GPU, 600 on a CPU"
+        "--minutes", type=_positive, help="in all, resumed time included; 10 on a GPU, 45 on a CPU"
     )
     add("--batch", type=_count, help="examples per step; 192 on a GPU, 32 on a CPU")
     add = parser.add_argument_group("evaluate").add_argument
@@ -64,12 +64,13 @@ def _train(arguments: argparse.Namespace, device: torch.device) -> None:
         sampler=arguments.sampler,
         state=arguments.state,
         out=arguments.checkpoint,
-        minutes=arguments.minutes or (10 if on_gpu else 600),
+        minutes=arguments.minutes or (10 if on_gpu else 45),
         batch=arguments.batch or (192 if on_gpu else 32),
-        # A frame takes 60 kB: 12 GB on a GPU, 1.2 GB on a CPU.
-        pool_frames=200_000 if on_gpu else 20_000,
+        # A frame takes 77 kB: 15 GB on a GPU, 4.6 GB on a CPU.
+        pool_frames=200_000 if on_gpu else 60_000,
         workers=max(1, cores - 1 if on_gpu else cores // 8),
         device=device,
+        compiled=not on_gpu,
     )
     train(settings)
     print(f"Wrote {arguments.checkpoint}")

@@ -96,11 +96,10 @@ def _tokens(
     word_roles = np.where(np.isin(lines, untaught), GIVEN, WORD).tolist()
     tokens = [*prompt, *words, *action, EOS_ID]
     roles = [GIVEN] * len(prompt) + word_roles + [TRANSLATION] * 3 + [WORD] * 5
-    padding = TEXT_LENGTH - len(tokens)
-    if padding < 0:
-        raise ValueError(f"an example has {len(tokens)} tokens; raise sizes.TEXT_LENGTH")
-    return np.array(tokens + [PAD_ID] * padding, np.int16), np.array(
-        roles + [GIVEN] * padding, np.int8
+    # The rare example that is too long loses its end.
+    return (
+        np.array((tokens + [PAD_ID] * TEXT_LENGTH)[:TEXT_LENGTH], np.int16),
+        np.array((roles + [GIVEN] * TEXT_LENGTH)[:TEXT_LENGTH], np.int8),
     )
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .actions import BINS
+from .attention import attend
 from .sizes import CONTEXT, HEADS, LAYERS, MLP_WIDTH, RMS_EPS, ROPE_THETA, VOCABULARY, WIDTH
 from .vocabulary import FIRST_ACTION_ID
 
@@ -56,7 +57,7 @@ class Layer(nn.Module):
         q, k, v = (self.self_attn[f"{n}_proj"](normed).unflatten(-1, (HEADS, -1)) for n in "qkv")
         q, k = (x * cos.to(x.dtype) + x.roll(_HEAD_SIZE // 2, -1) * sin.to(x.dtype) for x in (q, k))
         q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        mixed = attend(q, k, v, causal=True)
         rows = rows + self.self_attn["o_proj"](mixed.transpose(1, 2).flatten(2))
         normed = self.post_attention_layernorm(rows)
         gated = functional.silu(self.mlp["gate_proj"](normed)) * self.mlp["up_proj"](normed)

@@ -12,7 +12,7 @@ from .actions import BINS
 from .examples import GIVEN, THINGS, TRANSLATION, UNIT_METRES, WORD
 from .language import Language
 from .pool import Batch
-from .sizes import GRID, WIDTH
+from .sizes import GRID, OPENING_LENGTH, WIDTH
 from .vision import Vision
 from .vocabulary import FIRST_ACTION_ID
 
@@ -50,6 +50,10 @@ class Learner(nn.Module):
         image_rows = self.vision(batch["pixels"])
         with torch.autocast(image_rows.device.type, enabled=False):
             return {"loss": self._patch_loss(image_rows.float(), batch)}
+
+    def aim(self, batch: Batch) -> dict[str, Tensor]:
+        """Every loss, but on the answer's opening alone: where to go is the slow thing to learn."""
+        return self.forward(batch | {k: batch[k][:, :OPENING_LENGTH] for k in ("tokens", "roles")})
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """`loss`, and figures to watch."""

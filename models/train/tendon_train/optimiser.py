@@ -11,15 +11,22 @@ _WEIGHT_DECAY = 0.05
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
+def fast_type(device: torch.device) -> torch.dtype:
+    """A processor without bf16 instructions would emulate them, many times slower."""
+    has_bf16 = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if has_bf16 else torch.float32
+
+
 def _orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalise(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x = x.to(fast_type(x.device))
     for _ in range(5):
         gram = x @ x.mT
         x = a * x + (b * gram + c * gram @ gram) @ x
-    return x
+    return x.float()
 
 
 class Optimiser:

@@ -79,8 +79,8 @@ class Pool:
             self._chunks.put(None)
 
     def top_up(self, at_least: int = 0) -> None:
-        """Takes in what is ready, and waits until `at_least` frames have been drawn."""
-        for _ in range(self._chunks.qsize()):
+        """Waits until `at_least` frames have been drawn. Beside a GPU, more cost nothing."""
+        for _ in range(self._chunks.qsize() if self._device.type == "cuda" else 0):
             self._take_chunk()
         while self.drawn < at_least:
             self._take_chunk()

@@ -1,24 +1,26 @@
-"""The demo model's dimensions: about 3 million parameters in Emma-X's architecture."""
+"""The demo model's dimensions: about 1.5 million parameters in Emma-X's architecture."""
 
 from dataclasses import dataclass
 
-IMAGE_SIDE = 140
-PATCH_SIDE = 14
+IMAGE_SIDE = 160
+PATCH_SIDE = 20
 GRID = IMAGE_SIDE // PATCH_SIDE
 PATCHES = GRID * GRID
 
-# Rows of 256 let llama.cpp's K-quants apply to every matrix of the language model.
-WIDTH = 256
+# Small enough to train on one CPU core.
+WIDTH = 128
 MLP_WIDTH = 256
 LAYERS = 4
 HEADS = WIDTH // 32
-VOCABULARY = 896
+VOCABULARY = 1024
 RMS_EPS = 1e-5
 ROPE_THETA = 10_000.0
 CONTEXT = 512
 
 # Prompt and answer are padded to this many tokens in training, BOS included.
-TEXT_LENGTH = 165
+TEXT_LENGTH = 96
+# The prompt and the first words of the answer fit in this many.
+OPENING_LENGTH = 32
 
 
 @dataclass(frozen=True)
@@ -37,5 +39,5 @@ TOWERS = (
     TowerSize(
         96, 3, 3, True, (0.484375, 0.455078125, 0.40625), (0.228515625, 0.2236328125, 0.224609375)
     ),
-    TowerSize(64, 2, 1, False, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+    TowerSize(32, 1, 1, False, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
 )

@@ -15,14 +15,15 @@ from . import examples, simulator, vocabulary
 from .export import export
 from .files import write_atomically
 from .learner import Learner
-from .optimiser import Optimiser
+from .optimiser import Optimiser, fast_type
 from .pool import Batch, Pool
 
-_PEAK_RATE = 2.5e-3
+_PEAK_RATE = 3e-3
 _WARM_UP_STEPS = 100
-_DECAY_SHARE = 0.65
-# A CPU spends this share of its time on the towers alone. A GPU would only wait for frames.
-_LOOKING_SHARE = 0.2
+_DECAY_SHARE = 0.5
+# On a CPU, the towers train alone until the first share of the time, and the answer's opening
+# until the second. A GPU would only wait for frames.
+_STAGE_ENDS = (0.14, 0.45)
 _REPORT_SECONDS = 15
 _SAVE_SECONDS = 120
 _VOCABULARY_FRAMES = 200
@@ -40,6 +41,7 @@ class Settings:
     pool_frames: int
     workers: int
     device: torch.device
+    compiled: bool = False
 
 
 @dataclass
@@ -62,7 +64,9 @@ def train(settings: Settings) -> None:
     pool = Pool(settings.sampler, streams, tokenizer, settings.pool_frames, settings.device)
 
     torch.manual_seed(streams.start)
-    torch.set_float32_matmul_precision("high")
+    torch.set_flush_denormal(True)
+    if settings.device.type == "cuda":
+        torch.set_float32_matmul_precision("high")
     model = Learner().to(settings.device)
     optimiser = Optimiser(model, settings.device)
     if saved:
@@ -78,14 +82,17 @@ def train(settings: Settings) -> None:
         )
         write_atomically(settings.state, state.getvalue())
 
+    # A pool that starts small is learnt by heart.
+    first_frames = min(settings.pool_frames, 64 * settings.batch)
     try:
-        pool.top_up(at_least=8 * settings.batch)
-        step = _make_step(model, model, optimiser, settings.device)
+        pool.top_up(at_least=first_frames)
+        losses: list[Step] = [model.look, model.aim, model.forward]
+        if settings.compiled:
+            losses = [torch.compile(each, dynamic=False) for each in losses]
+        stages = [_make_step(each, model, optimiser, settings.device) for each in losses]
         if settings.device.type == "cuda":
-            first_step = step = _as_cuda_graph(step, pool.sample(settings.batch))
-        else:
-            first_step = _make_step(model.look, model, optimiser, settings.device)
-        _run_schedule(settings, progress, pool, (first_step, step), optimiser.rate, save)
+            stages = [_as_cuda_graph(stages[-1], pool.sample(settings.batch))] * len(stages)
+        _run_schedule(settings, progress, pool, stages, optimiser.rate, save)
     finally:
         pool.close()
     save()
@@ -103,19 +110,19 @@ def _run_schedule(
     settings: Settings,
     progress: Progress,
     pool: Pool,
-    stages: tuple[Step, Step],
+    stages: list[Step],
     rate: Tensor,
     save: Callable[[], None],
 ) -> None:
     began = time.monotonic() - progress.seconds
     first = progress.steps
     # The drawing processes yield the cores to us, so wait for them rather than overfit.
-    most_uses = 16 if settings.device.type == "cuda" else 4
+    most_uses = 16 if settings.device.type == "cuda" else 8
     reported = saved = progress.seconds
     while (share_left := 1 - progress.seconds / (60 * settings.minutes)) > 0:
         progress.steps += 1
         rate.fill_(_PEAK_RATE * min(1, progress.steps / _WARM_UP_STEPS, share_left / _DECAY_SHARE))
-        step = stages[share_left < 1 - _LOOKING_SHARE]
+        step = stages[sum(1 - share_left >= end for end in _STAGE_ENDS)]
         figures = step(pool.sample(settings.batch))
         pool.top_up(at_least=(progress.steps - first) * settings.batch // most_uses)
         if not figures["loss"].isfinite():
@@ -134,8 +141,7 @@ def _run_schedule(
 
 
 def _make_step(losses: Step, model: Learner, optimiser: Optimiser, device: torch.device) -> Step:
-    # A processor without bf16 instructions would emulate them, many times slower.
-    use_bf16 = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    use_bf16 = fast_type(device) == torch.bfloat16
 
     def step(batch: Batch) -> dict[str, Tensor]:
         model.zero_grad()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .attention import attend
 from .sizes import GRID, PATCH_SIDE, PATCHES, TOWERS, WIDTH, TowerSize
 
 _REGISTERS = 4
@@ -37,7 +38,8 @@ class Block(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         qkv = self.attn["qkv"](self.norm1(rows)).unflatten(-1, (3, self.heads, -1))
-        mixed = functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
+        q, k, v = qkv.permute(2, 0, 3, 1, 4)
+        mixed = attend(q, k, v, causal=False)
         rows = rows + self.ls1(self.attn["proj"](mixed.transpose(1, 2).flatten(2)))
         return rows + self.ls2(self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm2(rows)))))
 
@@ -71,7 +73,7 @@ class Tower(nn.Module):
         image = (pixels / 255 - self.mean) / self.std
         # Patches do not overlap, so the convolution is one matrix product.
         patches = image.unfold(1, PATCH_SIDE, PATCH_SIDE).unfold(2, PATCH_SIDE, PATCH_SIDE)
-        kernel = self.patch_embed["proj"].state_dict(keep_vars=True)
+        kernel = dict(self.patch_embed["proj"].named_parameters())
         rows = functional.linear(
             patches.reshape(len(image), PATCHES, -1), kernel["weight"].flatten(1), kernel["bias"]
         )

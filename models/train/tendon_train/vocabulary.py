@@ -1,7 +1,9 @@
 """A small tokenizer of the same kind as Llama 2's, with Emma-X's action tokens on top."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from tokenizers import Tokenizer, decoders, models, normalizers, processors, trainers
 
@@ -19,11 +21,15 @@ _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 # Unicode has exactly 256 Braille patterns, and no instruction will hold one.
 _ACTIONS = [chr(0x2800 + index) for index in range(BINS)]
 _CHARACTERS = ["▁", *map(chr, range(ord("!"), ord("~") + 1))]
-_MERGED_PIECES = FIRST_ACTION_ID - len(_CONTROLS) - len(_BYTES) - len(_CHARACTERS)
+_PHRASES = 128
+_MERGED_PIECES = FIRST_ACTION_ID - len(_CONTROLS) - len(_BYTES) - len(_CHARACTERS) - _PHRASES
+# What tells one example from the next stays a token of its own.
+_NEVER_JOINED = re.compile(r"\d|<.*>|▁(red|green|blue|yellow|white|teal|orange|grey)")
 
 
 def train(texts: Iterable[str]) -> Tokenizer:
-    """Learns pieces of words from `texts`. Digits and punctuation stay single."""
+    """Learns pieces of words from `texts`, then phrases, which halve the tokens to train on."""
+    texts = list(texts)
     words = [w for text in texts for w in re.findall("▁?[A-Za-z]+|▁\\[", text.replace(" ", "▁"))]
     learner = Tokenizer(models.BPE())
     size = len(_CHARACTERS) + _MERGED_PIECES
@@ -35,10 +41,32 @@ def train(texts: Iterable[str]) -> Tokenizer:
     merged = sorted((piece for piece in learned if len(piece) > 1), key=learned.__getitem__)
     if len(merged) < _MERGED_PIECES:
         raise ValueError(f"the texts give only {len(merged)} pieces; lower sizes.VOCABULARY")
-    return _assemble([*_CONTROLS, *_BYTES, *merged, *_CHARACTERS, *_ACTIONS], merged)
+    by_word = _assemble(merged)
+    return _assemble(merged + _phrases([by_word.encode(text).tokens for text in texts]))
 
 
-def _assemble(pieces: list[str], merged: list[str]) -> Tokenizer:
+def _phrases(texts: list[list[str]]) -> list[str]:
+    """Joins the commonest two neighbours, again and again."""
+    lines = Counter(
+        tuple(run.split())
+        for text in texts
+        for run in " ".join("\n" if _NEVER_JOINED.fullmatch(t) else t for t in text).split("\n")
+    )
+    runs = [(f" {' '.join(line)} ", count) for line, count in lines.items()]
+    phrases: list[str] = []
+    while len(phrases) < _PHRASES:
+        pairs: Counter[tuple[str, str]] = Counter()
+        for run, count in runs:
+            pairs.update(dict.fromkeys(pairwise(run.split()), count))
+        left, right = pairs.most_common(1)[0][0]
+        runs = [(run.replace(f" {left} {right} ", f" {left}{right} "), n) for run, n in runs]
+        if left + right not in phrases:
+            phrases.append(left + right)
+    return phrases
+
+
+def _assemble(merged: list[str]) -> Tokenizer:
+    pieces = [*_CONTROLS, *_BYTES, *merged, *_CHARACTERS, *_ACTIONS]
     ids = {piece: index for index, piece in enumerate(pieces)}
     # SentencePiece joins any two neighbours that make a piece, so every split is listed.
     merges = [

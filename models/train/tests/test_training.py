@@ -54,7 +54,7 @@ def test_a_movement_is_worded_as_in_emma_x():
 def test_the_tokenizer_is_laid_out_like_llamas_and_spells_anything(tokenizer):
     assert (tokenizer.token_to_id("<PAD>"), tokenizer.token_to_id("<0x0A>")) == (PAD_ID, NEWLINE_ID)
     assert all(len(tokenizer.id_to_token(i)) == 1 for i in range(FIRST_ACTION_ID, PAD_ID))
-    assert tokenizer.encode("12 steps;\n").tokens == ["<s>", "▁", "1", "2", "▁steps", ";", "<0x0A>"]
+    assert tokenizer.encode("12 red;\n").tokens == ["<s>", "▁", "1", "2", "▁red", ";", "<0x0A>"]
     text = "Räume den Würfel weg, ロボット!"
     assert tokenizer.decode(tokenizer.encode(text).ids) == text
 
