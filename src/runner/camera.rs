@@ -76,7 +76,13 @@ pub fn open(source: &str) -> anyhow::Result<Box<dyn Camera>> {
 /// One frame, once the camera's exposure has had time to settle.
 pub fn snap(source: &str) -> anyhow::Result<RgbImage> {
     let feed = Feed::open(source)?;
-    std::thread::sleep(2 * FROZEN_AFTER);
+    // No arm depends on this frame, so a stream that only stutters gets more chances.
+    for _ in 0..5 {
+        std::thread::sleep(2 * FROZEN_AFTER);
+        if feed.age() < FROZEN_AFTER || feed.failure().is_some() {
+            break;
+        }
+    }
     match (feed.newest(), feed.failure()) {
         (_, Some(failure)) => {
             bail!("the camera {source} failed: {failure}; check its cable and its server")

@@ -114,11 +114,9 @@ impl Exemplar {
             quantile(pairs.map(|(example, (place, _))| example.tool[axis] - place[axis]), 0.5)
         };
         let offset = [offset(0)?, offset(1)?];
-        (present > absent + 0.05).then(|| Self {
-            direction,
-            threshold: present.midpoint(absent),
-            offset,
-        })
+        // Nearer to the absent scores, because a new scene or a held object lowers the present ones.
+        let threshold = absent + (present - absent) / 3.0;
+        (present > absent + 0.05).then(|| Self { direction, threshold, offset })
     }
 
     /// The best match in a frame of `size`, even if it is below the threshold.

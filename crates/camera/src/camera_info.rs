@@ -12,7 +12,8 @@ const NOT_CAMERA_INFO: &str = "give the YAML file that ROS's camera_calibration 
 
 /// The lens for raw frames. An error names the line, where there is one.
 pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
-    let fields = Fields::read(text)?;
+    // OpenCV begins its files with a directive that is not YAML.
+    let fields = Fields::read(&text.replace("%YAML:", "#"))?;
     let side = |key| match fields.numbers(key)? {
         (_, side) if side.len() == 1 && (16.0..=8192.0).contains(&side[0]) => Ok(side[0] as u32),
         (line, _) => Err(format!("line {line}: {key} must be one number from 16 to 8192")),

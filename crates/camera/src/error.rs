@@ -12,7 +12,9 @@ pub enum CameraError {
         "cannot open the camera {url}: {cause}; give the http:// address of a running MJPEG stream"
     )]
     Open { url: String, cause: String },
-    #[error("cannot open the camera {path}: {cause}; `tendon camera list` shows the usable ones")]
+    #[error(
+        "cannot open the camera {path}: {cause}; choose one from `tendon camera list`, or give a stream's http:// address"
+    )]
     Device { path: String, cause: String },
     #[error("camera frame {number} is unusable: {cause}; check the camera and its connection")]
     Frame { number: u64, cause: String },

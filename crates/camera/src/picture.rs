@@ -1,5 +1,6 @@
 //! Decodes pictures, within limits that keep a wrong file from exhausting memory.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
@@ -64,6 +65,7 @@ fn decode(bytes: &[u8]) -> io::Result<RgbImage> {
         Ok(format @ (ImageFormat::Jpeg | ImageFormat::Png)) => Ok(format),
         _ => Err(io::Error::other("it is neither JPEG nor PNG")),
     }?;
+    let bytes = if format == ImageFormat::Jpeg { with_huffman_tables(bytes) } else { bytes.into() };
     let reader = ImageReader::with_format(Cursor::new(bytes), format);
     let decoder = reader.into_decoder().map_err(io::Error::other)?;
     let (width, height) = decoder.dimensions();
@@ -76,6 +78,16 @@ fn decode(bytes: &[u8]) -> io::Result<RgbImage> {
 
 pub(crate) fn too_large() -> io::Error {
     io::Error::other(format!("the picture is larger than {} MiB", MAX_BYTES >> 20))
+}
+
+/// Webcams leave out the standard Huffman tables. The decoder supplies them only after this tag.
+fn with_huffman_tables(jpeg: &[u8]) -> Cow<'_, [u8]> {
+    const TABLE: [u8; 2] = [0xFF, 0xC4];
+    const MOTION_JPEG_TAG: &[u8] = b"\xFF\xE0\x00\x07AVI1\0";
+    match jpeg.windows(2).any(|pair| pair == TABLE) {
+        true => jpeg.into(),
+        false => [&jpeg[..2], MOTION_JPEG_TAG, &jpeg[2..]].concat().into(),
+    }
 }
 
 /// The decoder would paint the missing part grey, and the policy would act on that.

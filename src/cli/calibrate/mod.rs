@@ -26,7 +26,7 @@ pub enum Command {
     Gripper(Guided),
     /// The arm's masses, from its servos' current. The gripper must be empty
     Load(Guided),
-    /// The camera's place and lens, from seeing the gripper at 36 poses. Clear the table first
+    /// The camera's place and lens, from seeing the gripper at 48 poses. Clear the table first
     Camera(camera::Args),
     /// The table's height and the work area, by jogging the fingertips onto its corners
     Workspace {

@@ -23,7 +23,7 @@ use crate::runner::sight::exemplar::{self, Labelled};
 use crate::runner::sight::network::Network;
 use crate::runner::station::Station;
 
-const POSES: usize = 36;
+const POSES: usize = 48;
 const LEAST_POSES: usize = 20;
 /// The fingertips' height above the workspace's floor, in metres: clear of what lies on a table,
 /// and low enough for a camera that looks down at it.
@@ -31,7 +31,7 @@ const HEIGHTS: [f64; 2] = [0.07, 0.22];
 /// Metres kept from the workspace's walls and ceiling.
 const MARGIN: f64 = 0.03;
 /// The largest roll, pitch and yaw. Turning the hand shows where on it the sighted point lies.
-const TURNS: [f64; 3] = [0.45, 0.45, 0.6];
+const TURNS: [f64; 3] = [0.55, 0.55, 0.7];
 /// For the links' swaying to die down, and for a camera's own delay.
 const STEADY_FOR: Duration = Duration::from_millis(200);
 /// How many frames an exemplar is learnt from.
@@ -74,6 +74,7 @@ pub fn run(
     let mut views = Vec::new();
     station.pilot.perform(Command::Grip(1.0)).map_err(Stopped)?;
     for (index, joints) in route.iter().enumerate() {
+        station.inject_faults(index + 1);
         visit(station, joints)?;
         let view = look(station, camera, network.is_some())?;
         let seen = view.marker.map(|_| "marker seen").or(view.fingers.map(|_| "fingers seen"));

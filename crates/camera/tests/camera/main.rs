@@ -1,0 +1,6 @@
+//! The camera crate from outside.
+
+mod camera_info;
+mod change;
+mod fit;
+mod frames;

@@ -1,0 +1,142 @@
+"""The appearance detector. The first test to run downloads DINOv2-small."""
+
+import contextlib
+import http.server
+import io
+import itertools
+import json
+import math
+import os
+import signal
+import socket
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from test_camera import error_in_pixels, run_that_sees_the_gripper
+
+
+@pytest.fixture
+def labels(shared):
+    folder = shared / "bridge/frames"
+    frames = json.loads((folder / "gripper.json").read_text())["frames"]
+    return {frame["file"][:-4]: {**frame, "file": str(folder / frame["file"])} for frame in frames}
+
+
+@contextlib.contextmanager
+def stream_of(image):
+    """A live camera that looks at a still scene."""
+
+    class Stream(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            with contextlib.suppress(OSError):
+                for number in itertools.count():
+                    image.save(jpeg := io.BytesIO(), "JPEG", quality=90, comment=str(number))
+                    self.wfile.write(b"--frame\r\n\r\n" + jpeg.getvalue() + b"\r\n")
+                    time.sleep(0.05)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Stream) as camera:
+        threading.Thread(target=camera.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{camera.server_port}/"
+        camera.shutdown()
+
+
+def test_features_match_transformers(tendon, server, tmp_path):
+    import numpy
+    import torch
+    from transformers import AutoModel
+
+    frame, saved = tmp_path / "frame.png", tmp_path / "features"
+    tendon("camera", "snap", "--camera", server().camera, "--out", frame)
+    tendon("camera", "detect", frame, "--features", saved)
+    ours = torch.from_numpy(numpy.fromfile(saved, "<f4")).reshape(32 * 32, 384)
+
+    pixels = numpy.array(Image.open(frame).resize((448, 448), Image.Resampling.BICUBIC)) / 255
+    pixels = torch.tensor((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
+    with torch.no_grad():
+        output = AutoModel.from_pretrained("facebook/dinov2-small")(pixels.permute(2, 0, 1)[None])
+    worst = torch.cosine_similarity(ours, output.last_hidden_state[0, 1:]).min()
+    print(f"least cosine of any patch: {worst:.6f}")
+    assert worst >= 0.999
+
+
+def test_an_exemplar_from_other_scenes_finds_a_gripper_that_holds_a_banana(
+    tendon, labels, tmp_path
+):
+    others = [labels[name] for name in ("ep01_step10", "ep03_step00", "ep08_step12", "ep11_step05")]
+    (tmp_path / "labels.json").write_text(json.dumps({"frames": others}))
+    tendon("camera", "learn", tmp_path / "labels.json", "--out", tmp_path / "exemplar")
+    holding = labels["ep02_step14"]
+    found = tendon("camera", "detect", holding["file"], "--exemplar", tmp_path / "exemplar")
+    assert math.dist(found["pixel"], holding["pixel"]) <= 45
+
+
+def test_a_run_on_real_frames_stops_only_if_the_gripper_is_hidden(tendon, server, labels):
+    frame = Image.open(labels["ep01_step22"]["file"])
+    run = ["run", "lift the pot", *server().arm, "--model", tendon.demo_model, "--dry-run"]
+    run += ["--detector", "appearance", "--max-steps", 1]
+    with stream_of(frame) as camera:
+        run_that_sees_the_gripper(tendon, *run, "--camera", camera)
+    frame.paste((170, 100, 60), (290, 183, 510, 373))
+    with stream_of(frame) as camera:
+        result = tendon(*run, "--camera", camera, status=3)
+    assert result["cause"] == "gripper_lost"
+    assert "(3 of 3): the gripper is not in view" in result["stderr"]
+
+
+def test_calibration_needs_no_marker_and_learns_the_fingers(tendon, tmp_path):
+    rig = tmp_path / "rig.toml"
+    # A second marker on the table makes the first one useless.
+    arm = ["--sim", "--rig", rig, "--detector", "appearance", "--fault", "look_alike@0"]
+    result = tendon("calibrate", "camera", *arm, "--yes")
+    assert "marker" not in result
+    assert result["exemplar"].startswith("v1 ")
+    print(f"worst error without a marker: {error_in_pixels(rig):.1f} px")
+    assert error_in_pixels(rig) <= 8
+
+    log = run_that_sees_the_gripper(tendon, "run", *arm, "--max-steps", 2)
+    assert "your own and the built-in exemplar" in log
+    result = tendon("run", *arm, "--fault", "camera_bumped@0", status=3)
+    assert (result["cause"], result["steps"]) == ("gripper_lost", 0)
+    assert "the camera has been bumped" in result["stderr"]
+
+
+def test_the_stop_key_works_while_the_detector_hangs(tendon, server):
+    arm = server()
+    run = tendon.start(
+        "run", arm.task, *arm.arm, "--camera", arm.camera, "--model", tendon.demo_model,
+        "--detector", "appearance",
+    )  # fmt: skip
+    next(line for line in run.stderr if line.startswith("Detector: appearance"))
+    children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+    (pid,) = (int(p) for p in children if "detector" in Path(f"/proc/{p}/cmdline").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    arm.wait_until(lambda state: math.dist(state["tool"], [0.3, -0.09, 0.26]) < 0.005)
+    time.sleep(2)
+    run.send_signal(signal.SIGINT)
+    # Well before the 30 s after which a silent detector is given up.
+    result = json.loads(run.communicate(timeout=20)[0])
+    assert (result["cause"], result["steps"], result["torque_on"]) == ("interrupt", 0, True)
+    assert not Path(f"/proc/{pid}").exists()
+
+
+def test_missing_weights_are_explained(tendon, tmp_path, monkeypatch):
+    Image.new("RGB", (64, 48)).save(image := tmp_path / "black.png")
+    assert tendon("camera", "detect", image)["pixel"] is None
+    assert tendon("camera", "detect", image, "--detector", "marker")["pixel"] is None
+
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
+    result = tendon("camera", "detect", image, "--detector-weights", tmp_path, status=1)
+    assert "not a safetensors file" in result["error"]
+
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        assert "--detector-weights FOLDER" in tendon("camera", "detect", image, status=1)["error"]
