@@ -106,17 +106,15 @@ def test_calibration_needs_no_marker_and_learns_the_fingers(tendon, tmp_path):
     assert "the camera has been bumped" in result["stderr"]
 
 
-def test_the_stop_key_works_while_the_detector_hangs(tendon, server):
-    arm = server()
-    run = tendon.start(
-        "run", arm.task, *arm.arm, "--camera", arm.camera, "--model", tendon.demo_model,
-        "--detector", "appearance",
-    )  # fmt: skip
+def test_ctrl_c_works_while_the_detector_hangs(tendon):
+    run = tendon.start("run", "--sim", "--detector", "appearance")
     next(line for line in run.stderr if line.startswith("Detector: appearance"))
     children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
     (pid,) = (int(p) for p in children if "detector" in Path(f"/proc/{p}/cmdline").read_text())
     os.kill(pid, signal.SIGSTOP)
-    arm.wait_until(lambda state: math.dist(state["tool"], [0.3, -0.09, 0.26]) < 0.005)
+    status = Path(f"/proc/{run.pid}/status")
+    while not int(status.read_text().split("SigCgt:")[1].split()[0], 16) >> (signal.SIGINT - 1) & 1:
+        time.sleep(0.05)
     time.sleep(2)
     run.send_signal(signal.SIGINT)
     # Well before the 30 s after which a silent detector is given up.
