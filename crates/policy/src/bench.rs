@@ -28,6 +28,7 @@ pub struct Workload {
     /// Steps to time in each episode with reasoning that changes every step; 0 for none.
     pub changing_steps: usize,
     /// Steps of the first episode to time the baseline on. It has no memory, so a few are enough.
+    /// With 0 it is not loaded, which matters where its copy of the weights would not fit.
     pub baseline_steps: usize,
 }
 
@@ -46,7 +47,7 @@ pub struct ModelFigures {
     #[serde(flatten)]
     pub usual: Figures,
     pub reasoning_every_step: Option<Figures>,
-    pub baseline: Baseline,
+    pub baseline: Option<Baseline>,
     /// Batch widths and the seconds of a pass at each, from the warm-up.
     pub pass_seconds: Vec<(usize, f64)>,
     pub work: Work,
@@ -69,9 +70,9 @@ pub struct Figures {
     pub tokens: f64,
     pub forward_passes: f64,
     /// The baseline's time for the same number of tokens, over ours.
-    pub decode_speedup: f64,
+    pub decode_speedup: Option<f64>,
     /// The same with the prefill added to both.
-    pub prefill_and_decode_speedup: f64,
+    pub prefill_and_decode_speedup: Option<f64>,
     /// Tokens over passes: the baseline makes a pass for each token.
     pub pass_ratio: f64,
 }
@@ -110,20 +111,21 @@ pub struct Contender {
     policy: LocalPolicy,
     file: ModelFile,
     start_s: f64,
-    baseline: Baseline,
+    baseline: Option<Baseline>,
 }
 
 impl Workload {
     /// Times the baseline and then starts our own policy, so that only one is in memory at once.
     pub fn prepare(&self, options: &LocalOptions) -> Result<Contender, PolicyError> {
         let file = open_model(options.model.as_deref())?;
-        let baseline = self.baseline(LocalPolicy::start_stock(options)?)?;
+        let baseline = (self.baseline_steps > 0).then(|| self.baseline(options)).transpose()?;
         let started = Instant::now();
         let policy = LocalPolicy::start(options)?;
         Ok(Contender { policy, file, start_s: started.elapsed().as_secs_f64(), baseline })
     }
 
-    fn baseline(&self, mut stock: LocalPolicy) -> Result<Baseline, PolicyError> {
+    fn baseline(&self, options: &LocalOptions) -> Result<Baseline, PolicyError> {
+        let mut stock = LocalPolicy::start_stock(options)?;
         let samples = self.play(&mut stock, 1, self.baseline_steps, STEPS_PER_SEGMENT)?;
         Ok(Baseline {
             steps: samples.len(),
@@ -146,8 +148,9 @@ impl Workload {
             file_bytes: file.size(),
             start_s,
             peak_memory_bytes: memory::peak_resident(policy.pid()),
-            usual: Figures::of(&usual, &baseline),
-            reasoning_every_step: (!changing.is_empty()).then(|| Figures::of(&changing, &baseline)),
+            usual: Figures::of(&usual, baseline.as_ref()),
+            reasoning_every_step: (!changing.is_empty())
+                .then(|| Figures::of(&changing, baseline.as_ref())),
             baseline,
             pass_seconds: WIDTHS
                 .into_iter()
@@ -201,7 +204,7 @@ pub fn compare_with_f16(models: &mut [ModelFigures]) {
 }
 
 impl Figures {
-    fn of(samples: &[Sample], baseline: &Baseline) -> Self {
+    fn of(samples: &[Sample], baseline: Option<&Baseline>) -> Self {
         let mut seconds: Vec<_> = samples.iter().map(|sample| sample.seconds).collect();
         seconds.sort_by(f64::total_cmp);
         let rank = |share: f64| seconds[(share * seconds.len() as f64).ceil() as usize - 1];
@@ -213,7 +216,7 @@ impl Figures {
         let tokens = mean(samples, |sample| sample.tokens as f64);
         let forward_passes = mean(samples, |sample| sample.passes as f64);
         // On both sides the first token comes from the prefill.
-        let baseline_decode_s = (tokens - 1.0) * baseline.seconds_per_token;
+        let their_decode_s = |baseline: &Baseline| (tokens - 1.0) * baseline.seconds_per_token;
         Self {
             steps: samples.len(),
             seconds_per_action: rank(0.5),
@@ -221,9 +224,11 @@ impl Figures {
             stages,
             tokens,
             forward_passes,
-            decode_speedup: baseline_decode_s / stages.decode_s,
-            prefill_and_decode_speedup: (baseline.prefill_s + baseline_decode_s)
-                / (stages.prefill_s + stages.decode_s),
+            decode_speedup: baseline.map(|baseline| their_decode_s(baseline) / stages.decode_s),
+            prefill_and_decode_speedup: baseline.map(|baseline| {
+                (baseline.prefill_s + their_decode_s(baseline))
+                    / (stages.prefill_s + stages.decode_s)
+            }),
             pass_ratio: tokens / forward_passes,
         }
     }

@@ -42,8 +42,8 @@ pub struct Arguments {
     /// Steps to time in each episode, with reasoning that changes every step
     #[arg(long, default_value_t = 6)]
     changing_steps: u16,
-    /// Steps to time llama.cpp's default settings on
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    /// Steps to time llama.cpp's default settings on; with 0 it is not loaded
+    #[arg(long, default_value_t = 1)]
     baseline_steps: u16,
     /// CPU threads, for both [default: all, or one for a small model]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
@@ -186,7 +186,8 @@ fn speed_rows(
             write!(text, " {seconds:>7.3}")?;
         }
         write!(text, " {:>7.1} {:>5.1}×", f.forward_passes, f.pass_ratio)?;
-        writeln!(text, " {:>6.2}× {:>8.2}×", f.decode_speedup, f.prefill_and_decode_speedup)?;
+        let show = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}×"));
+        writeln!(text, " {:>7} {:>9}", show(f.decode_speedup), show(f.prefill_and_decode_speedup))?;
     }
     Ok(())
 }

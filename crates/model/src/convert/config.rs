@@ -69,6 +69,14 @@ struct TextConfig {
     rms_norm_eps: f32,
     rope_theta: f32,
     rope_scaling: Option<serde_json::Value>,
+    /// Where transformers 5 saves the two above.
+    rope_parameters: Option<Rope>,
+}
+
+#[derive(Deserialize)]
+struct Rope {
+    rope_type: String,
+    rope_theta: f32,
 }
 
 /// Llama-2-7B, which the published configs leave unsaid.
@@ -86,6 +94,7 @@ impl Default for TextConfig {
             rms_norm_eps: 1e-5,
             rope_theta: 10_000.0,
             rope_scaling: None,
+            rope_parameters: None,
         }
     }
 }
@@ -185,7 +194,9 @@ impl ConfigFile {
 
 impl TextConfig {
     fn shape(&self) -> Result<LanguageShape, String> {
-        if self.model_type != "llama" || self.rope_scaling.is_some() {
+        let rope = self.rope_parameters.as_ref();
+        let scaled = self.rope_scaling.is_some() || rope.is_some_and(|r| r.rope_type != "default");
+        if self.model_type != "llama" || scaled {
             return Err("the language model is not a plain Llama".into());
         }
         let (width, heads) = (self.hidden_size, self.num_attention_heads);
@@ -205,7 +216,7 @@ impl TextConfig {
             feed_forward: self.intermediate_size,
             vocabulary: self.vocab_size,
             rms_epsilon: self.rms_norm_eps,
-            rope_base: self.rope_theta,
+            rope_base: rope.map_or(self.rope_theta, |rope| rope.rope_theta),
         })
     }
 }

@@ -15,7 +15,7 @@ const ROW_HEIGHT: usize = 22;
 pub fn stages(models: &[ModelFigures], note: &str) -> Result<String, std::fmt::Error> {
     let bars: Vec<_> = models.iter().flat_map(bars).collect();
     let longest = bars.iter().map(|(_, seconds)| seconds.iter().sum()).fold(0.0, f64::max);
-    let height = 90 + bars.len() * ROW_HEIGHT + models.len() * 8;
+    let height = 90 + bars.len() * ROW_HEIGHT;
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" font-family="sans-serif" font-size="13">
 <rect width="720" height="{height}" fill="white"/>
@@ -30,7 +30,7 @@ pub fn stages(models: &[ModelFigures], note: &str) -> Result<String, std::fmt::E
         writeln!(svg, r#"<text x="{}" y="43">{stage}</text>"#, x + 17.0)?;
     }
     for (row, (label, seconds)) in bars.iter().enumerate() {
-        let (mut x, y) = (LABEL_WIDTH, 58 + row * ROW_HEIGHT + row / 2 * 8);
+        let (mut x, y) = (LABEL_WIDTH, 58 + row * ROW_HEIGHT);
         writeln!(svg, r#"<text x="10" y="{}">{label}</text>"#, y + 14)?;
         for (seconds, (_, colour)) in seconds.iter().zip(STAGES) {
             let width = seconds / longest * BAR_WIDTH;
@@ -48,11 +48,15 @@ pub fn stages(models: &[ModelFigures], note: &str) -> Result<String, std::fmt::E
 }
 
 /// llama.cpp has no such towers, so its bar is given ours.
-fn bars(model: &ModelFigures) -> [(String, [f64; 3]); 2] {
+fn bars(model: &ModelFigures) -> impl Iterator<Item = (String, [f64; 3])> {
     let (ours, quant) = (&model.usual.stages, model.quant);
-    let their_decode = ours.decode_s * model.usual.decode_speedup;
-    [
-        (format!("{quant} Tendon"), [ours.towers_s, ours.prefill_s, ours.decode_s]),
-        (format!("{quant} llama.cpp"), [ours.towers_s, model.baseline.prefill_s, their_decode]),
-    ]
+    let theirs =
+        model.baseline.as_ref().zip(model.usual.decode_speedup).map(|(baseline, speedup)| {
+            (
+                format!("{quant} llama.cpp"),
+                [ours.towers_s, baseline.prefill_s, ours.decode_s * speedup],
+            )
+        });
+    let ours = (format!("{quant} Tendon"), [ours.towers_s, ours.prefill_s, ours.decode_s]);
+    std::iter::once(ours).chain(theirs)
 }
