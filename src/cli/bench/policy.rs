@@ -69,9 +69,15 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
             model.as_ref().map_or("the demo model".into(), |path| path.display().to_string());
         output.note(format_args!("timing {name}"));
         let contender = workload.prepare(&LocalOptions { model, threads, ..Default::default() })?;
-        let control_loop = LoopBench::start()?;
+        let control_loop = LoopBench::start();
         let figures = workload.measure(contender);
-        loops.push(control_loop.finish()?);
+        // A machine too busy for the emulated arm should not cost the model's figures.
+        let control_loop = control_loop.and_then(LoopBench::finish);
+        loops.push(
+            control_loop
+                .inspect_err(|error| output.note(format_args!("no loop figures: {error:#}")))
+                .ok(),
+        );
         models.push(figures?);
     }
     compare_with_f16(&mut models);
@@ -138,7 +144,10 @@ fn save(path: &Path, text: &str) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn table(models: &[ModelFigures], loops: &[LoopFigures]) -> Result<String, std::fmt::Error> {
+fn table(
+    models: &[ModelFigures],
+    loops: &[Option<LoopFigures>],
+) -> Result<String, std::fmt::Error> {
     let mut text = String::new();
     for model in models {
         writeln!(text, "{}", model.description)?;
@@ -160,7 +169,8 @@ fn table(models: &[ModelFigures], loops: &[LoopFigures]) -> Result<String, std::
             memory / 1_000_000,
             model.start_s
         )?;
-        write!(text, "{:>11.0}  ", control_loop.wakeup_p99_us)?;
+        let jitter = control_loop.as_ref().map(|figures| format!("{:.0}", figures.wakeup_p99_us));
+        write!(text, "{:>11}  ", jitter.as_deref().unwrap_or("failed"))?;
         match &model.action_error {
             Some(e) => writeln!(
                 text,

@@ -29,6 +29,8 @@ pub fn serve() -> Result<(), PolicyError> {
     // When memory runs out, the kernel should pick this process and not the one holding the arm.
     // Some sandboxes forbid saying so, and it is the larger one anyway.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    // Inference fills every core, and the parent's camera and runner must not queue behind it.
+    let _ = rustix::process::nice(10);
     let (sender, requests) = mpsc::channel();
     thread::spawn(move || {
         while read_request().is_some_and(|request| sender.send(request).is_ok()) {}
