@@ -1,6 +1,8 @@
 //! Reading what users save, and writing without risk to what is there.
 
+use std::fs::Permissions;
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -25,7 +27,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || -> std::io::Result<()> {
         let folder = std::path::absolute(path)?.with_file_name("");
         std::fs::create_dir_all(&folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        // A file keeps its permissions, and a new one gets what the umask allows.
+        let permissions =
+            path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)

@@ -123,7 +123,7 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
 }
 
 /// The median, the 99th percentile and the worst.
-fn spread(times: &mut [Duration]) -> [f64; 3] {
+pub fn spread(times: &mut [Duration]) -> [f64; 3] {
     times.sort_unstable();
     [50, 99, 100].map(|percent| {
         times

@@ -127,3 +127,44 @@ impl Challenge {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::Verdict;
+
+    #[test]
+    fn what_is_called_new_is_not_in_the_training_scenes() {
+        let (mut names, mut words) = (HashSet::new(), HashSet::new());
+        for table in (0..3000).map(Tabletop::new) {
+            names.extend(table.objects().iter().map(Object::name));
+            words.extend(table.instruction().split(' ').map(str::to_owned));
+        }
+        for (challenge, seed) in
+            Challenge::ALL.iter().flat_map(|c| (0..10).map(move |seed| (c, seed)))
+        {
+            let (table, instruction) = challenge.stage(seed);
+            let is_new_object = |object: &Object| {
+                !names.contains(&object.name()) && instruction.contains(&object.name())
+            };
+            let has_new_word = instruction.split(' ').any(|word| !words.contains(word));
+            let category = challenge.category();
+            assert_eq!(table.objects().iter().any(is_new_object), category == "new object");
+            let is_new = category.starts_with("new") || *challenge == Challenge::Leftmost;
+            assert_eq!(has_new_word, is_new, "{instruction}");
+            assert_eq!(table.verdict(), Verdict::Failure, "{instruction}");
+        }
+    }
+
+    #[test]
+    fn the_leftmost_block_is_leftmost_in_the_picture() {
+        for (table, _) in (0..30).map(|seed| Challenge::Leftmost.stage(seed)) {
+            let across = |object: &Object| crate::pixel_of(&object.position)[0];
+            let chosen = across(&table.objects()[table.task().unwrap().block]);
+            let blocks = table.objects().iter().filter(|object| object.shape == Shape::Block);
+            assert_eq!(blocks.filter(|block| across(block) < chosen + 10.0).count(), 1);
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tendon::runner::camera::{Camera, NoCamera, SimulatedCamera};
@@ -9,6 +10,7 @@ use tendon::runner::episode::{Ending, Episode, Options};
 use tendon::runner::events::Event;
 use tendon::runner::journal::{describe_answer, describe_model, describe_setup};
 use tendon::runner::live::LiveView;
+use tendon::runner::loop_bench::spread;
 use tendon::runner::scene::Table;
 use tendon::runner::sight::Sight;
 use tendon::runner::station::Station;
@@ -46,6 +48,8 @@ pub struct Summary {
     steps: usize,
     limited: usize,
     forward_passes: usize,
+    /// How late the control loop woke, and how long it computed, in each tick on a real clock.
+    latencies: (Vec<Duration>, Vec<Duration>),
 }
 
 impl<'a> Session<'a> {
@@ -146,6 +150,9 @@ impl<'a> Session<'a> {
             approve: &mut || if args.step { operator.approval() } else { Some(true) },
             observer: &mut |event| {
                 summary.limited += usize::from(matches!(event, Event::Limited(_)));
+                if let (Event::Tick(report), false) = (&event, args.arm.sim) {
+                    summary.latencies.extend([(report.woke_late_by, report.computed_in)]);
+                }
                 if let Event::Answered { step, frame, gripper, reply } = event {
                     summary.forward_passes += reply.forward_passes;
                     if let Some(animation) = &mut self.animation {
@@ -173,6 +180,7 @@ impl Default for Summary {
             steps: 0,
             limited: 0,
             forward_passes: 0,
+            latencies: Default::default(),
         }
     }
 }
@@ -184,7 +192,9 @@ impl Summary {
             Ending::Stopped(_) => "stopped",
             _ => "step_limit",
         };
+        let p99 = |times: &[Duration]| (!times.is_empty()).then(|| spread(&mut times.to_vec())[1]);
         json!({
+            "wakeup_p99_us": p99(&self.latencies.0), "compute_p99_us": p99(&self.latencies.1),
             "outcome": outcome, "ended_by": self.ending.name(), "cause": self.ending.cause().map(Cause::name),
             "steps": self.steps, "instruction": self.instruction, "limited": self.limited, "forward_passes": self.forward_passes,
         })

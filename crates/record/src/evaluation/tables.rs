@@ -39,8 +39,9 @@ fn place(results: &Results) -> &'static str {
 }
 
 fn markdown_cells(row: &Row) -> Vec<String> {
+    // The nudge rounds 57.5% up, which in binary is a hair less.
     let rate = |rate: Option<[f64; 3]>| {
-        rate.map(|rate| rate.map(|share| (share * 100.0).round()))
+        rate.map(|rate| rate.map(|share| (share * 100.0 + 1e-9).round()))
             .map_or("none".into(), |[value, low, high]| format!("{value}% ({low}–{high})"))
     };
     let mut cells = vec![match row.level {

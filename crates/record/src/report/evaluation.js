@@ -2,7 +2,7 @@
 const SCORES = new Map([[1, ["good", "1"]], [0.5, ["warn", "½"]], [0, ["bad", "0"]], [null, ["muted", "–"]]]);
 
 function rateWords(rate) {
-  const [value, low, high] = (rate ?? []).map((share) => Math.round(share * 100));
+  const [value, low, high] = (rate ?? []).map((share) => Math.round(share * 100 + 1e-9));
   return rate ? `${value}% (${low}–${high})` : "none";
 }
 

@@ -1,0 +1,5 @@
+//! Recordings, tables and animations, through the crate's interface.
+
+mod animation;
+mod recording;
+mod tables;
