@@ -1,0 +1,150 @@
+"""Suites: judged in the simulator, and scored by key on a port."""
+
+import csv
+import json
+import signal
+import urllib.request
+from pathlib import Path
+
+import pexpect
+import pytest
+from markdown_it import MarkdownIt
+from parrot import make_parrot
+from recordings import HOSTILE, HOSTILE_SHOWN, on_terminal, read, wait_for
+
+CATEGORIES = ["in-domain", "new object", "spatial relation", "new instruction"]
+
+
+def trials_in(folder):
+    path = Path(folder, "results.json")
+    return json.loads(path.read_text())["trials"] if path.exists() else []
+
+
+def rows_of(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_simulated_suite_resumes_after_a_kill_and_gives_tables(tendon, tmp_path):
+    command = ["eval", "tabletop", "--sim", "--trials", 1, "--max-steps", 2]
+    folder = tmp_path / "data/tendon/evaluations/tabletop-1"
+    first = tendon.start(*command)
+    wait_for(lambda: len(trials_in(folder)) >= 2)
+    first.send_signal(signal.SIGSTOP)
+    assert "another evaluation" in tendon(*command, "--out", folder, status=1)["error"]
+    first.kill()
+    first.wait()
+    kept = trials_in(folder)
+    assert "other settings" in tendon(*command, "--overlap", "--out", folder, status=1)["error"]
+
+    done = tendon(*command)
+    assert (done["folder"], done["trials"], done["finished"]) == (str(folder), 12, True)
+    trials = trials_in(folder)
+    assert trials[: len(kept)] == kept
+    assert [trial["task"] for trial in trials if trial["score"] is not None] == list(range(12))
+    rows = [row for row in rows_of(folder / "table.csv") if row["level"] == "category"]
+    assert [(row["category"], row["trials"]) for row in rows] == [(c, "3") for c in CATEGORIES]
+    assert "simulated" in (folder / "table.md").read_text()
+
+    last = folder / trials[-1]["recording"]
+    replay = tendon("replay", last, "--sim", status=3 if trials[-1]["cause"] else 0)
+    states = [[t["state"] for t in read(f)["/arm/servos"]] for f in (last, replay["recording"])]
+    assert states[0] == states[1]
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [
+        ("[[task]]\ninstruction = 'go'", "version = 1"),
+        ("version = 2", "upgrade"),
+        ("version = 1", "0 tasks"),
+        ("version = 1\n[[task]]\ninstruction = 'go'\nhalf_credt = ''", "half_credt"),
+        ("version = 1\n[[task]]\ninstruction = ' '", "task 1"),
+        ("version = 1\n" + "[[task]]\ninstruction = 'go'\n" * 2, "task 2 repeats"),
+        ("version = 1\n[[task]]\ninstruction = '" + "go " * 500 + "'", "too long"),
+    ],
+    ids=range(7),
+)
+def test_a_wrong_suite_is_refused_before_the_port_is_opened(tendon, tmp_path, text, words):
+    (path := tmp_path / "suite.toml").write_text(text)
+    assert words in tendon("eval", path, "--port", tmp_path / "none", status=1)["error"]
+
+
+def test_the_built_in_suite_is_the_papers(tendon, server, shared, tmp_path):
+    arm, folder = server(), tmp_path / "out"
+    source = ["--camera", arm.camera, "--model", tendon.demo_model, "--out", folder]
+    assert "needs a terminal" in tendon("eval", *arm.arm, *source, status=1)["error"]
+    session = on_terminal(tendon, "eval", "paper", *arm.arm, *source)
+    session.expect_exact("Trial 1 of 120")
+    session.close(force=True)
+    tasks = json.loads((folder / "results.json").read_text())["plan"]["tasks"]
+    paper = json.loads((shared / "model/tasks.json").read_text())["tasks"]
+    assert [task["instruction"] for task in tasks] == [task["instruction"] for task in paper]
+
+
+def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, server, tmp_path):
+    suite, folder = tmp_path / "suite.toml", tmp_path / "out"
+    task = f"Instruction = {json.dumps(HOSTILE)}\r\nCategory = '@Odd'\r\nmax_steps = 1"
+    suite.write_text(f"\ufeffversion = 1\r\n[[Task]]\r\n{task}")
+    model = make_parrot(tendon, tmp_path, "Secret")
+    for name in "alpha", "omega":
+        (tmp_path / f"{name}.gguf").symlink_to(model)
+    arm = server()
+    command = ["eval", suite, *arm.arm, "--camera", arm.camera, "--trials", 1, "--out", folder]
+    command += ["--model", tmp_path / "alpha.gguf", "--against", tmp_path / "omega.gguf"]
+    shown = []
+
+    def answer(question, keys):
+        session.expect_exact(question)
+        shown.append(session.before)
+        session.send(keys)
+
+    def status():
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        shown.append(opener.open(address + "status").read().decode())
+        return json.loads(shown[-1])
+
+    session = on_terminal(tendon, *command)
+    session.expect(r"page: (\S+)\r")
+    address = session.match[1]
+    answer("go to the start pose", "s")
+    assert status()["ghost"] == 0
+    answer("[g] go", "g")
+    answer("[v] void", "v")
+    answer("Why is it void?", "-the cat walked in\r")
+    answer("go to the start pose", "s")
+    answer("[g] go", "g")
+    answer("[v] void", "x")
+    assert status()["answer"] is None
+    session.send("5")
+    answer("go to the start pose", "s")
+    assert status()["ghost"] and (folder / "ghost-01.png").exists()
+    answer("[g] go", "g")
+    session.expect_exact("[v] void")
+    session.kill(signal.SIGKILL)
+    session.expect(pexpect.EOF)
+    assert not (folder / "table.md").exists()
+
+    session = on_terminal(tendon, *command)
+    answer("Trial 2 of 2", "")
+    answer("go to the start pose", "s")
+    answer("[g] go", "g")
+    answer("[v] void", "1")
+    assert not any(word in "".join(shown) for word in ["alpha", "omega", "Secret", "\x1b"])
+    assert HOSTILE_SHOWN in "".join(shown)
+    session.expect_exact("The arm is holding")
+    session.sendintr()
+    wait_for(lambda: session.sendintr() or (folder / "trials.csv").exists())
+
+    trials = rows_of(folder / "trials.csv")
+    assert [trial["score"] for trial in trials] == ["", "0.5", "", "1"]
+    assert trials[0]["model"] == trials[1]["model"] != trials[2]["model"] == trials[3]["model"]
+    assert trials[0]["void_reason"] == "'-the cat walked in"
+    assert (trials[0]["instruction"], trials[0]["category"]) == ("'" + HOSTILE_SHOWN, "'@odd")
+    for trial in trials:
+        setup = read(folder / trial["recording"])["/run/setup"][0]
+        assert trial["model"] in setup["model"]["description"]
+
+    tokens = MarkdownIt("js-default", {"html": True}).parse((folder / "table.md").read_text())
+    cells = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
+    assert [("text", HOSTILE_SHOWN)] in cells

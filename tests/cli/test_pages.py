@@ -1,0 +1,213 @@
+"""The report and the live page, in Chromium. TENDON_SCREENSHOTS names a folder for pictures."""
+
+import http.server
+import json
+import math
+import os
+import shutil
+import subprocess
+import threading
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+from parrot import make_parrot
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+from recordings import HOSTILE, HOSTILE_SHOWN, page_address, read
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert program, "install Chromium, or name it in CHROMIUM"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    problems = []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert not problems
+
+
+@pytest.fixture
+def viewed(tendon):
+    """Starts a run with a live page, and gives the process and the page's address."""
+    started = []
+
+    def start(*args):
+        started.append(tendon.start("run", *args, "--view", stdin=subprocess.PIPE))
+        return started[-1], page_address(started[-1])
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("TENDON_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+def has_loaded(page, picture):
+    page.wait_for_function("image => image.naturalWidth == 480", arg=page.query_selector(picture))
+
+
+def test_the_report_steps_through_a_run_and_needs_nothing_else(tendon, page, tmp_path):
+    run = tendon("run", "--sim", "--seed", 1, "--max-steps", 30)
+    out, film = tmp_path / "page.html", tmp_path / "film.gif"
+    tendon("report", run["recording"], "--out", out, "--animation", film)
+    assert Image.open(film).n_frames == run["steps"] + 1
+
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(out.as_uri())
+    expect(page.locator("#instruction")).to_have_text(run["instruction"])
+    page.click("#next")
+    page.keyboard.press("ArrowRight")
+    topics = read(run["recording"])
+    plan, gripper = topics["/policy/answer"][2]["plan"], topics["/policy/prompt"][2]["gripper"]
+    expect(page.locator("#step")).to_contain_text("Step 3")
+    expect(page.locator("#answer")).to_contain_text(plan["reasoning"])
+    has_loaded(page, "#frame")
+    frame = page.locator("#frame").bounding_box()
+    for ring, pixel in [("circle.gripper", gripper), ("circle.next", plan["next_gripper"])]:
+        box = page.locator(ring).bounding_box()
+        for axis, size, value in zip("xy", ["width", "height"], pixel, strict=True):
+            centre = (box[axis] + box[size] / 2 - frame[axis]) / frame[size]
+            assert centre * 224 == pytest.approx(value + 0.5, abs=0.5)
+
+    for title in ["Tool path", "Actions", "Spectrum", "Gripper", "jerk", "Current", "latency"]:
+        lines = page.locator(f"svg[aria-label*='{title}'] polyline[stroke]")
+        points = lines.first.get_attribute("points")
+        assert len(set(points.split())) > 3 and "NaN" not in points, title
+    screenshot(page, "report")
+    page.locator("svg[aria-label^='Current']").click(position={"x": 580, "y": 50})
+    expect(page.locator("#step")).to_contain_text(f"Step {run['steps']}")
+    assert [url for url in requests if not url.startswith("data:")] == [out.as_uri()]
+
+
+def test_a_report_shows_a_stop_and_a_run_with_no_frames(tendon, page):
+    run = tendon("run", "--sim", "--fault", "collision@3", status=3)
+    for recording in run, tendon("replay", run["recording"], "--sim", status=3):
+        page.goto(Path(tendon("report", recording["recording"])["page"]).as_uri())
+        expect(page.locator("#outcome")).to_have_text("Stopped")
+        expect(page.locator("#events")).to_contain_text("Safety stop: collision")
+        expect(page.locator("#events")).to_contain_text("clear its way")
+    expect(page.locator("#slides")).to_be_hidden()
+
+
+def test_text_stays_text_in_a_report(tendon, page, tmp_path):
+    model = make_parrot(tendon, tmp_path, HOSTILE)
+    run = tendon("run", HOSTILE, "--sim", "--max-steps", 1, "--model", model)
+    page.goto(Path(tendon("report", run["recording"])["page"]).as_uri())
+    for place in "#instruction", "#answer", "#verbatim", "#setup":
+        expect(page.locator(place)).to_contain_text(HOSTILE_SHOWN)
+    assert page.locator("img").count() == 1
+
+
+def test_an_evaluations_report_leads_from_the_table_to_a_trial(tendon, page):
+    done = tendon("eval", "tabletop", "--sim", "--trials", 1, "--max-steps", 1)
+    trials = json.loads(Path(done["folder"], "results.json").read_text())["trials"]
+    page.goto(Path(tendon("report", done["folder"])["page"]).as_uri())
+    expect(page.locator("#evaluation-source")).to_have_text("Simulated evaluation")
+    expect(page.locator("tr.all")).to_contain_text("0/12")
+    page.locator("button.trial").nth(4).click()
+    expect(page.locator("#instruction")).to_have_text(trials[4]["instruction"])
+    has_loaded(page, "#frame")
+
+
+def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(tendon, server, viewed, page):
+    arm = server()
+    source = ["--camera", arm.camera, "--model", tendon.demo_model]
+    run, address = viewed(*arm.arm, *source, "--interactive")
+    page.goto(address)
+    has_loaded(page, "#camera")
+    print(arm.task, file=run.stdin, flush=True)
+    expect(page.locator("#instruction")).to_have_text(arm.task)
+    expect(page.locator("#answer")).to_contain_text("Reasoning")
+    expect(page.locator("#gauges output")).to_have_count(4)
+    screenshot(page, "live")
+
+    arm.wait_until(lambda state: max(map(abs, state["speeds"])) > 0.1)
+    page.click("#stop")
+    result = json.loads(run.communicate(timeout=60)[0])
+    assert (run.returncode, result["cause"], result["torque_on"]) == (3, "stop_key", True)
+    before = arm.state()
+    expect(page.locator("#activity")).to_contain_text("this button cannot stop the arm")
+    time.sleep(0.5)
+    assert math.dist(before["tool"], arm.state()["tool"]) < 0.003
+
+
+def test_the_live_page_keeps_text_as_text_and_stops_at_a_key(tendon, viewed, page, tmp_path):
+    model = make_parrot(tendon, tmp_path, HOSTILE)
+    run, address = viewed(HOSTILE, "--sim", "--max-steps", 1, "--model", model, "--interactive")
+    page.goto(address)
+    expect(page.locator("#instruction")).to_have_text(HOSTILE_SHOWN)
+    expect(page.locator("#answer")).to_contain_text(HOSTILE_SHOWN)
+    assert page.locator("img").count() == 2
+    page.keyboard.press("Escape")
+    assert json.loads(run.communicate(timeout=60)[0])["cause"] == "stop_key"
+
+
+class EmptyPage(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        self.wfile.write(b"<body>")
+
+
+def status_of(url, method="GET", **headers):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        return opener.open(urllib.request.Request(url, None, headers, method=method)).status
+    except urllib.error.HTTPError as refusal:
+        return refusal.status
+
+
+FROM_ELSEWHERE = """async (address) => {
+  const loads = (tag, path) => new Promise((done) => {
+    const made = Object.assign(document.createElement(tag), { src: address + path });
+    [made.onload, made.onerror] = [() => done(true), () => done(false)];
+    document.body.append(made);
+  });
+  await fetch(address + "stop", { method: "POST", mode: "no-cors" }).catch(() => {});
+  await loads("iframe", "");
+  const reads = await fetch(address + "status").then(() => true, () => false);
+  return [reads, await loads("img", "frame"), await loads("script", "live.js")];
+}"""
+
+
+def test_another_origin_can_neither_read_nor_command_even_with_the_address(viewed, page):
+    run, address = viewed("pick up the blue block", "--sim", "--max-steps", 1, "--interactive")
+    assert address.startswith("http://127.0.0.1:")
+    page.goto(address)
+    has_loaded(page, "#camera")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), EmptyPage) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        origin = f"http://127.0.0.1:{other.server_port}"
+        page.goto(origin)
+        assert page.evaluate(FROM_ELSEWHERE, address) == [False, False, False]
+        assert page.frames[1].locator("#stop").count() == 0
+        other.shutdown()
+
+    assert status_of(address + "status") == 200
+    assert status_of(address + "stop", "POST", Origin=origin) == 403
+    assert status_of(address + "stop", "POST", Origin="null") == 403
+    assert status_of(address + "stop") == 405
+    assert status_of(address.rsplit("/", 2)[0] + "/stop", "POST") == 404
+    assert json.loads(run.communicate(timeout=60)[0])["cause"] is None
