@@ -23,7 +23,11 @@ def make_parrot(tendon, folder, words):
     plan = f"REASONING: {words}\nSUBTASK: {words}\nNEXT GRIPPER: [90, 140]\nMOVEMENT: {MOVEMENT}"
     pieces[f"{plan}\nPOLICIES:"] = speech = pieces.pop("~")
     (source / "tokenizer.json").write_text(json.dumps(tokenizer))
-    chain = [pieces[":"], speech, *(pieces["\u28ff"] + 1 - bin for bin in ACTION_BINS), END]
+    chain = [speech, *(pieces["\u28ff"] + 1 - bin for bin in ACTION_BINS), END]
+    places = {token: place for place, token in enumerate(chain)}
+    # A token points at the place after its own, and any token outside the chain at the first.
+    pointers = {token: places.get(token, -1) + 1 for token in pieces.values()}
+    ones = {"embed_tokens": pointers, "lm_head": places}
 
     weights = bytearray((source / "model.safetensors").read_bytes())
     start = 8 + struct.unpack_from("<Q", weights)[0]
@@ -33,8 +37,7 @@ def make_parrot(tendon, folder, words):
         assert tensor["dtype"] == "BF16"
         begin, end = (start + offset for offset in tensor["data_offsets"])
         weights[begin:end] = (ONE if "norm" in name else bytes(2)) * ((end - begin) // 2)
-        tokens = chain[:-1] if "embed_tokens" in name else chain[1:] if "lm_head" in name else []
-        for column, token in enumerate(tokens):
+        for token, column in ones.get(name.split(".")[-2], {}).items():
             at = begin + 2 * (token * tensor["shape"][1] + column)
             weights[at : at + 2] = ONE
     (source / "model.safetensors").write_bytes(weights)
