@@ -91,6 +91,7 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
         (tmp_path / f"{name}.gguf").symlink_to(model)
     arm = server()
     command = ["eval", suite, *arm.arm, "--camera", arm.camera, "--trials", 1, "--out", folder]
+    command += ["--detector", "marker"]
     command += ["--model", tmp_path / "alpha.gguf", "--against", tmp_path / "omega.gguf"]
     shown = []
 

@@ -1,6 +1,7 @@
 """The report and the live page, in Chromium. TENDON_SCREENSHOTS names a folder for pictures."""
 
 import http.server
+import itertools
 import json
 import math
 import os
@@ -94,7 +95,10 @@ def test_the_report_steps_through_a_run_and_needs_nothing_else(tendon, page, tmp
         points = lines.first.get_attribute("points")
         assert len(set(points.split())) > 3 and "NaN" not in points, title
     screenshot(page, "report")
-    page.locator("svg[aria-label^='Current']").click(position={"x": 580, "y": 50})
+    asked = [1.0] + [done["action"]["gripper"] for done in topics["/arm/action_done"]]
+    changes = sum((a >= 0.5) != (b >= 0.5) for a, b in itertools.pairwise(asked))
+    expect(page.locator("#events li", has_text="s the gripper")).to_have_count(changes)
+    page.locator("svg[aria-label^='Current']").click(position={"x": 570, "y": 50})
     expect(page.locator("#step")).to_contain_text(f"Step {run['steps']}")
     assert [url for url in requests if not url.startswith("data:")] == [out.as_uri()]
 
@@ -127,6 +131,7 @@ def test_an_evaluations_report_leads_from_the_table_to_a_trial(tendon, page):
     page.locator("button.trial").nth(4).click()
     expect(page.locator("#instruction")).to_have_text(trials[4]["instruction"])
     has_loaded(page, "#frame")
+    screenshot(page, "evaluation")
 
 
 def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(tendon, server, viewed, page):

@@ -17,6 +17,9 @@ use crate::runner::rig::Rig;
 /// The unit of an XM430's Present Current.
 const AMPERES_PER_UNIT: f64 = 0.00269;
 
+/// Fingers that merely keep their place drive far less than this.
+const SQUEEZING_PWM: i32 = -200;
+
 pub struct Scribe {
     rig: Rig,
     /// The step whose actions are sent next. Without a policy, each action is a step.
@@ -29,7 +32,7 @@ pub struct Scribe {
     /// Actions that it has taken and not finished.
     owed: VecDeque<(Action, Option<usize>)>,
     actions_done: usize,
-    /// The Bridge state that the next action starts from.
+    /// The Bridge state that the next action starts from, with the opening last asked for.
     origin: [f64; 7],
 }
 
@@ -63,6 +66,12 @@ impl Scribe {
             Traffic::Begins(report) => {
                 // A new loop numbers its commands afresh.
                 self.sent.clear();
+                // Fingers that were closed before now stay so until told otherwise.
+                self.origin[6] = if report.gripper_pwm <= SQUEEZING_PWM {
+                    0.0
+                } else {
+                    report.readings.opening()
+                };
                 self.first_time.get_or_insert(report.time);
                 self.last = *report;
                 Vec::new()
@@ -129,12 +138,12 @@ impl Scribe {
             if let (Order::Act { actions, .. }, true) = (&order, obeyed) {
                 if self.last.settled {
                     let resting = ToolPose::from_isometry(&forward(&self.last.intended));
-                    // Closed fingers that hold something are not at zero, but were told to be.
-                    let is_closing = self.last.gripper_pwm < 0;
-                    self.origin =
-                        resting.state(if is_closing { 0.0 } else { self.last.readings.opening() });
+                    self.origin = resting.state(self.origin[6]);
                 }
                 self.owed.extend(actions.iter().map(|action| (*action, step)));
+            }
+            if let (Order::Grip { opening }, true) = (&order, obeyed) {
+                self.origin[6] = *opening;
             }
             add(obeyed, order);
         }

@@ -33,8 +33,10 @@ function figure(title, names, svg) {
 function plot({ title, lines, end, unit, dots, stops = [], pick }) {
   const { width, height, left, right, top, bottom } = PLOT;
   let [low, high] = extent(Object.values(lines).flat().map((point) => point[1]), [0, 0]);
-  const margin = (high - low || 1) * 0.06;
-  [low, high] = [low - margin, high > low ? high + margin : 1];
+  // Every unit plotted is small, so a span below one would only magnify rounding.
+  const margin = Math.max(0, 1 - (high - low));
+  [low, high] = low < 0 ? [low - margin / 2, high + margin / 2] : [low, high + margin];
+  [low, high] = [low - 0.06 * (high - low), high + 0.06 * (high - low)];
   const x = (value) => left + (value / end) * (width - left - right);
   const y = (value) => top + ((high - value) / (high - low)) * (height - top - bottom);
   const upright = (at, name) => shape("line", { x1: x(at), x2: x(at), y1: top, y2: height - bottom, class: name });

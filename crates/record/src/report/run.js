@@ -74,7 +74,7 @@ function describeResult(run, index) {
   const { time, answer, detection } = run.slides[index];
   const own = answer ? run.done.filter(([at, { step }]) => at > time && step === answer.step).slice(0, answer.actions.length) : [];
   const finished = own.filter(([at]) => !run.outcomes.some(([end]) => time < end && end < at)).map(([, done]) => done);
-  const planned = answer?.plan?.movement.match(/(open|close) gripper/)?.[1];
+  const planned = answer?.plan?.movement.match(/(open|close)$/)?.[1];
   const disagrees = planned && answer.actions.length > 0 && (planned === "open") !== isOpen(answer.actions.at(-1).gripper);
   const millimetres = (state) => ["x", "y", "z"].map((name, axis) => `${name} ${(state[axis] * 1e3).toFixed(0)}`).join(" ");
   return facts([
@@ -82,7 +82,7 @@ function describeResult(run, index) {
     ["Target", finished.length > 0 && `${millimetres(finished.at(-1).target)} mm`],
     ["Held at", finished.find((done) => done.limit)?.limit, "warn"],
     ["Not done", answer?.actions.length > finished.length && "The arm did not finish this answer", "warn"],
-    ["Note", disagrees && `The plan ends with "${planned} gripper", and the action does the opposite`, "warn"],
+    ["Note", disagrees && `The plan ends with "${planned}", and the action does the opposite`, "warn"],
   ]);
 }
 
