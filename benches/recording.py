@@ -26,6 +26,7 @@ TENDON = os.environ.get("TENDON", str(ROOT / "target/release/tendon"))
 # As the live page does.
 POLL_SECONDS = 0.1
 USUAL_STEPS = 25
+SAFETY_STOP = 3
 
 
 def start(*args: object) -> subprocess.Popen[str]:
@@ -36,7 +37,7 @@ def start(*args: object) -> subprocess.Popen[str]:
 
 def finish(process: subprocess.Popen[str], script: str = "") -> Any:
     output, errors = process.communicate(script)
-    if process.returncode:
+    if process.returncode not in (0, SAFETY_STOP):
         raise SystemExit(errors)
     return json.loads(output)
 
@@ -63,6 +64,7 @@ def watch(address: str, fetched: list[int]) -> None:
 def run_on_port(model: Path, steps: int, is_kept: bool) -> Any:
     with tempfile.TemporaryDirectory() as folder, served_arm(Path(folder)) as arm:
         source = ["--port", arm["link"], "--camera", arm["camera"], "--model", model]
+        source += ["--detector", "marker"]
         keeping = ["--record", f"{folder}/run.mcap", "--view"] if is_kept else ["--no-record"]
         run = start("run", arm["task"], *source, "--max-steps", steps, *keeping)
         assert run.stderr
@@ -88,6 +90,9 @@ def loop(model: Path, pairs: int, steps: int) -> None:
         for is_kept in (False, True) if pair % 2 else (True, False):
             runs[is_kept].append(run_on_port(model, steps, is_kept))
     print("base: neither recorded nor viewed; other: both")
+    # A stopped run counts as far as it got: leaving it out would hide the worst.
+    for is_kept, label in (False, "base"), (True, "other"):
+        print(f"steps, {label}:", *(f"{r['steps']} {r['cause'] or ''}" for r in runs[is_kept]))
     for field in "wakeup_p99_us", "compute_p99_us":
         compare(field, *([run[field] for run in runs[is_kept]] for is_kept in (False, True)))
 

@@ -39,5 +39,11 @@ def on_terminal(tendon, *args):
     return pexpect.spawn(tendon.binary, list(map(str, args)), encoding="utf-8", timeout=120)
 
 
-def page_address(process):
-    return next(found[1] for line in process.stderr if (found := re.search("page: (.*)", line)))
+def heard(process, pattern):
+    """Reads standard error up to `pattern`, and fails with the rest if that never comes."""
+    lines = []
+    for line in process.stderr:
+        if found := re.search(pattern, line):
+            return found
+        lines.append(line)
+    raise AssertionError("".join(lines))

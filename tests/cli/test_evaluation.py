@@ -75,7 +75,7 @@ def test_the_built_in_suite_is_the_papers(tendon, server, shared, tmp_path):
     source = ["--camera", arm.camera, "--model", tendon.demo_model, "--out", folder]
     assert "needs a terminal" in tendon("eval", *arm.arm, *source, status=1)["error"]
     session = on_terminal(tendon, "eval", "paper", *arm.arm, *source)
-    session.expect_exact("Trial 1 of 120")
+    session.expect_exact("0 of 120 trials")
     session.close(force=True)
     tasks = json.loads((folder / "results.json").read_text())["plan"]["tasks"]
     paper = json.loads((shared / "model/tasks.json").read_text())["tasks"]
@@ -96,7 +96,7 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
     shown = []
 
     def answer(question, keys):
-        session.expect_exact(question)
+        assert session.expect_exact([question, "Safety stop", pexpect.EOF]) == 0, session.before
         shown.append(session.before)
         session.send(keys)
 

@@ -17,7 +17,7 @@ import pytest
 from parrot import make_parrot
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from recordings import HOSTILE, HOSTILE_SHOWN, page_address, read
+from recordings import HOSTILE, HOSTILE_SHOWN, heard, read
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
 expect.set_options(timeout=60_000)
@@ -44,12 +44,14 @@ def page(browser):
 
 @pytest.fixture
 def viewed(tendon):
-    """Starts a run with a live page, and gives the process and the page's address."""
+    """Starts an interactive run with a live page, and gives the process and the page's address."""
     started = []
 
     def start(*args):
-        started.append(tendon.start("run", *args, "--view", stdin=subprocess.PIPE))
-        return started[-1], page_address(started[-1])
+        started.append(tendon.start("run", *args, "--view", "-i", stdin=subprocess.PIPE))
+        address = heard(started[-1], "page: (.*)")[1]
+        heard(started[-1], "Type an instruction")
+        return started[-1], address
 
     yield start
     for process in started:
@@ -137,16 +139,19 @@ def test_an_evaluations_report_leads_from_the_table_to_a_trial(tendon, page):
 def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(tendon, server, viewed, page):
     arm = server()
     source = ["--camera", arm.camera, "--model", tendon.demo_model]
-    run, address = viewed(*arm.arm, *source, "--interactive")
+    run, address = viewed(*arm.arm, *source)
     page.goto(address)
     has_loaded(page, "#camera")
     print(arm.task, file=run.stdin, flush=True)
     expect(page.locator("#instruction")).to_have_text(arm.task)
+    heard(run, "move: ")
     expect(page.locator("#answer")).to_contain_text("Reasoning")
     expect(page.locator("#gauges output")).to_have_count(4)
     screenshot(page, "live")
 
-    arm.wait_until(lambda state: max(map(abs, state["speeds"])) > 0.1)
+    # Asked again, the arm has somewhere to go however long the browser took.
+    print("/start\n/again\n" * 3, file=run.stdin, flush=True)
+    arm.wait_until(lambda state: max(map(abs, state["speeds"])) > 0.1 or run.poll())
     page.click("#stop")
     result = json.loads(run.communicate(timeout=60)[0])
     assert (run.returncode, result["cause"], result["torque_on"]) == (3, "stop_key", True)
@@ -158,7 +163,7 @@ def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(tendon, server, 
 
 def test_the_live_page_keeps_text_as_text_and_stops_at_a_key(tendon, viewed, page, tmp_path):
     model = make_parrot(tendon, tmp_path, HOSTILE)
-    run, address = viewed(HOSTILE, "--sim", "--max-steps", 1, "--model", model, "--interactive")
+    run, address = viewed(HOSTILE, "--sim", "--max-steps", 1, "--model", model)
     page.goto(address)
     expect(page.locator("#instruction")).to_have_text(HOSTILE_SHOWN)
     expect(page.locator("#answer")).to_contain_text(HOSTILE_SHOWN)
@@ -197,7 +202,7 @@ FROM_ELSEWHERE = """async (address) => {
 
 
 def test_another_origin_can_neither_read_nor_command_even_with_the_address(viewed, page):
-    run, address = viewed("pick up the blue block", "--sim", "--max-steps", 1, "--interactive")
+    run, address = viewed("pick up the blue block", "--sim", "--max-steps", 1)
     assert address.startswith("http://127.0.0.1:")
     page.goto(address)
     has_loaded(page, "#camera")

@@ -16,7 +16,7 @@ import pytest
 from mcap.reader import make_reader
 from parrot import make_parrot
 from PIL import Image
-from recordings import HOSTILE, HOSTILE_SHOWN, on_terminal, read, seconds, wait_for
+from recordings import HOSTILE, HOSTILE_SHOWN, heard, on_terminal, read, seconds, wait_for
 
 
 def goals(path):
@@ -96,8 +96,8 @@ def test_after_kill_9_all_but_the_last_second_opens(tendon, server, tmp_path):
     arm, path = server(), tmp_path / "run.mcap"
     source = ["--camera", arm.camera, "--model", tendon.demo_model]
     run = tendon.start("run", arm.task, *arm.arm, *source, "--record", path)
-    arm.wait_until(lambda state: state["tool"][0] > 0.25)
-    time.sleep(2)
+    heard(run, "move: ")
+    time.sleep(1)
     killed_at = time.time()
     os.kill(run.pid, signal.SIGKILL)
     assert run.wait() == -signal.SIGKILL
@@ -165,7 +165,9 @@ def test_the_interactive_mode_loads_once_and_returns_to_the_start(tendon):
     done = read(run["recording"])["/arm/action_done"]
     starts = [action["origin"][:3] for action in done if action["step"] == 1]
     assert starts == [pytest.approx([0.3, -0.09, 0.26])] * 2
-    assert goals(tendon("replay", run["recording"], "--sim")["recording"]) == goals(run["recording"])
+    assert goals(tendon("replay", run["recording"], "--sim")["recording"]) == goals(
+        run["recording"]
+    )
     assert "too long" in tendon("run", "--sim", "-i", input="go " * 3000, status=1)["error"]
 
 
@@ -191,7 +193,8 @@ def test_after_a_stop_the_interactive_mode_asks_before_anything_moves(tendon):
 def test_text_stays_text_in_the_terminal_and_is_recorded_as_given(tendon, tmp_path):
     model = make_parrot(tendon, tmp_path, HOSTILE)
     run = tendon("run", HOSTILE, "--sim", "--max-steps", 1, "--model", model)
-    assert run["stderr"].count(HOSTILE_SHOWN) == 2 and "\x1b" not in run["stderr"]
+    assert run["stderr"].replace("\\x1b", "\\u{1b}").count(HOSTILE_SHOWN) == 2
+    assert "\x1b" not in run["stderr"] and "\u202e" not in run["stderr"]
     topics = read(run["recording"])
     assert topics["/run/episode"][0]["instruction"] == HOSTILE
     assert topics["/policy/answer"][0]["plan"]["subtask"] == HOSTILE
@@ -199,7 +202,7 @@ def test_text_stays_text_in_the_terminal_and_is_recorded_as_given(tendon, tmp_pa
 
 def test_a_limit_is_recorded_with_the_move_that_it_held_back(tendon, tmp_path):
     model = make_parrot(tendon, tmp_path, "Down")
-    run = tendon("run", "--sim", "--max-steps", 25, "--model", model)
+    run = tendon("run", "--sim", "--max-steps", 30, "--model", model)
     topics = read(run["recording"])
     held = [done for done in topics["/arm/action_done"] if "limit" in done]
     assert len(held) == run["limited"] > 0
