@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import urllib.request
 from pathlib import Path
@@ -96,7 +97,8 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
     shown = []
 
     def answer(question, keys):
-        assert session.expect_exact([question, "Safety stop", pexpect.EOF]) == 0, session.before
+        found = session.expect([re.escape(question), r"Safety stop \(\w+\)", pexpect.EOF])
+        assert found == 0, (session.before, session.after)
         shown.append(session.before)
         session.send(keys)
 

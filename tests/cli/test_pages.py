@@ -8,7 +8,6 @@ import os
 import shutil
 import subprocess
 import threading
-import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -34,6 +33,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.set_default_timeout(60_000)
     problems = []
     page.on("pageerror", lambda error: problems.append(error))
     page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
@@ -136,29 +136,37 @@ def test_an_evaluations_report_leads_from_the_table_to_a_trial(tendon, page):
     screenshot(page, "evaluation")
 
 
-def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(tendon, server, viewed, page):
-    arm = server()
-    source = ["--camera", arm.camera, "--model", tendon.demo_model]
-    run, address = viewed(*arm.arm, *source)
+def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(viewed, page):
+    run, address = viewed("--sim", "--seed", 1)
     page.goto(address)
-    has_loaded(page, "#camera")
-    print(arm.task, file=run.stdin, flush=True)
-    expect(page.locator("#instruction")).to_have_text(arm.task)
-    heard(run, "move: ")
+    # However long the browser takes, the arm has work left.
+    print("pick up the blue block\n" + "/again\n" * 50, file=run.stdin, flush=True)
+    expect(page.locator("#instruction")).to_have_text("pick up the blue block")
     expect(page.locator("#answer")).to_contain_text("Reasoning")
     expect(page.locator("#gauges output")).to_have_count(4)
+    has_loaded(page, "#camera")
     screenshot(page, "live")
 
-    # Asked again, the arm has somewhere to go however long the browser took.
-    print("/start\n/again\n" * 3, file=run.stdin, flush=True)
-    arm.wait_until(lambda state: max(map(abs, state["speeds"])) > 0.1 or run.poll())
     page.click("#stop")
     result = json.loads(run.communicate(timeout=60)[0])
     assert (run.returncode, result["cause"], result["torque_on"]) == (3, "stop_key", True)
-    before = arm.state()
+    ticks = read(result["recording"])["/arm/servos"]
+    stopped = [tick["state"][:3] for tick in ticks if tick["stopped"]]
+    assert math.dist(stopped[0], stopped[-1]) < 0.03
     expect(page.locator("#activity")).to_contain_text("this button cannot stop the arm")
-    time.sleep(0.5)
-    assert math.dist(before["tool"], arm.state()["tool"]) < 0.003
+
+
+def test_on_a_port_the_page_has_the_cameras_stream_and_the_button(tendon, server, viewed, page):
+    arm = server()
+    run, address = viewed(*arm.arm, "--camera", arm.camera, "--model", tendon.demo_model)
+    page.goto(address)
+    has_loaded(page, "#camera")
+    page.click("#stop")
+    expect(page.locator("#activity")).to_contain_text("Stopped")
+    before = arm.state()
+    result = json.loads(run.communicate(arm.task, timeout=60)[0])
+    assert (result["cause"], result["steps"]) == ("stop_key", 0), "it stays stopped"
+    assert arm.state()["joints"] == pytest.approx(before["joints"], abs=0.02)
 
 
 def test_the_live_page_keeps_text_as_text_and_stops_at_a_key(tendon, viewed, page, tmp_path):

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import os
 import resource
 import signal
 import struct
@@ -12,11 +11,12 @@ import time
 from pathlib import Path
 
 import jsonschema
+import pexpect
 import pytest
 from mcap.reader import make_reader
 from parrot import make_parrot
 from PIL import Image
-from recordings import HOSTILE, HOSTILE_SHOWN, heard, on_terminal, read, seconds, wait_for
+from recordings import HOSTILE, HOSTILE_SHOWN, on_terminal, read, seconds, wait_for
 
 
 def goals(path):
@@ -95,12 +95,14 @@ def test_a_disk_that_fills_up_changes_nothing_but_the_recording(tendon, tmp_path
 def test_after_kill_9_all_but_the_last_second_opens(tendon, server, tmp_path):
     arm, path = server(), tmp_path / "run.mcap"
     source = ["--camera", arm.camera, "--model", tendon.demo_model]
-    run = tendon.start("run", arm.task, *arm.arm, *source, "--record", path)
-    heard(run, "move: ")
-    time.sleep(1)
+    # On a terminal it goes on recording whatever becomes of the episode.
+    run = on_terminal(tendon, "run", arm.task, *arm.arm, *source, "--record", path)
+    assert run.expect_exact(["Task: ", pexpect.EOF]) == 0, run.before
+    time.sleep(6)
     killed_at = time.time()
-    os.kill(run.pid, signal.SIGKILL)
-    assert run.wait() == -signal.SIGKILL
+    run.kill(signal.SIGKILL)
+    run.close()
+    assert run.signalstatus == signal.SIGKILL
 
     ticks = read(path)["/arm/servos"]
     assert [tick["tick"] for tick in ticks] == list(range(1, len(ticks) + 1))
