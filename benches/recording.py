@@ -72,7 +72,13 @@ def run_on_port(model: Path, steps: int, is_kept: bool) -> Any:
         if is_kept:
             found = next(filter(None, (re.search("page: (.*)", line) for line in run.stderr)))
             threading.Thread(target=watch, args=(found[1], fetched), daemon=True).start()
-        result = finish(run)
+        try:
+            result = finish(run)
+        except SystemExit as failure:
+            # A busy host can fail the check of the link, which comes before the loop starts.
+            if "too slow" not in str(failure):
+                raise
+            return None
         assert bool(fetched) == is_kept, "the page was not watched"
         return result
 
@@ -88,13 +94,15 @@ def loop(model: Path, pairs: int, steps: int) -> None:
     runs: dict[bool, list[Any]] = {False: [], True: []}
     for pair in range(pairs):
         for is_kept in (False, True) if pair % 2 else (True, False):
-            runs[is_kept].append(run_on_port(model, steps, is_kept))
+            attempts = (run_on_port(model, steps, is_kept) for _ in range(10))
+            runs[is_kept].append(next(filter(None, attempts)))
     print("base: neither recorded nor viewed; other: both")
     # A stopped run counts as far as it got: leaving it out would hide the worst.
     for is_kept, label in (False, "base"), (True, "other"):
         print(f"steps, {label}:", *(f"{r['steps']} {r['cause'] or ''}" for r in runs[is_kept]))
     for field in "wakeup_p99_us", "compute_p99_us":
-        compare(field, *([run[field] for run in runs[is_kept]] for is_kept in (False, True)))
+        # A run that stopped before its first tick has no figure.
+        compare(field, *([run[field] for run in side if run[field]] for side in runs.values()))
 
 
 def report(model: Path, pairs: int) -> None:

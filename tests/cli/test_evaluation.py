@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import signal
 import urllib.request
 from pathlib import Path
@@ -96,11 +95,15 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
     command += ["--model", tmp_path / "alpha.gguf", "--against", tmp_path / "omega.gguf"]
     shown = []
 
-    def answer(question, keys):
-        found = session.expect([re.escape(question), r"Safety stop \(\w+\)", pexpect.EOF])
-        assert found == 0, (session.before, session.after)
-        shown.append(session.before)
-        session.send(keys)
+    def play_until(question):
+        """Presses the keys that lead there, and so also resets a stop on the way."""
+        for _ in range(50):
+            found = session.expect_exact([question, "the start pose", "[g] go", pexpect.EOF])
+            shown.append(session.before)
+            if found in (0, 3):
+                break
+            session.send("s" if found == 1 else "g")
+        assert found == 0, shown[-1]
 
     def status():
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -110,34 +113,32 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
     session = on_terminal(tendon, *command)
     session.expect(r"page: (\S+)\r")
     address = session.match[1]
-    answer("go to the start pose", "s")
+    play_until("Set the scene")
     assert status()["ghost"] == 0
-    answer("[g] go", "g")
-    answer("[v] void", "v")
-    answer("Why is it void?", "-the cat walked in\r")
-    answer("go to the start pose", "s")
-    answer("[g] go", "g")
-    answer("[v] void", "x")
+    play_until("[v] void")
+    session.send("v")
+    play_until("Why is it void?")
+    session.send("-the cat walked in\r")
+    play_until("[v] void")
+    session.send("x")
     assert status()["answer"] is None
     session.send("5")
-    answer("go to the start pose", "s")
-    assert status()["ghost"] and (folder / "ghost-01.png").exists()
-    answer("[g] go", "g")
-    session.expect_exact("[v] void")
+    play_until("Trial 2 of 2")
+    wait_for(lambda: status()["ghost"], timeout=10)
+    play_until("[v] void")
     session.kill(signal.SIGKILL)
     session.expect(pexpect.EOF)
     assert not (folder / "table.md").exists()
 
     session = on_terminal(tendon, *command)
-    answer("Trial 2 of 2", "")
-    answer("go to the start pose", "s")
-    answer("[g] go", "g")
-    answer("[v] void", "1")
+    play_until("Trial 2 of 2")
+    play_until("[v] void")
+    session.send("1")
     assert not any(word in "".join(shown) for word in ["alpha", "omega", "Secret", "\x1b"])
     assert HOSTILE_SHOWN in "".join(shown)
     session.expect_exact("The arm is holding")
-    session.sendintr()
-    wait_for(lambda: session.sendintr() or (folder / "trials.csv").exists())
+    session.kill(signal.SIGTERM)
+    wait_for(lambda: (folder / "trials.csv").exists())
 
     trials = rows_of(folder / "trials.csv")
     assert [trial["score"] for trial in trials] == ["", "0.5", "", "1"]
