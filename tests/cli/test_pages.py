@@ -177,6 +177,7 @@ def test_the_live_page_keeps_text_as_text_and_stops_at_a_key(tendon, viewed, pag
     expect(page.locator("#answer")).to_contain_text(HOSTILE_SHOWN)
     assert page.locator("img").count() == 2
     page.keyboard.press("Escape")
+    heard(run, "stop button was pressed")
     assert json.loads(run.communicate(timeout=60)[0])["cause"] == "stop_key"
 
 
