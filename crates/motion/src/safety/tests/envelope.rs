@@ -127,3 +127,13 @@ fn an_excess_equal_to_what_is_allowed_passes() {
     assert_eq!(far.beyond(&near, 0.011), None);
     assert_eq!(far.min(&near), near);
 }
+
+#[test]
+fn sixteen_keep_outs_count() {
+    for (before, expected) in [(15, Some(Limit::KeepOut(15))), (16, None)] {
+        let mut keep_outs = vec![Region::new([2.0; 3], [3.0; 3]); before];
+        keep_outs.push(roomy().workspace);
+        let excess = Envelope { keep_outs, ..roomy() }.excess(&poses::HOME, Zone::Task);
+        assert_eq!(excess.beyond(&Excess::NONE, 0.0), expected);
+    }
+}
