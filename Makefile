@@ -14,6 +14,7 @@ demo: build
 	$(TENDON) run --sim --animation out/demo.gif
 
 test: test-tools .venv/installed
+	cargo build $(CARGO_FLAGS) --workspace --all-targets
 	cargo test $(CARGO_FLAGS) --workspace
 	$(PYTHON) -m pytest
 
@@ -30,11 +31,18 @@ deb: build
 	@packaging/need dpkg-dev
 	packaging/build-deb
 
+retrain: build .venv/installed
+	cargo build --release --locked -p tendon-samples
+	cd models/train && ../../$(PYTHON) -m tendon_train train $(if $(MINUTES),--minutes $(MINUTES))
+	$(TENDON) model convert models/demo-checkpoint --out models/demo.gguf --quant Q8_0
+	cargo build $(CARGO_FLAGS)
+	$(TENDON) eval --sim
+
 build-tools:
 	@packaging/need cmake g++ libclang-dev
 
 test-tools: build-tools
-	@packaging/need python3-venv
+	@packaging/need python3-venv chromium
 
 .venv/installed: tests/requirements.txt models/train/requirements.txt | test-tools
 	python3 -m venv .venv
