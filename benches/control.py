@@ -74,7 +74,9 @@ def ik_beside_modern_robotics() -> str:
     # Tolerances far looser than the closed form's error, so the peer stops early.
     start = time.perf_counter()
     solved = [
-        modern_robotics.IKinSpace(screws, home, np.array(case["matrix"]), case["near"], 1e-3, 1e-4)[1]
+        modern_robotics.IKinSpace(screws, home, np.array(case["matrix"]), case["near"], 1e-3, 1e-4)[
+            1
+        ]
         for case in cases
     ]
     theirs = (time.perf_counter() - start) / len(cases) * 1e6
@@ -91,8 +93,13 @@ def memory_over_an_hour() -> str:
         with contextlib.suppress(OSError, IndexError):
             if "move:" in line:
                 children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
-                pages = [Path(f"/proc/{pid}/statm").read_text().split()[1] for pid in (run.pid, children[0])]
-                sizes.append([round(int(count) * os.sysconf("SC_PAGE_SIZE") / 1e6, 1) for count in pages])
+                pages = [
+                    Path(f"/proc/{pid}/statm").read_text().split()[1]
+                    for pid in (run.pid, children[0])
+                ]
+                sizes.append(
+                    [round(int(count) * os.sysconf("SC_PAGE_SIZE") / 1e6, 1) for count in pages]
+                )
     minutes = math.floor(json.loads(run.communicate()[0])["steps"] * 6)
     return f"{minutes} simulated minutes; MB for [tendon, policy] at each step: {sizes}"
 

@@ -179,7 +179,9 @@ fn a_hard_stall_shuts_a_servo_down_until_it_is_rebooted() {
         for (register, value) in [(OPERATING_MODE, 16), (GOAL_PWM, pwm), (TORQUE_ENABLE, 1)] {
             assert_eq!(write(&mut chain, register, value), 0);
         }
-        (0..4000).for_each(|_| drop(chain.servos[0].run(0.001)));
+        for _ in 0..4000 {
+            chain.servos[0].run(0.001);
+        }
         assert_eq!(
             write(&mut chain, TORQUE_ENABLE, 1),
             if survives { 0 } else { status_error::ALERT }

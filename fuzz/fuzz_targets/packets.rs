@@ -9,7 +9,9 @@ use firmware_bridge::packet::{Decoder, Frame, Packet};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut decoder = Decoder::default();
-    bytes.iter().for_each(|&byte| drop(decoder.push(byte)));
+    for &byte in bytes {
+        decoder.push(byte);
+    }
 
     let [id @ (0..=252 | 254), instruction @ 0..=0xFC, params @ ..] = bytes else { return };
     let Ok(frame) = Frame::new(*id, *instruction, params.iter().copied()) else { return };

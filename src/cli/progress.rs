@@ -54,12 +54,17 @@ fn print_answer(step: usize, reply: &Reply) {
     }
     for [dx, dy, dz, roll, pitch, yaw, gripper] in actions {
         let ([dx, dy, dz], [roll, pitch, yaw]) = (
-            [dx, dy, dz].map(|metres| metres * 1e3),
-            [roll, pitch, yaw].map(|radians| radians.to_degrees()),
+            [dx, dy, dz].map(|metres| whole(metres * 1e3)),
+            [roll, pitch, yaw].map(|radians| whole(radians.to_degrees())),
         );
         let gripper = if *gripper >= 0.5 { "open" } else { "closed" };
         info!(
             "     move: x {dx:+.0} y {dy:+.0} z {dz:+.0} mm, roll {roll:+.0} pitch {pitch:+.0} yaw {yaw:+.0}°, gripper {gripper}"
         );
     }
+}
+
+/// Rounds, and keeps a tiny negative value from showing as -0.
+fn whole(value: f64) -> f64 {
+    value.round() + 0.0
 }

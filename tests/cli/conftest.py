@@ -22,8 +22,15 @@ def private_home(tmp_path, monkeypatch):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(tmp_path / name.lower()))
 
 
+HOST_STALL = "servo_silent|late_cycles|too slow for a 10 ms"
+
+
 class HostStalled(Exception):
     pass
+
+
+def saved_stops(tmp_path):
+    return " ".join(path.name for path in tmp_path.glob("state/tendon/stops/*"))
 
 
 def pytest_collection_modifyitems(items):
@@ -42,8 +49,7 @@ def pytest_runtest_call(item):
         return (yield)
     except Exception as failure:
         if "server" in item.fixturenames:
-            saved = " ".join(map(str, item.funcargs["tmp_path"].glob("state/tendon/stops/*")))
-            if re.search("servo_silent|late_cycles|too slow for a 10 ms", saved + str(failure)):
+            if re.search(HOST_STALL, saved_stops(item.funcargs["tmp_path"]) + str(failure)):
                 raise HostStalled from failure
         raise
 
@@ -96,6 +102,7 @@ class Server:
         give_up = time.monotonic() + timeout
         while not condition(state := self.state()):
             assert time.monotonic() < give_up, state
+            assert not re.search(HOST_STALL, saved_stops(Path(self.link).parent))
             time.sleep(0.02)
         return state
 

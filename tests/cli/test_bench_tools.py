@@ -130,6 +130,9 @@ def test_nothing_drops_or_moves_a_holding_arm_unasked(tendon, server):
 
 def test_an_id_that_is_taken_is_refused_and_a_reboot_clears_an_error(tendon, server):
     port = ["--port", server("--fault", "servo_error@0").link]
-    assert "already has id 2" in tendon("servo", "write", 1, "id", 2, *port, "--yes", status=1)["error"]
+    assert (
+        "already has id 2"
+        in tendon("servo", "write", 1, "id", 2, *port, "--yes", status=1)["error"]
+    )
     tendon("servo", "reboot", 6, *port)
     assert failures(tendon, *port) == {}

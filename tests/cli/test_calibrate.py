@@ -10,14 +10,25 @@ import pytest
 
 PLANTED = [2.0, 2.5, -1.5, 3.0, -2.0, 1.5]
 # Each question's words, and the link and axis whose slope answers it.
-LEVELS = {"upper arm": (1, 0), "forearm": (2, 0), "bracket": (3, 1), "along the hand": (4, 0), "rail": (5, 1)}
+LEVELS = {
+    "upper arm": (1, 0),
+    "forearm": (2, 0),
+    "bracket": (3, 1),
+    "along the hand": (4, 0),
+    "rail": (5, 1),
+}
 
 
 def slope(joints, link, axis):
     rotation = np.eye(3)
     for about, angle in list(zip([2, 1, 1, 0, 1, 0], joints, strict=True))[: link + 1]:
         a, b, turn = (about + 1) % 3, (about + 2) % 3, np.eye(3)
-        turn[[a, a, b, b], [a, b, a, b]] = math.cos(angle), -math.sin(angle), math.sin(angle), math.cos(angle)
+        turn[[a, a, b, b], [a, b, a, b]] = (
+            math.cos(angle),
+            -math.sin(angle),
+            math.sin(angle),
+            math.cos(angle),
+        )
         rotation = rotation @ turn
     return math.degrees(math.asin(rotation[2, axis]))
 
@@ -77,15 +88,22 @@ def test_the_load_follows_the_masses_and_comments_survive(tendon, tmp_path):
 def test_a_bad_fit_is_refused_and_the_old_one_kept(tendon, tmp_path, args, answers, words):
     rig, old = tmp_path / "rig.toml", "version = 1\n[calibration]\nmass_scale = 1.1\n"
     rig.write_text(old)
-    assert words in tendon("calibrate", *args, "--sim", "--rig", rig, input=answers, status=1)["error"]
+    assert (
+        words in tendon("calibrate", *args, "--sim", "--rig", rig, input=answers, status=1)["error"]
+    )
     assert rig.read_text() == old
 
 
 def test_a_taught_workspace_and_a_saved_pose_are_enforced(tendon, tmp_path):
     rig = ["--sim", "--rig", tmp_path / "rig.toml"]
-    corners = [f"--point={x},{y},0.02{index}" for index, (x, y) in enumerate([(0.2, -0.1), (0.4, -0.1), (0.4, 0.1)])]
+    corners = [
+        f"--point={x},{y},0.02{index}"
+        for index, (x, y) in enumerate([(0.2, -0.1), (0.4, -0.1), (0.4, 0.1)])
+    ]
     assert tendon("calibrate", "workspace", *rig, *corners)["low"] == [0.2, -0.1, 0.025]
     assert "floor" in tendon("jog", *rig, "--tool", "0.3,0,0.02,0,0,0", status=1)["error"]
     tendon("jog", *rig, "--tool", "0.3,0,0.05,0,0,0", "--save", "Low")
-    assert tendon("jog", *rig, "--pose", "LOW")["state"][:3] == pytest.approx([0.3, 0, 0.05], abs=0.002)
+    assert tendon("jog", *rig, "--pose", "LOW")["state"][:3] == pytest.approx(
+        [0.3, 0, 0.05], abs=0.002
+    )
     assert "--rig" in tendon("calibrate", "load", "--sim", status=1)["error"]

@@ -55,7 +55,11 @@ def test_a_task_is_completed_and_the_arm_is_parked(tendon, server):
     arm = server()
     run = start_run(tendon, arm)
     result = json.loads(run.communicate(timeout=300)[0])
-    assert (run.returncode, result["ended_by"], arm.state()["verdict"]) == (0, "no_progress", "success")
+    assert (run.returncode, result["ended_by"], arm.state()["verdict"]) == (
+        0,
+        "no_progress",
+        "success",
+    )
     assert tendon("park", *arm.arm)["torque_on"] is False
     assert not any(arm.state()["torque_on"]) and arm.state()["joints"][1] < -1.78
 

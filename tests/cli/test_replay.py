@@ -28,7 +28,9 @@ def test_every_real_episode_is_followed(tendon, shared):
         states = json.loads(path.read_text())["states"][1:]
         played = tendon("replay", path, "--sim")
         assert (played["outcome"], played["limited"]) == ("finished", [])
-        for state, target, reached in zip(states, played["targets"], played["reached"], strict=True):
+        for state, target, reached in zip(
+            states, played["targets"], played["reached"], strict=True
+        ):
             assert target[:6] == pytest.approx(state[:6], abs=1e-4)
             assert math.dist(state[:3], reached[:3]) < 0.003
             assert math.dist(state[3:6], reached[3:6]) < math.radians(2)
@@ -108,7 +110,9 @@ def test_a_bad_rig_is_refused_with_its_line(tendon, tmp_path, text, words):
 @pytest.mark.parametrize("text", ["", "version = 2\n[future]"])
 def test_a_rig_needs_a_version_that_is_known(tendon, tmp_path, text):
     (tmp_path / "rig.toml").write_text(text)
-    assert "version = 1" in tendon("park", "--sim", "--rig", tmp_path / "rig.toml", status=1)["error"]
+    assert (
+        "version = 1" in tendon("park", "--sim", "--rig", tmp_path / "rig.toml", status=1)["error"]
+    )
 
 
 def test_the_example_rig_holds_the_defaults(tendon, episode):
@@ -120,7 +124,9 @@ def test_the_example_rig_holds_the_defaults(tendon, episode):
 def test_ik_then_fk_returns_the_state(tendon):
     joints = tendon("arm", "ik", 0.3, "-.09", 0.26, 0, "-2.7e-01", 0)["joints"]
     pose = tendon("arm", "fk", *joints)
-    assert pose["position"] + pose["angles"] == pytest.approx([0.3, -0.09, 0.26, 0, -0.27, 0], abs=1e-9)
+    assert pose["position"] + pose["angles"] == pytest.approx(
+        [0.3, -0.09, 0.26, 0, -0.27, 0], abs=1e-9
+    )
     assert pose["rotation"][2][0] == pytest.approx(-math.cos(0.27))
     assert "reach" in tendon("arm", "ik", 2, 0, 0, 0, 0, 0, status=1)["error"]
     tendon("arm", "fk", 0, 0, 0, 0, 0, "nan", status=2)

@@ -73,7 +73,11 @@ def test_a_fault_stops_the_arm_with_its_cause_and_torque_on(tendon, fault):
 @pytest.mark.parametrize(
     "fault, cause, words",
     [
-        ("servo_error", "servo_error", "servo 6 (forearm_roll) reports a hardware error (overload)"),
+        (
+            "servo_error",
+            "servo_error",
+            "servo 6 (forearm_roll) reports a hardware error (overload)",
+        ),
         ("twin_shutdown", "servo_error", "servo 3 (shoulder_shadow)"),
         ("torque_lost", "torque_lost", "servo 7 (wrist_angle) has restarted"),
     ],

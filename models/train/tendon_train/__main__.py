@@ -47,9 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=["cpu", "cuda"], help="where to compute; a GPU if there is one")
     add = parser.add_argument_group("train").add_argument
     add("--state", type=Path, default=_ROOT / "out/training.pt", help="resumed if it exists")
-    add(
-        "--minutes", type=_positive, help="in all, resumed time included; 10 on a GPU, 45 on a CPU"
-    )
+    add("--minutes", type=_positive, help="in all, resumed time included; 10 on a GPU, 45 on a CPU")
     add("--batch", type=_count, help="examples per step; 192 on a GPU, 32 on a CPU")
     add = parser.add_argument_group("evaluate").add_argument
     add("--seed", type=int, default=0, help="the first trial's seed")

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-
 from tendon_train import actions, examples, simulator, wording
 from tendon_train.evaluation import evaluate
 from tendon_train.export import export

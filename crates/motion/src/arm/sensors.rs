@@ -78,9 +78,11 @@ impl Readings {
         gripper::opening_at(self.servos[GRIPPER].position)
     }
 
-    /// Whether every servo that answers has torque on. False if none answers.
+    /// Whether every servo that answers has torque on. False if none answers, unless the port itself
+    /// has failed: that leaves the servos as they last were.
     pub fn torque_on(&self) -> bool {
-        let mut answering = self.servos.iter().filter(|servo| servo.missed < 3).peekable();
+        let mut answering =
+            self.servos.iter().filter(|servo| servo.missed < 3 || self.link_lost).peekable();
         answering.peek().is_some() && answering.all(|servo| servo.torque_on)
     }
 }

@@ -111,7 +111,7 @@ fn a_move_through_a_wall_is_braked_in_time_to_stop_at_it() {
 fn a_joint_stops_inside_its_range_and_may_return_from_outside() {
     let mut limits = Limits::default();
     limits.joint_range[5] = (-0.5, 0.5);
-assert_eq!(gate_at(poses::HOME, limits.clone()).limits(), &limits);
+    assert_eq!(gate_at(poses::HOME, limits.clone()).limits(), &limits);
     for sign in [1.0, -1.0] {
         let mut gate = Gate::new(limits.clone(), &bare(poses::HOME));
         assert_eq!(drive(&mut gate, &only(5, sign), 0.01), Some(Limit::Joint(5)));
@@ -127,7 +127,7 @@ assert_eq!(gate_at(poses::HOME, limits.clone()).limits(), &limits);
 fn an_arm_found_outside_gets_no_farther_out_and_cannot_go_back_out() {
     let (outside, inside) = (down_at(0.3, -0.25, 0.1), down_at(0.3, -0.1, 0.1));
     let mut gate = gate_at(outside, Limits::default());
-assert_eq!(gate.breach(&outside, 0.0), None);
+    assert_eq!(gate.breach(&outside, 0.0), None);
     assert_eq!(drive(&mut gate, &down_at(0.3, -0.3, 0.1), 0.002), Some(Limit::Workspace));
     come_to_rest(&mut gate);
     gate.enter(Zone::Task);
