@@ -85,7 +85,7 @@ def ik_beside_modern_robotics() -> str:
 
 def memory_over_an_hour() -> str:
     """Resident memory of both processes through a run of over an hour on the simulated clock."""
-    command = [TENDON, "run", "--sim", "--think-ms", "360000", "--json"]
+    command = [TENDON, "run", "--sim", "--think-ms", "180000", "--no-record", "--json"]
     run = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert run.stderr is not None
     sizes = []
@@ -100,7 +100,7 @@ def memory_over_an_hour() -> str:
                 sizes.append(
                     [round(int(count) * os.sysconf("SC_PAGE_SIZE") / 1e6, 1) for count in pages]
                 )
-    minutes = math.floor(json.loads(run.communicate()[0])["steps"] * 6)
+    minutes = math.floor(json.loads(run.communicate()[0])["steps"] * 3)
     return f"{minutes} simulated minutes; MB for [tendon, policy] at each step: {sizes}"
 
 

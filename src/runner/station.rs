@@ -190,7 +190,7 @@ impl Station {
     /// Whether the fingers are closed on something.
     pub fn is_holding(&self) -> bool {
         let latest = self.pilot.latest();
-        latest.gripper_pwm < 0 && latest.readings.opening() >= HOLDING_OPENING
+        latest.is_squeezing() && latest.readings.opening() >= HOLDING_OPENING
     }
 
     /// Queues `actions` to run without a pause, or none of them if any is broken.

@@ -17,9 +17,6 @@ use crate::runner::rig::Rig;
 /// The unit of an XM430's Present Current.
 const AMPERES_PER_UNIT: f64 = 0.00269;
 
-/// Fingers that merely keep their place drive far less than this.
-const SQUEEZING_PWM: i32 = -200;
-
 pub struct Scribe {
     rig: Rig,
     /// The step whose actions are sent next. Without a policy, each action is a step.
@@ -67,11 +64,8 @@ impl Scribe {
                 // A new loop numbers its commands afresh.
                 self.sent.clear();
                 // Fingers that were closed before now stay so until told otherwise.
-                self.origin[6] = if report.gripper_pwm <= SQUEEZING_PWM {
-                    0.0
-                } else {
-                    report.readings.opening()
-                };
+                self.origin[6] =
+                    if report.is_squeezing() { 0.0 } else { report.readings.opening() };
                 self.first_time.get_or_insert(report.time);
                 self.last = *report;
                 Vec::new()

@@ -142,6 +142,11 @@ impl Report {
         ToolPose::from_isometry(&forward(&self.readings.joints()))
     }
 
+    /// Whether the fingers press inwards. Those that only keep their place drive far less than this.
+    pub fn is_squeezing(&self) -> bool {
+        self.gripper_pwm <= -200
+    }
+
     /// The measured Bridge state.
     pub fn measured_state(&self) -> [f64; 7] {
         self.measured_pose().state(self.readings.opening())
