@@ -20,9 +20,11 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
     };
     Vocabulary::new((0..TOKENS).map(piece).collect(), Vec::new()).unwrap()
 });
-static STATISTICS: LazyLock<ActionStatistics> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../../crates/policy/tests/data/bridge_stats.json")).unwrap());
-static SOUND: LazyLock<Vec<Token>> = LazyLock::new(|| [VOCABULARY.encode(PLAN), vec![400; 7], vec![EOS]].concat());
+static STATISTICS: LazyLock<ActionStatistics> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../crates/policy/tests/data/bridge_stats.json")).unwrap()
+});
+static SOUND: LazyLock<Vec<Token>> =
+    LazyLock::new(|| [VOCABULARY.encode(PLAN), vec![400; 7], vec![EOS]].concat());
 
 libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     let mut tokens = SOUND.clone();
@@ -35,13 +37,23 @@ libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
             0 => tokens.insert(place, token),
             1 => drop(tokens.splice(place..(place + 1).min(tokens.len()), [token])),
             2 => drop(tokens.drain(place..end)),
-            _ if tokens.len() < 1024 => drop(tokens.splice(place..place, tokens[place..end].to_vec())),
+            _ if tokens.len() < 1024 => {
+                drop(tokens.splice(place..place, tokens[place..end].to_vec()))
+            }
             _ => {}
         }
     }
     for format in [PromptFormat::EmmaX, PromptFormat::OpenVla] {
-        let Ok(answer) = Parser::new(&VOCABULARY, format, &STATISTICS).parse(&tokens) else { continue };
-        assert!(!answer.actions.is_empty() && answer.actions.iter().flatten().all(|value| value.abs() <= 1.0));
-        assert!(format == PromptFormat::OpenVla || (tokens.last() == Some(&EOS) && answer.plan.is_some()));
+        let Ok(answer) = Parser::new(&VOCABULARY, format, &STATISTICS).parse(&tokens) else {
+            continue;
+        };
+        assert!(
+            !answer.actions.is_empty()
+                && answer.actions.iter().flatten().all(|value| value.abs() <= 1.0)
+        );
+        assert!(
+            format == PromptFormat::OpenVla
+                || (tokens.last() == Some(&EOS) && answer.plan.is_some())
+        );
     }
 });

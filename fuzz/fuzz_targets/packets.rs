@@ -18,7 +18,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     decoder.reset();
     let (last, rest) = frame.bytes().split_last().unwrap();
     assert!(rest.iter().all(|&byte| decoder.push(byte).is_none()), "a sound packet was cut short");
-assert_eq!(decoder.push(*last), Some(Ok(Packet { id: *id, instruction: *instruction, params })));
+    assert_eq!(
+        decoder.push(*last),
+        Some(Ok(Packet { id: *id, instruction: *instruction, params }))
+    );
 
     let mut chain = Chain::new(vec![Servo::new(XM430_W350)], FACTORY_BAUD, 0);
     chain.hear(Duration::ZERO, frame.bytes());

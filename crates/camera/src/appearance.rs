@@ -116,7 +116,7 @@ impl Exemplar {
         let offset = [offset(0)?, offset(1)?];
         // Nearer to the absent scores, because a new scene or a held object lowers the present ones.
         let threshold = absent + (present - absent) / 3.0;
-        (present > absent + 0.05).then(|| Self { direction, threshold, offset })
+        (present > absent + 0.05).then_some(Self { direction, threshold, offset })
     }
 
     /// The best match in a frame of `size`, even if it is below the threshold.

@@ -222,7 +222,8 @@ fn no_limit_is_broken_and_the_tick_never_allocates() {
 #[test]
 fn the_checker_catches_each_limit_removed() {
     let far_away = Region::new([5.0; 3], [6.0; 3]);
-    let removals: [(Broken, &dyn Fn(&mut Limits)); 11] = [
+    type Removal<'a> = &'a dyn Fn(&mut Limits);
+    let removals: [(Broken, Removal); 11] = [
         (Broken::Floor, &|limits| limits.envelope.workspace.low.z = -9.0),
         (Broken::Workspace, &|limits| {
             limits.envelope.workspace = Region::new([-9.0, -9.0, -0.01], [9.0; 3])

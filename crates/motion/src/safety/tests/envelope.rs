@@ -50,8 +50,7 @@ fn the_wrist_and_the_elbow_each_have_to_stay_in_the_arms_space() {
     assert_past(&envelope, &poses::HOME, Zone::Task, Limit::ArmSpace, 0.29975 - 0.28);
     envelope.arm_space = Region::new([0.06, -1.0, -1.0], [1.0; 3]);
     assert_past(&envelope, &poses::HOME, Zone::Task, Limit::ArmSpace, 0.06 - 0.04975);
-    let mut envelope = Envelope::default();
-    envelope.workspace = roomy().workspace;
+    let envelope = Envelope { workspace: roomy().workspace, ..Envelope::default() };
     assert_past(&envelope, &down_at(0.1, -0.41, 0.1), Zone::Task, Limit::ArmSpace, 0.01);
 }
 
