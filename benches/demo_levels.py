@@ -46,4 +46,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / "demo.gguf"
             tendon("model", "convert", DEMO_CHECKPOINT, "--out", model, "--quant", level)
-            print(f"{level}: {measure(model, arguments.trials, arguments.draft_trials)}", flush=True)
+            print(
+                f"{level}: {measure(model, arguments.trials, arguments.draft_trials)}", flush=True
+            )

@@ -172,7 +172,15 @@ fn at_f32_drafts_give_the_same_answer_in_fewer_passes() {
     });
     assert_eq!(on["tokens"], off["tokens"]);
     assert_eq!(off["forward_passes"], off["tokens"].as_array().unwrap().len());
-    assert!(2 * on["forward_passes"].as_u64().unwrap() < off["forward_passes"].as_u64().unwrap());
+
+    let [on, off] = ["on", "off"].map(|draft| {
+        let episode = ["eval", "--sim", "--trials", "1", "--answers", "--model", &model];
+        desk.ok(&[&episode[..], &["--draft", draft]].concat())
+    });
+    assert!(on["results"][0]["answers"].as_array().unwrap().len() > 5);
+    assert_eq!(on["results"][0]["answers"], off["results"][0]["answers"]);
+    let passes = |run: &Value| run["forward_passes"].as_f64().unwrap();
+    assert!(passes(&off) >= 2.5 * passes(&on));
 }
 
 #[test]
