@@ -282,12 +282,15 @@ fn a_load_far_over_the_rating_stops_and_the_rated_one_does_not() {
 
 #[test]
 fn twins_that_disagree_or_fail_stop_with_the_other_powered() {
-    // At 30 ticks the fight goes on in the hold, until the shadow gives out and the master carries on.
+    // At 30 ticks the fight goes on in the hold, until one twin overloads and the other carries on.
     let mut bench = Bench::carrying();
     bench.sim.world().inject(Fault::TwinsDisagree);
     assert_eq!(bench.stop_within(5), Some(Cause::TwinsDisagree { joint: 1 }));
-    bench.run(400);
-    bench.assert_holds(&[2]);
+    bench.run(100);
+    assert!(bench.sim.world().chain.servos.iter().all(|servo| servo.has_torque()));
+    bench.run(300);
+    assert_eq!(bench.pilot.latest().readings.servos[1].hardware_error, hardware_error::OVERLOAD);
+    bench.assert_holds(&[1]);
     trips(
         |world| world.chain.servos[4].set(HOMING_OFFSET, -13),
         Cause::TwinsDisagree { joint: 2 },
