@@ -45,12 +45,14 @@ def pytest_runtest_call(item):
 
     A real-time test that failed after such a stop has shown nothing, so it is run again.
     """
+    if "server" not in item.fixturenames:
+        return (yield)
     try:
         return (yield)
     except Exception as failure:
-        if "server" in item.fixturenames:
-            if re.search(HOST_STALL, saved_stops(item.funcargs["tmp_path"]) + str(failure)):
-                raise HostStalled from failure
+        evidence = saved_stops(item.funcargs["tmp_path"]) + str(failure)
+        if re.search(HOST_STALL, evidence):
+            raise HostStalled from failure
         raise
 
 

@@ -101,9 +101,10 @@ def test_calibration_needs_no_marker_and_learns_the_fingers(tendon, tmp_path):
 
     log = run_that_sees_the_gripper(tendon, "run", *arm, "--max-steps", 2)
     assert "your own and the built-in exemplar" in log
-    result = tendon("run", *arm, "--fault", "camera_bumped@0", status=3)
-    assert (result["cause"], result["steps"]) == ("gripper_lost", 0)
-    assert "the camera has been bumped" in result["stderr"]
+    assert "shifted" not in log
+    # This bump is within the detector's own error, so only the saved view shows it.
+    result = tendon("run", *arm, "--fault", "camera_bumped@0", "--max-steps", 0)
+    assert "the view has shifted" in result["stderr"]
 
 
 def test_ctrl_c_works_while_the_detector_hangs(tendon):

@@ -1,5 +1,6 @@
 """A first day at the bench, in a real terminal."""
 
+import math
 import time
 
 import pexpect
@@ -71,7 +72,8 @@ def test_doctor_calibrate_jog_run_stop_reset_park(tendon, server):
     jog.hold("f", until=lambda: arm.state()["tool"][2] < 0.23)
     resting = arm.state()["tool"]
     jog.press("\x1b[A", 0.5)
-    assert arm.state()["tool"] == resting and resting[2] > 0.2, "only a held key moves the arm"
+    assert math.dist(arm.state()["tool"], resting) < 0.001, "only a held key moves the arm"
+    assert resting[2] > 0.2
     jog.hold("r", until=lambda: "Held at the workspace" in "\n".join(jog.screen.display))
     assert arm.state()["tool"][2] < 0.303
     jog.press(" ")

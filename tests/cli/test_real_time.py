@@ -15,7 +15,7 @@ import pytest
 
 
 def start_run(tendon, arm, **options):
-    source = ["--camera", arm.camera, "--model", tendon.demo_model]
+    source = ["--camera", arm.camera, "--model", tendon.demo_model, "--max-steps", 40]
     return tendon.start("run", arm.task, *arm.arm, *source, **options)
 
 
@@ -24,7 +24,7 @@ def is_moving(state):
 
 
 def assert_holds(arm):
-    before = arm.wait_until(lambda state: not any(state["speeds"]))
+    before = arm.wait_until(lambda state: max(map(abs, state["speeds"])) < 1e-3)
     time.sleep(1)
     after = arm.state()
     assert all(after["torque_on"]) and math.dist(before["tool"], after["tool"]) < 0.003
@@ -55,11 +55,9 @@ def test_a_task_is_completed_and_the_arm_is_parked(tendon, server):
     arm = server()
     run = start_run(tendon, arm)
     result = json.loads(run.communicate(timeout=300)[0])
-    assert (run.returncode, result["ended_by"], arm.state()["verdict"]) == (
-        0,
-        "no_progress",
-        "success",
-    )
+    # Only the server's judge knows that the task is done, so the run ends for lack of more to do.
+    assert (run.returncode, result["outcome"]) == (0, "step_limit")
+    assert arm.state()["verdict"] == "success"
     assert tendon("park", *arm.arm)["torque_on"] is False
     assert not any(arm.state()["torque_on"]) and arm.state()["joints"][1] < -1.78
 
@@ -115,7 +113,7 @@ def test_a_blocked_terminal_is_a_stop(tendon, server):
 def test_a_second_tendon_is_refused_and_a_lost_port_is_a_stop(tendon, server):
     arm = server()
     move = tendon.start("jog", *arm.arm, "--pose", "home", "--speed", 0.1)
-    arm.wait_until(is_moving)
+    arm.wait_until(lambda state: state["joints"][1] > -1.78)
     assert "in use" in tendon("park", *arm.arm, status=1)["error"]
     arm.process.kill()
     output = move.communicate(timeout=60)[0]

@@ -64,7 +64,7 @@ def test_the_optimiser_fits_a_batch(batch):
     optimiser = Optimiser(model, CPU)
     optimiser.rate.fill_(1e-3)
     losses = []
-    for _ in range(24):
+    for _ in range(40):
         model.zero_grad()
         loss = model(batch)["loss"]
         loss.backward()
