@@ -32,16 +32,16 @@ class Terminal:
         self.child.send(key)
         self.watch(pause)
 
-    def hold(self, key, until):
+    def hold(self, key, until, repeat=0.03):
         give_up = time.monotonic() + 60
         while not until():
             assert time.monotonic() < give_up, "\n".join(self.screen.display)
-            self.press(key, 0.03)
+            self.press(key, repeat)
         self.watch(0.8)
 
     def answer(self, key, until):
         """Keys pressed just after a stop are ignored on purpose, so press until it is taken."""
-        self.hold(key, lambda: until in "\n".join(self.screen.display))
+        self.hold(key, lambda: until in "\n".join(self.screen.display), repeat=0.8)
 
     def status(self):
         self.child.expect(pexpect.EOF, timeout=60)

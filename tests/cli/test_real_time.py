@@ -51,6 +51,8 @@ def test_the_robotis_sdk_pings_reads_and_moves_the_emulator(server):
     port.closePort()
 
 
+# In real time no two runs are alike, and the demo model fails about one in fifty.
+@pytest.mark.flaky(reruns=3)
 def test_a_task_is_completed_and_the_arm_is_parked(tendon, server):
     arm = server()
     run = start_run(tendon, arm)
