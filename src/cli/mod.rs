@@ -2,6 +2,7 @@
 
 mod aftermath;
 mod arm;
+mod ask;
 mod bench;
 mod calibrate;
 mod camera;
@@ -17,6 +18,7 @@ mod operator;
 mod options;
 mod output;
 mod park;
+mod planner;
 mod progress;
 mod replay;
 mod report;
@@ -49,6 +51,8 @@ struct Arguments {
 enum Command {
     /// Have the model carry out an instruction
     Run(run::Args),
+    /// Ask the planner's model a question about a picture; nothing moves
+    Ask(ask::Args),
     /// Play a recording, or a Bridge episode's actions
     Replay(replay::Args),
     /// Fold the arm onto its cradle, then turn torque off
@@ -87,6 +91,8 @@ enum Command {
     Worker,
     #[command(name = tendon::runner::sight::network::WORKER_COMMAND, hide = true)]
     DetectorWorker { weights: std::path::PathBuf },
+    #[command(name = tendon_planner::local::WORKER_COMMAND, hide = true)]
+    PlannerWorker,
 }
 
 /// How a command ended, if not with an error.
@@ -103,6 +109,7 @@ pub fn main() -> ExitCode {
     console::install();
     let outcome = match arguments.command {
         Command::Run(args) => run::run(args, &output),
+        Command::Ask(args) => ask::run(args, &output),
         Command::Replay(args) => replay::run(args, &output),
         Command::Park(args) => park::run(args, &output),
         Command::Doctor(args) => doctor::run(args, &output),
@@ -118,6 +125,7 @@ pub fn main() -> ExitCode {
         Command::Model(command) => model::run(command, &output),
         Command::Camera(command) => camera::run(command, &output),
         Command::DetectorWorker { weights } => worker::detect(&weights),
+        Command::PlannerWorker => worker::plan(),
         Command::Worker => worker::run(),
     };
     let status = match outcome {

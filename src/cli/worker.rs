@@ -1,4 +1,4 @@
-//! The hidden commands that the policy's and the detector's child processes run.
+//! The hidden commands that the policy's, the detector's and the planner's child processes run.
 
 use super::Exit;
 
@@ -10,4 +10,9 @@ pub fn run() -> anyhow::Result<Exit> {
 pub fn detect(weights: &std::path::Path) -> anyhow::Result<Exit> {
     tendon::runner::sight::network::serve(weights)?;
     Ok(Exit::Normal)
+}
+
+pub fn plan() -> anyhow::Result<Exit> {
+    tendon_planner::local::serve();
+    Ok(Exit::Failed)
 }

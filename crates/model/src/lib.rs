@@ -12,6 +12,10 @@ pub use level::Level;
 pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};
 
 #[cfg(feature = "llama")]
+pub mod chat;
+#[cfg(feature = "llama")]
+pub mod child;
+#[cfg(feature = "llama")]
 pub mod convert;
 #[cfg(feature = "llama")]
 pub mod dino;

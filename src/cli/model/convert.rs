@@ -12,7 +12,7 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use tendon_model::{
     Level, PromptFormat,
-    convert::{Conversion, Monitor},
+    convert::{Conversion, ConvertError, Monitor, convert_chat},
     memory,
 };
 
@@ -40,34 +40,22 @@ pub struct Arguments {
     unnorm_key: Option<String>,
 }
 
+#[derive(clap::Args)]
+pub struct PlannerArguments {
+    /// A checkpoint's folder, or its hub name, such as HuggingFaceTB/SmolVLM-256M-Instruct
+    source: PathBuf,
+    /// The model file to write. Its image encoder goes beside it, as mmproj-FILE
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// F32, F16, Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0 [default: Q8_0]
+    #[arg(long, value_name = "LEVEL")]
+    quant: Option<Level>,
+}
+
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     let Arguments { source, out, quant, tower_quant, prompt_format, unnorm_key } = arguments;
     let conversion = Conversion { source, out, quant, tower_quant, prompt_format, unnorm_key };
-    // Caught, so that the partial file is removed. A file size limit then shows as a write error.
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGHUP, SIGINT, SIGTERM, SIGXFSZ] {
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
-
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-    let last_logged = RefCell::new(Duration::ZERO);
-    let progress = |activity: &str, done: u64, total: u64| {
-        bar.set_message(printable(activity));
-        bar.set_length(total);
-        bar.set_position(done);
-        // A log gets a line now and then in place of the bar.
-        if bar.is_hidden() && bar.elapsed() >= *last_logged.borrow() + Duration::from_secs(5) {
-            last_logged.replace(bar.elapsed());
-            output.note(format_args!(
-                "{activity}: {} of {} MB",
-                done / 1_000_000,
-                total / 1_000_000
-            ));
-        }
-    };
-    let card = conversion.run(&Monitor { progress: &progress, interrupted: &interrupted })?;
-    bar.finish_and_clear();
+    let card = with_progress(|monitor| conversion.run(monitor))?;
 
     let (out, bytes) = (conversion.out.display(), conversion.out.metadata()?.len());
     let fields = json!({
@@ -89,4 +77,44 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     );
     output.report(&fields, summary)?;
     Ok(Exit::Normal)
+}
+
+pub fn run_planner(arguments: PlannerArguments, output: &Output) -> anyhow::Result<Exit> {
+    let PlannerArguments { source, out, quant } = arguments;
+    let files = with_progress(|monitor| convert_chat(&source, &out, quant, monitor))?;
+    let (model, mmproj) = (files.model.display().to_string(), files.mmproj.display().to_string());
+    let fields = json!({ "file": model, "mmproj": mmproj });
+    output.report(&fields, format_args!("wrote {model} and {mmproj}"))?;
+    Ok(Exit::Normal)
+}
+
+/// Runs a download or conversion under a progress bar.
+fn with_progress<T>(work: impl FnOnce(&Monitor) -> Result<T, ConvertError>) -> anyhow::Result<T> {
+    // Caught, so that the partial file is removed. A file size limit then shows as a write error.
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM, SIGXFSZ] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    show_progress(&interrupted, work)
+}
+
+/// The same for a command that has signals of its own to handle.
+pub fn show_progress<T>(
+    interrupted: &AtomicBool,
+    work: impl FnOnce(&Monitor) -> Result<T, ConvertError>,
+) -> anyhow::Result<T> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let last_logged = RefCell::new(Duration::ZERO);
+    let progress = |activity: &str, done: u64, total: u64| {
+        bar.set_message(printable(activity));
+        bar.set_length(total);
+        bar.set_position(done);
+        // A log gets a line now and then in place of the bar.
+        if bar.is_hidden() && bar.elapsed() >= *last_logged.borrow() + Duration::from_secs(5) {
+            last_logged.replace(bar.elapsed());
+            tracing::info!("{activity}: {} of {} MB", done / 1_000_000, total / 1_000_000);
+        }
+    };
+    Ok(work(&Monitor { progress: &progress, interrupted })?)
 }

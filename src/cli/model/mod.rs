@@ -2,7 +2,7 @@
 
 mod ask;
 mod compare;
-mod convert;
+pub(super) mod convert;
 pub(super) mod frames;
 mod inspect;
 mod questions;
@@ -14,6 +14,8 @@ use super::{Exit, Output};
 pub enum Command {
     /// Make a model file from an Emma-X or OpenVLA checkpoint
     Convert(convert::Arguments),
+    /// Make a planner's two GGUF files from a SmolVLM checkpoint
+    ConvertPlanner(convert::PlannerArguments),
     /// Describe a model file
     Inspect(inspect::Arguments),
     /// Ask a model about one image; nothing moves
@@ -27,6 +29,7 @@ pub enum Command {
 pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     match command {
         Command::Convert(arguments) => convert::run(arguments, output),
+        Command::ConvertPlanner(arguments) => convert::run_planner(arguments, output),
         Command::Inspect(arguments) => inspect::run(arguments, output),
         Command::Ask(arguments) => ask::run(arguments, output),
         Command::Compare(arguments) => compare::run(arguments, output),

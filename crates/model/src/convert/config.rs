@@ -58,7 +58,7 @@ struct TowerEntry {
 
 #[derive(Deserialize)]
 #[serde(default)]
-struct TextConfig {
+pub struct TextConfig {
     model_type: String,
     hidden_size: usize,
     num_hidden_layers: usize,
@@ -66,6 +66,7 @@ struct TextConfig {
     num_key_value_heads: Option<usize>,
     intermediate_size: usize,
     vocab_size: usize,
+    pub max_position_embeddings: usize,
     rms_norm_eps: f32,
     rope_theta: f32,
     rope_scaling: Option<serde_json::Value>,
@@ -90,6 +91,7 @@ impl Default for TextConfig {
             num_key_value_heads: None,
             intermediate_size: 11008,
             vocab_size: 32000,
+            max_position_embeddings: 4096,
             // As in training and on the authors' robot. The hub's code falls back to 1e-6.
             rms_norm_eps: 1e-5,
             rope_theta: 10_000.0,
@@ -193,7 +195,7 @@ impl ConfigFile {
 }
 
 impl TextConfig {
-    fn shape(&self) -> Result<LanguageShape, String> {
+    pub fn shape(&self) -> Result<LanguageShape, String> {
         let rope = self.rope_parameters.as_ref();
         let scaled = self.rope_scaling.is_some() || rope.is_some_and(|r| r.rope_type != "default");
         if self.model_type != "llama" || scaled {

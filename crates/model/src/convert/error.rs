@@ -23,8 +23,8 @@ pub enum ConvertError {
     #[error("{problem}; choose one with --unnorm-key: {}", keys.join(", "))]
     UnnormKey { problem: String, keys: Vec<String> },
     #[error(
-        "the checkpoint has no tensor {0}; only Emma-X and OpenVLA checkpoints with any \
-         adapters merged can be converted"
+        "the checkpoint has no tensor {0}; only Emma-X, OpenVLA and SmolVLM checkpoints with \
+         any adapters merged can be converted"
     )]
     MissingTensor(String),
     #[error(

@@ -12,9 +12,10 @@ use std::{
 
 use ureq::{
     Agent, Body, RequestBuilder,
+    config::ConfigBuilder,
     http::{Response, StatusCode},
     tls::{RootCerts, TlsConfig},
-    typestate::WithoutBody,
+    typestate::{AgentScope, WithoutBody},
 };
 
 use super::{
@@ -27,6 +28,8 @@ use crate::PromptFormat;
 /// How long the server may stay silent.
 const PATIENCE: Duration = Duration::from_secs(60);
 const RESUME: &str = "run the command again to resume";
+/// In place of a file's name: the list of them.
+const LISTING: &str = "";
 
 /// One repository on the hub.
 pub struct Hub {
@@ -53,15 +56,7 @@ impl Hub {
     pub fn at(name: &str) -> Self {
         let cache = (env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()))
             .map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
-        #[allow(deprecated, reason = "post-quantum key exchange would add a large C library")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .http_status_as_error(false)
-            .timeout_connect(Some(PATIENCE))
-            .timeout_recv_response(Some(PATIENCE));
+        let config = https().timeout_connect(Some(PATIENCE)).timeout_recv_response(Some(PATIENCE));
         let folder = cache.join("tendon/checkpoints").join(name.replace('/', "--"));
         Self { name: name.into(), folder, agent: config.build().into() }
     }
@@ -88,12 +83,29 @@ impl Hub {
         for file in [CONFIG, PREPROCESSOR, TOKENIZER] {
             self.fetch(file, monitor)?;
         }
-        for file in [STATISTICS, INDEX] {
-            if self.folder.join(file).exists() || self.size(file)?.is_some() {
-                self.fetch(file, monitor)?;
-            }
+        [STATISTICS, INDEX].iter().try_for_each(|file| self.fetch_if_there(file, monitor))
+    }
+
+    pub fn fetch_if_there(&self, file: &str, monitor: &Monitor) -> Result<(), ConvertError> {
+        match self.folder.join(file).exists() || self.size(file)?.is_some() {
+            true => self.fetch(file, monitor),
+            false => Ok(()),
         }
-        Ok(())
+    }
+
+    /// The names of its files.
+    pub fn list(&self) -> Result<Vec<String>, ConvertError> {
+        let request = self.agent.get(self.url(LISTING)).config().timeout_recv_body(Some(PATIENCE));
+        let mut response = self.send(LISTING, request.build())?;
+        if !response.status().is_success() {
+            return Err(self.refused(LISTING, response.status()));
+        }
+        let broken = |error: String| self.failed(LISTING, &format!("{error}; {RESUME}"));
+        let bytes = response.body_mut().read_to_vec().map_err(|e| broken(e.to_string()))?;
+        let listing: serde_json::Value =
+            serde_json::from_slice(&bytes).map_err(|e| broken(e.to_string()))?;
+        let files = listing["siblings"].as_array().into_iter().flatten();
+        Ok(files.filter_map(|file| Some(file["rfilename"].as_str()?.into())).collect())
     }
 
     /// Fetches the shards, if the disk has room for them all.
@@ -118,7 +130,7 @@ impl Hub {
         }
     }
 
-    fn fetch(&self, file: &str, monitor: &Monitor) -> Result<(), ConvertError> {
+    pub fn fetch(&self, file: &str, monitor: &Monitor) -> Result<(), ConvertError> {
         let (path, part) = (self.folder.join(file), self.folder.join(format!("{file}.part")));
         if path.exists() {
             return Ok(());
@@ -205,8 +217,10 @@ impl Hub {
     }
 
     fn url(&self, file: &str) -> String {
-        let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-        format!("{}/{}/resolve/main/{file}", endpoint.trim_end_matches('/'), self.name)
+        match file {
+            LISTING => format!("{}/api/models/{}", endpoint(), self.name),
+            _ => format!("{}/{}/resolve/main/{file}", endpoint(), self.name),
+        }
     }
 
     fn partial_size(&self, file: &str) -> u64 {
@@ -224,6 +238,20 @@ impl Hub {
     fn failed(&self, file: &str, problem: &str) -> ConvertError {
         ConvertError::Download { url: self.url(file), problem: problem.into() }
     }
+}
+
+/// The settings of an HTTP client that trusts the system's certificates and leaves statuses to us.
+pub fn https() -> ConfigBuilder<AgentScope> {
+    #[allow(deprecated, reason = "post-quantum key exchange would add a large C library")]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    Agent::config_builder().tls_config(tls.build()).http_status_as_error(false)
+}
+
+fn endpoint() -> String {
+    let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
+    endpoint.trim_end_matches('/').into()
 }
 
 fn tag(response: &Response<Body>) -> Option<String> {

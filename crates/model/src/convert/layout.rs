@@ -8,7 +8,8 @@ use super::{
     mix::{self, Care},
 };
 use crate::{
-    ACTION_BINS, Card, Level, TowerShape, Vocabulary, file::ACTION_ROWS, ggml::storage::Storage,
+    ACTION_BINS, Card, LanguageShape, Level, TowerShape, Vocabulary, file::ACTION_ROWS,
+    ggml::storage::Storage,
 };
 
 const TOWERS: [&str; 2] = ["vision_backbone.featurizer", "vision_backbone.fused_featurizer"];
@@ -46,7 +47,7 @@ enum RowOrder {
 }
 
 impl Planned {
-    fn new(name: String, source: Stored, columns: usize, storage: Storage) -> Self {
+    pub fn new(name: String, source: Stored, columns: usize, storage: Storage) -> Self {
         let rows = source.shape.iter().product::<usize>() / columns;
         let order = RowOrder::From(0);
         Self { name, storage, rows, columns, source, source_columns: columns, order }
@@ -86,20 +87,25 @@ impl Layout {
         }
 
         let mut llama = Planner { checkpoint, level: card.quant, tensors: Vec::new() };
-        llama.language(&card)?;
+        llama.language(&card.language, "language_model.model", OUTPUT)?;
         Ok(Self { card, vocabulary, own: own.tensors, llama: llama.tensors })
     }
 }
 
-struct Planner<'a> {
-    checkpoint: &'a Checkpoint,
-    level: Level,
-    tensors: Vec<Planned>,
+pub struct Planner<'a> {
+    pub checkpoint: &'a Checkpoint,
+    pub level: Level,
+    pub tensors: Vec<Planned>,
 }
 
 type Outcome = Result<(), ConvertError>;
 
 impl Planner<'_> {
+    /// The columns that [`Self::linear`] stores for so many inputs.
+    pub fn padded(inputs: usize) -> usize {
+        inputs.next_multiple_of(BLOCK)
+    }
+
     fn tower(
         &mut self,
         from: &str,
@@ -155,7 +161,7 @@ impl Planner<'_> {
             ("attn", "qkv", [3 * width, width], 3 * width),
             ("attn", "proj", [width, width], width),
             // GELU keeps the extra rows' zeros, and they meet fc2's extra columns.
-            ("mlp", "fc1", [hidden, width], hidden.next_multiple_of(BLOCK)),
+            ("mlp", "fc1", [hidden, width], Self::padded(hidden)),
             ("mlp", "fc2", [width, hidden], width),
         ] {
             self.linear(&format!("{from}.{module}.{name}"), &format!("{to}.{name}"), shape, rows)?;
@@ -178,9 +184,9 @@ impl Planner<'_> {
     }
 
     /// A weight and its bias, padded to `rows` outputs.
-    fn linear(&mut self, from: &str, to: &str, shape: [usize; 2], rows: usize) -> Outcome {
+    pub fn linear(&mut self, from: &str, to: &str, shape: [usize; 2], rows: usize) -> Outcome {
         let weight = self.checkpoint.tensor(&format!("{from}.weight"), &shape)?;
-        let columns = shape[1].next_multiple_of(BLOCK);
+        let columns = Self::padded(shape[1]);
         let storage = mix::storage(self.level, Care::Usual, columns);
         let weight = Planned::new(format!("{to}.weight"), weight, shape[1], storage);
         let bias = self.checkpoint.tensor(&format!("{from}.bias"), &shape[..1])?;
@@ -190,15 +196,15 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn language(&mut self, card: &Card) -> Outcome {
-        let shape = &card.language;
+    /// A Llama whose tensors' names start with `body`, but for its `output` layer.
+    pub fn language(&mut self, shape: &LanguageShape, body: &str, output: &str) -> Outcome {
         let (width, hidden, head) = (shape.width, shape.feed_forward, shape.width / shape.heads);
         let (keys, table) = (head * shape.kv_heads, [shape.vocabulary, width]);
         // Only looked up, never multiplied, so precision here costs no time.
-        let embeddings = "language_model.model.embed_tokens.weight";
-        self.matrix(embeddings, "token_embd.weight".into(), table, Care::Output)?;
+        let embeddings = format!("{body}.embed_tokens.weight");
+        self.matrix(&embeddings, "token_embd.weight".into(), table, Care::Output)?;
         for layer in 0..shape.layers {
-            let from = |name: &str| format!("language_model.model.layers.{layer}.{name}.weight");
+            let from = |name: &str| format!("{body}.layers.{layer}.{name}.weight");
             let to = |name: &str| format!("blk.{layer}.{name}.weight");
             self.floats(from("input_layernorm"), to("attn_norm"), &[width])?;
             self.floats(from("post_attention_layernorm"), to("ffn_norm"), &[width])?;
@@ -218,17 +224,16 @@ impl Planner<'_> {
                 }
             }
         }
-        let beyond = format!("language_model.model.layers.{}.input_layernorm.weight", shape.layers);
+        let beyond = format!("{body}.layers.{}.input_layernorm.weight", shape.layers);
         if self.checkpoint.has(&beyond) {
             let problem = format!("it gives {} layers, and the weights have more", shape.layers);
             return Err(ConvertError::invalid(CONFIG.as_ref(), problem));
         }
-        let norm = "language_model.model.norm.weight";
-        self.floats(norm.into(), "output_norm.weight".into(), &[width])?;
-        self.matrix(OUTPUT, "output.weight".into(), table, Care::Output).map(drop)
+        self.floats(format!("{body}.norm.weight"), "output_norm.weight".into(), &[width])?;
+        self.matrix(output, "output.weight".into(), table, Care::Output).map(drop)
     }
 
-    fn matrix(
+    pub fn matrix(
         &mut self,
         from: &str,
         to: String,
@@ -242,7 +247,7 @@ impl Planner<'_> {
     }
 
     /// A small tensor that stays F32.
-    fn floats(&mut self, from: String, to: String, shape: &[usize]) -> Outcome {
+    pub fn floats(&mut self, from: String, to: String, shape: &[usize]) -> Outcome {
         let source = self.checkpoint.tensor(&from, shape)?;
         self.tensors.push(Planned::new(to, source, shape[shape.len() - 1], Storage::F32));
         Ok(())

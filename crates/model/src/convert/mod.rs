@@ -1,5 +1,6 @@
 //! Converts a checkpoint in the hub's layout to one model file, a tensor at a time.
 
+mod chat;
 mod checkpoint;
 mod config;
 mod dino;
@@ -7,6 +8,7 @@ mod error;
 mod hub;
 mod layout;
 mod mix;
+mod smolvlm;
 mod write;
 
 use std::{
@@ -14,8 +16,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+pub use chat::{convert_chat, fetch_chat, mmproj_beside};
 pub use dino::{DINO_NAME, fetch_dino, read_dino};
 pub use error::ConvertError;
+pub use hub::https;
 
 use crate::{Card, Level, PromptFormat};
 use checkpoint::Checkpoint;

@@ -13,7 +13,7 @@ use super::{
     layout::{Layout, Planned},
 };
 use crate::{
-    CONTEXT_LENGTH,
+    CONTEXT_LENGTH, LanguageShape,
     file::{CARD_KEY, FORMAT_VERSION, LLAMA_HEADER, MERGES_KEY, PIECES_KEY, VERSION_KEY},
     ggml::{
         gguf::{ALIGNMENT, Header},
@@ -41,12 +41,23 @@ pub fn check_destination(out: &Path) -> Result<(), ConvertError> {
 }
 
 pub fn model(layout: &Layout, out: &Path, monitor: &Monitor) -> Result<(), ConvertError> {
-    let llama_header = llama_header(layout);
+    let mut llama_header = llama_header(&layout.card.language, CONTEXT_LENGTH, &layout.llama);
+    llama_header.set_string("tokenizer.ggml.model", "none");
+    let llama_header = llama_header.to_bytes();
     let header = header(layout, llama_header.len());
-    let tensors = || layout.own.iter().chain(&layout.llama);
+    sections(&[(header, &layout.own), (llama_header, &layout.llama)], out, monitor)
+}
+
+/// Writes each header, and its tensors after it.
+pub fn sections(
+    sections: &[(Vec<u8>, &[Planned])],
+    out: &Path,
+    monitor: &Monitor,
+) -> Result<(), ConvertError> {
+    let tensors = || sections.iter().flat_map(|(_, tensors)| *tensors);
     let padded = |bytes: usize| (bytes as u64).next_multiple_of(ALIGNMENT);
     let total = tensors().map(|tensor| padded(tensor.bytes())).sum::<u64>()
-        + (header.len() + llama_header.len()) as u64;
+        + sections.iter().map(|(header, _)| header.len() as u64).sum::<u64>();
 
     check_disk(folder_of(out), total)?;
     let needed = tensors().map(|tensor| tensor.source.bytes + tensor.bytes()).max().unwrap_or(0);
@@ -70,9 +81,9 @@ pub fn model(layout: &Layout, out: &Path, monitor: &Monitor) -> Result<(), Conve
         (monitor.progress)("converting", written, total);
         monitor.check()
     };
-    for (header, tensors) in [(&header, &layout.own), (&llama_header, &layout.llama)] {
+    for (header, tensors) in sections {
         append(header)?;
-        for tensor in tensors {
+        for tensor in *tensors {
             append(&encode(tensor)?)?;
         }
     }
@@ -81,7 +92,7 @@ pub fn model(layout: &Layout, out: &Path, monitor: &Monitor) -> Result<(), Conve
     file.persist(out).map(drop).map_err(|error| unwritable(error.error))
 }
 
-fn folder_of(file: &Path) -> &Path {
+pub fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -99,14 +110,13 @@ fn header(layout: &Layout, llama_header_bytes: usize) -> Vec<u8> {
     header.to_bytes()
 }
 
-fn llama_header(layout: &Layout) -> Vec<u8> {
-    let shape = &layout.card.language;
+/// All that llama.cpp needs but the tokenizer.
+pub fn llama_header(shape: &LanguageShape, context: usize, tensors: &[Planned]) -> Header {
     let mut header = Header::new();
     header.set_string("general.architecture", "llama");
-    header.set_string("tokenizer.ggml.model", "none");
     for (key, value) in [
         ("vocab_size", shape.vocabulary),
-        ("context_length", CONTEXT_LENGTH),
+        ("context_length", context),
         ("embedding_length", shape.width),
         ("block_count", shape.layers),
         ("feed_forward_length", shape.feed_forward),
@@ -118,11 +128,11 @@ fn llama_header(layout: &Layout) -> Vec<u8> {
     }
     header.set_f32("llama.attention.layer_norm_rms_epsilon", shape.rms_epsilon);
     header.set_f32("llama.rope.freq_base", shape.rope_base);
-    list(&mut header, &layout.llama);
-    header.to_bytes()
+    list(&mut header, tensors);
+    header
 }
 
-fn list(header: &mut Header, tensors: &[Planned]) {
+pub fn list(header: &mut Header, tensors: &[Planned]) {
     for tensor in tensors {
         header.add_tensor(&tensor.name, tensor.storage, tensor.columns, tensor.rows);
     }

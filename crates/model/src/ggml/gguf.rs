@@ -106,6 +106,29 @@ impl Header {
         unsafe { sys::gguf_set_val_f32(self.0.as_ptr(), c_string(key).as_ptr(), value) }
     }
 
+    pub fn set_bool(&mut self, key: &str, value: bool) {
+        // SAFETY: the context is live and copies the key.
+        unsafe { sys::gguf_set_val_bool(self.0.as_ptr(), c_string(key).as_ptr(), value) }
+    }
+
+    pub fn set_i32s(&mut self, key: &str, values: &[i32]) {
+        // SAFETY: the type is that of the values.
+        unsafe { self.set_numbers(key, sys::GGUF_TYPE_INT32, values) }
+    }
+
+    pub fn set_f32s(&mut self, key: &str, values: &[f32]) {
+        // SAFETY: the type is that of the values.
+        unsafe { self.set_numbers(key, sys::GGUF_TYPE_FLOAT32, values) }
+    }
+
+    /// # Safety
+    /// `kind` is the type of `T`.
+    unsafe fn set_numbers<T>(&mut self, key: &str, kind: sys::gguf_type, values: &[T]) {
+        let (key, data) = (c_string(key), values.as_ptr().cast());
+        // SAFETY: the caller's promise; the context is live and copies the key and the values.
+        unsafe { sys::gguf_set_arr_data(self.0.as_ptr(), key.as_ptr(), kind, data, values.len()) }
+    }
+
     pub fn set_string(&mut self, key: &str, value: &str) {
         let (key, value) = (c_string(key), c_string(value));
         // SAFETY: the context is live and copies both strings.
@@ -124,10 +147,15 @@ impl Header {
 
     /// Lists a tensor, whose data follows that of the one before.
     pub fn add_tensor(&mut self, name: &str, storage: Storage, columns: usize, rows: usize) {
-        let context = Context::new(1);
-        let tensor = context.matrix(storage, columns, rows).raw();
-        // SAFETY: the tensor is live, and the header copies it.
+        self.add_shaped(name, storage, [columns, rows, 1, 1]);
+    }
+
+    /// The same for any shape, with the innermost dimension first.
+    pub fn add_shaped(&mut self, name: &str, storage: Storage, shape: [usize; 4]) {
+        let (context, shape) = (Context::new(1), shape.map(|size| size as i64));
+        // SAFETY: the context has room for the tensor, and the header copies it.
         unsafe {
+            let tensor = sys::ggml_new_tensor(context.raw(), storage.0, 4, shape.as_ptr());
             sys::ggml_set_name(tensor, c_string(name).as_ptr());
             sys::gguf_add_tensor(self.0.as_ptr(), tensor);
         }

@@ -17,6 +17,12 @@ pub fn capture() {
     ONCE.call_once(|| unsafe { sys::llama_log_set(Some(record), ptr::null_mut()) });
 }
 
+/// Redirects the log of llama.cpp's image encoder too, which keeps its own.
+pub fn capture_from_encoder() {
+    // SAFETY: as in `capture`.
+    unsafe { sys::mtmd_helper_log_set(Some(record), ptr::null_mut()) }
+}
+
 /// The first error logged since the last call; later ones only repeat it.
 pub fn take_errors() -> String {
     let errors = std::mem::take(&mut *ERRORS.lock().unwrap_or_else(PoisonError::into_inner));
