@@ -8,7 +8,7 @@ use tendon::runner::doctor::host::Host;
 use tendon::runner::doctor::{Check, arm};
 use tendon::runner::rig::Rig;
 use tendon_motion::realtime::Scheduling;
-use tendon_policy::{LocalOptions, LocalPolicy};
+use tendon_policy::{LocalOptions, LocalPolicy, Policy};
 
 use super::{Exit, Output};
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tendon::runner::episode;
+use tendon::runner::policy_source::PolicySource;
 use tendon::runner::rig::Rig;
 use tendon::runner::scene::{Scene, Table};
 use tendon::runner::station::Arm;
@@ -122,7 +123,7 @@ enum Switch {
 pub struct PolicyArgs {
     /// A GGUF made by `model convert` [default with --sim: the built-in demo model]
     #[arg(long, value_name = "FILE")]
-    pub model: Option<PathBuf>,
+    model: Option<PathBuf>,
     /// Threads for inference [default: as many as help]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -156,9 +157,14 @@ impl PolicyArgs {
         Ok(())
     }
 
-    pub fn local(&self, reproducible: bool) -> LocalOptions {
+    /// The policy that was asked for.
+    pub fn source(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
+        Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)))
+    }
+
+    pub fn local(&self, model: Option<PathBuf>, reproducible: bool) -> LocalOptions {
         LocalOptions {
-            model: self.model.clone(),
+            model,
             threads: self.threads.map(NonZeroUsize::get),
             draft: self.draft == Switch::On,
             reproducible,

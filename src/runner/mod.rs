@@ -14,6 +14,7 @@ pub mod live;
 pub mod loop_bench;
 pub mod maintenance;
 pub mod playback;
+pub mod policy_source;
 pub mod replay;
 pub mod rig;
 mod rig_file;

@@ -132,7 +132,7 @@ impl Workload {
             prefill_s: mean(&samples, |sample| sample.timings.prefill_s),
             seconds_per_token: mean(&samples, |sample| sample.timings.decode_s)
                 / mean(&samples, |sample| (sample.passes - 1) as f64),
-            peak_memory_bytes: memory::peak_resident(stock.pid()),
+            peak_memory_bytes: stock.pid().and_then(memory::peak_resident),
         })
     }
 
@@ -147,7 +147,7 @@ impl Workload {
             quant: file.card.quant,
             file_bytes: file.size(),
             start_s,
-            peak_memory_bytes: memory::peak_resident(policy.pid()),
+            peak_memory_bytes: policy.pid().and_then(memory::peak_resident),
             usual: Figures::of(&usual, baseline.as_ref()),
             reasoning_every_step: (!changing.is_empty())
                 .then(|| Figures::of(&changing, baseline.as_ref())),

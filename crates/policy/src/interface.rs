@@ -7,8 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Answer, ParseFailure, Token};
 
-/// Something that answers frames with actions, slowly. No call blocks, but `poll` for its `wait`.
-pub trait Policy {
+/// Something that answers frames with actions, slowly. Only `restart` blocks, and `poll` for its `wait`.
+pub trait Policy: Send {
+    /// One line: what answers, and where it runs.
+    fn description(&self) -> &str;
+
+    /// Refuses an instruction that is empty or too long.
+    fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError>;
+
+    /// Whether it was trained on the simulated marker's pixel, and not on the fingertips'.
+    fn wants_marker(&self) -> bool;
+
+    /// Its process on this machine, if it has one.
+    fn pid(&self) -> Option<u32> {
+        None
+    }
+
+    /// Replaces that process, after it has crashed or hung.
+    fn restart(&mut self) -> Result<(), PolicyError> {
+        Ok(())
+    }
+
     /// Forgets earlier answers, and any question that is still open.
     fn begin_episode(&mut self) -> Result<(), PolicyError>;
 

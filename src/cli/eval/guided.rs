@@ -10,14 +10,14 @@ use tendon::runner::evaluation::Ledger;
 use tendon::runner::events::Event;
 use tendon::runner::journal::{Journal, describe_model, describe_setup};
 use tendon::runner::live::LiveView;
+use tendon::runner::policy_source::PolicySource;
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::Sight;
 use tendon::runner::station::Station;
 use tendon_motion::arm::Purpose;
 use tendon_motion::control::Command;
 use tendon_motion::safety::Cause;
-use tendon_policy::LocalPolicy;
-use tendon_policy::local::{is_demo, open_model};
+use tendon_policy::Policy;
 use tendon_record::evaluation::{Plan, Slot, Task};
 use tendon_record::text::one_line;
 use tendon_tabletop::Tabletop;
@@ -35,7 +35,8 @@ struct Guide<'a> {
     /// `None` once it has frozen, until it is opened again.
     camera: Option<Box<dyn Camera>>,
     sight: Sight,
-    policy: Option<LocalPolicy>,
+    models: Vec<PolicySource>,
+    policy: Option<Box<dyn Policy>>,
     station: Station,
     operator: Operator,
     view: LiveView,
@@ -45,7 +46,8 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<(Ledger, Exit)>
     args.policy.require_named_model()?;
     let camera_source = args.camera.as_deref().context(camera::NEEDED)?;
     let (arm, mut camera) = (args.arm.open(Tabletop::empty())?, camera::open(camera_source)?);
-    let wants_marker = is_demo(&open_model(args.models()[0])?.card);
+    let models = args.models()?;
+    let wants_marker = models[0].wants_marker()?;
     let sight = args.detector.sight(&args.arm, rig, camera.as_mut(), wants_marker)?;
     let operator = Operator::start(true)?;
     ensure!(
@@ -69,6 +71,7 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<(Ledger, Exit)>
         ledger,
         camera: Some(camera),
         sight,
+        models,
         policy: None,
         station,
         operator,
@@ -157,8 +160,8 @@ impl Guide<'_> {
         }
         info!("Loading a model.");
         self.policy = None;
-        let local = self.args.local(model);
-        let loading = std::thread::spawn(move || LocalPolicy::start(&local));
+        let source = self.models[model].clone();
+        let loading = std::thread::spawn(move || source.start());
         while !loading.is_finished() && self.operator.is_present() {
             aftermath::watch(&mut self.station);
         }
@@ -183,9 +186,8 @@ impl Guide<'_> {
         let mut recording = self.args.recording(&path);
         let (policy, rig) =
             (self.policy.as_ref().context("no model is loaded")?, self.station.rig.clone());
-        let model =
-            describe_model(policy.description(), self.args.models()[slot.model], &self.sight)?;
-        self.sight.model_wants_marker = is_demo(policy.card());
+        let model = describe_model(policy.description(), &self.models[slot.model], &self.sight)?;
+        self.sight.model_wants_marker = policy.wants_marker();
         let setup = describe_setup(&rig, None, Some(model));
         self.station.keep(recording.begin(setup, &rig, Some(self.view.clone())));
 
@@ -216,7 +218,7 @@ impl Guide<'_> {
             camera: camera.as_mut(),
             sight: &mut self.sight,
             policy_pid: None,
-            policy,
+            policy: policy.as_mut(),
             instruction: &task.instruction,
             options: &Options { max_steps: task.max_steps.unwrap_or(usual.max_steps), ..usual },
             finish: self.operator.finish(),

@@ -16,8 +16,9 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<Ledger> {
     // The judge needs no blinding, so each model is loaded once.
     slots.sort_by_key(|slot| slot.model);
     for turns in slots.chunk_by(|slot, next| slot.model == next.model) {
-        let (mut policy, mut sight) = args.start_simulated(turns[0].model, rig)?;
-        let model = describe_model(policy.description(), args.models()[turns[0].model], &sight)?;
+        let source = &args.models()?[turns[0].model];
+        let (mut policy, mut sight) = args.start_simulated(source, rig)?;
+        let model = describe_model(policy.description(), source, &sight)?;
         for &slot in turns {
             let seed = args.arm.seed.wrapping_add(slot.round as u64);
             let scene = Scene { seed, ..args.arm.scene(Table::Staged(Challenge::ALL[slot.task])) };
@@ -25,8 +26,14 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<Ledger> {
                 args.recording(&ledger.begin(slot, &scene.lay().1, !args.no_record)?);
             let setup = describe_setup(rig, Some(scene.describe()), Some(model.clone()));
             let journal = recording.begin(setup, rig, None);
-            let trial =
-                run_trial(&mut policy, &mut sight, &scene, rig, &args.policy.episode(), journal)?;
+            let trial = run_trial(
+                policy.as_mut(),
+                &mut sight,
+                &scene,
+                rig,
+                &args.policy.episode(),
+                journal,
+            )?;
             ledger.settle(Ok(trial.score), trial.cause, trial.steps)?;
             print_trial(&trial);
         }

@@ -6,16 +6,15 @@ mod seeds;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use serde_json::json;
 use tendon::runner::camera::NoCamera;
 use tendon::runner::evaluation::Ledger;
 use tendon::runner::evaluation::suite::{PAPER, Suite, TABLETOP};
-use tendon::runner::journal::fingerprint;
+use tendon::runner::policy_source::PolicySource;
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::Sight;
-use tendon_policy::local::{is_demo, open_model};
-use tendon_policy::{LocalOptions, LocalPolicy, prompt};
+use tendon_policy::Policy;
 use tendon_record::evaluation::{Contender, Level, Plan, markdown_table, rows};
 use tracing::info;
 
@@ -98,35 +97,22 @@ impl Args {
         }
     }
 
-    /// `None` is the built-in model.
-    fn models(&self) -> Vec<Option<&Path>> {
-        let others = self.against.iter().map(|path| Some(path.as_path()));
-        [self.policy.model.as_deref()].into_iter().chain(others).collect()
-    }
-
-    fn local(&self, model: usize) -> LocalOptions {
-        LocalOptions {
-            model: self.models()[model].map(Into::into),
-            ..self.policy.local(self.arm.sim)
-        }
+    fn models(&self) -> anyhow::Result<Vec<PolicySource>> {
+        let local = |path: &PathBuf| self.policy.local(Some(path.clone()), self.arm.sim);
+        let others = self.against.iter().map(local).map(PolicySource::Local);
+        Ok([self.policy.source(&self.arm)?].into_iter().chain(others).collect())
     }
 
     /// Checks every model against every instruction now, and not in the fortieth trial.
     fn plan(&self, suite: Suite, rig: &Rig) -> anyhow::Result<Plan> {
         let mut models: Vec<Contender> = Vec::new();
-        for path in self.models() {
-            let vocabulary = open_model(path)?.vocabulary;
-            for (number, task) in (1..).zip(&suite.tasks) {
-                prompt::check_instruction(&vocabulary, &task.instruction)
-                    .with_context(|| format!("task {number}"))?;
-            }
-            let mut name: String = path
-                .and_then(Path::file_stem)
-                .map_or("demo".into(), |stem| stem.to_string_lossy().into());
+        for source in self.models()? {
+            source.check_tasks(suite.tasks.iter().map(|task| task.instruction.as_str()))?;
+            let mut name = source.name();
             if models.iter().any(|other| other.name == name) {
                 name += &format!(" ({})", models.len() + 1);
             }
-            models.push(Contender { name, fingerprint: fingerprint(path)? });
+            models.push(Contender { name, fingerprint: source.fingerprint()? });
         }
         let trials_per_task = self.trials.map_or(USUAL_TRIALS, Into::into);
         ensure!(
@@ -171,10 +157,14 @@ impl Args {
     }
 
     /// Loads a model and starts its detector, for the simulator.
-    fn start_simulated(&self, model: usize, rig: &Rig) -> anyhow::Result<(LocalPolicy, Sight)> {
-        let policy = LocalPolicy::start(&self.local(model))?;
+    fn start_simulated(
+        &self,
+        source: &PolicySource,
+        rig: &Rig,
+    ) -> anyhow::Result<(Box<dyn Policy>, Sight)> {
+        let policy = source.start()?;
         info!("Model: {}", policy.description());
-        let sight = self.detector.sight(&self.arm, rig, &mut NoCamera, is_demo(policy.card()))?;
+        let sight = self.detector.sight(&self.arm, rig, &mut NoCamera, policy.wants_marker())?;
         Ok((policy, sight))
     }
 

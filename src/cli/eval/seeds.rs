@@ -11,12 +11,13 @@ use super::{Args, USUAL_SEEDS};
 use crate::cli::{Exit, Output};
 
 pub fn run(args: &Args, rig: &Rig, output: &Output) -> anyhow::Result<Exit> {
-    let (mut policy, mut sight) = args.start_simulated(0, rig)?;
+    let source = args.policy.source(&args.arm)?;
+    let (mut policy, mut sight) = args.start_simulated(&source, rig)?;
     let (trials, mut results) = (args.trials.map_or(USUAL_SEEDS, Into::into), Vec::new());
     for seed in (0..trials as u64).map(|trial| args.arm.seed.wrapping_add(trial)) {
         let scene = Scene { seed, ..args.arm.scene(Table::Seeded) };
         let mut trial = run_trial(
-            &mut policy,
+            policy.as_mut(),
             &mut sight,
             &scene,
             rig,

@@ -4,7 +4,7 @@ use std::{fmt::Write, path::PathBuf};
 
 use serde_json::json;
 use tendon_camera::read_image;
-use tendon_policy::{LocalOptions, LocalPolicy, Question, Reply};
+use tendon_policy::{LocalOptions, LocalPolicy, Policy, Question, Reply};
 
 use super::{Exit, Output, frames};
 

@@ -16,8 +16,7 @@ use tendon::runner::sight::Sight;
 use tendon::runner::station::Station;
 use tendon_motion::arm::Purpose;
 use tendon_motion::safety::Cause;
-use tendon_policy::local::is_demo;
-use tendon_policy::{LocalPolicy, Policy};
+use tendon_policy::Policy;
 use tendon_record::recording::Setup;
 use tendon_record::text::one_line;
 use tendon_record::{Animation, Caption};
@@ -33,7 +32,7 @@ pub struct Session<'a> {
     pub station: Station,
     pub operator: Operator,
     pub camera: Box<dyn Camera>,
-    pub policy: LocalPolicy,
+    pub policy: Box<dyn Policy>,
     pub animation: Option<Animation>,
     pub recording: Recording,
     sight: Sight,
@@ -65,12 +64,12 @@ impl<'a> Session<'a> {
             None => args.open_real_camera()?,
         };
         let mut recording = args.record.create()?;
-        let policy = LocalPolicy::start(&args.policy.local(args.arm.sim))?;
+        let source = args.policy.source(&args.arm)?;
+        let policy = source.start()?;
         first.iter().try_for_each(|instruction| policy.check_instruction(instruction))?;
         info!("Model: {}", policy.description());
-        let sight =
-            args.detector.sight(&args.arm, &rig, camera.as_mut(), is_demo(policy.card()))?;
-        let model = describe_model(policy.description(), args.policy.model.as_deref(), &sight)?;
+        let sight = args.detector.sight(&args.arm, &rig, camera.as_mut(), policy.wants_marker())?;
+        let model = describe_model(policy.description(), &source, &sight)?;
         let view = args.view.view.map(keeping::serve).transpose()?;
 
         let operator = Operator::start(!args.arm.sim)?;
@@ -111,7 +110,7 @@ impl<'a> Session<'a> {
             return Ok(false);
         }
         if matches!(cause, Cause::PolicyCrashed | Cause::PolicyTimeout) {
-            self.policy.restart(&self.args.policy.local(self.args.arm.sim))?;
+            self.policy.restart()?;
         } else if cause == Cause::CameraFrozen && !self.args.arm.sim {
             // A device must be closed before it can be opened again.
             self.camera = Box::new(NoCamera);
@@ -142,8 +141,8 @@ impl<'a> Session<'a> {
             station: &mut self.station,
             camera: self.camera.as_mut(),
             sight: &mut self.sight,
-            policy_pid: Some(self.policy.pid()),
-            policy: &mut self.policy,
+            policy_pid: self.policy.pid(),
+            policy: self.policy.as_mut(),
             instruction: &summary.instruction,
             options: &Options { dry_run: args.dry_run, ..args.policy.episode() },
             finish: operator.finish(),

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 use tendon_record::recording::{Limits, Model, Scene, Setup, VERSION};
 
+use crate::runner::policy_source::PolicySource;
 use crate::runner::rig::Rig;
 use crate::runner::sight::Sight;
 
@@ -42,15 +43,15 @@ pub fn describe_setup(rig: &Rig, scene: Option<Scene>, model: Option<Model>) -> 
     }
 }
 
-/// A model file, or the built-in model.
+/// The policy that answers, and its detector.
 pub fn describe_model(
     description: &str,
-    file: Option<&Path>,
+    source: &PolicySource,
     sight: &Sight,
 ) -> anyhow::Result<Model> {
     Ok(Model {
         description: description.into(),
-        fingerprint: fingerprint(file)?,
+        fingerprint: source.fingerprint()?,
         detector: sight.description(),
     })
 }

@@ -15,7 +15,7 @@ use rustix::process::Signal;
 use tendon_model::{Card, Vocabulary};
 
 use super::{
-    LocalOptions, WORKER_COMMAND, open_model,
+    LocalOptions, WORKER_COMMAND, is_demo, open_model,
     wire::{self, Event, Request, Setup},
 };
 use crate::{
@@ -35,6 +35,7 @@ const SPINS_BEFORE_SLEEP: &str = "3000";
 
 /// A model running in a child process, which ends when this is dropped.
 pub struct LocalPolicy {
+    options: LocalOptions,
     child: Child,
     requests: mpsc::Sender<Vec<u8>>,
     events: mpsc::Receiver<Event>,
@@ -98,6 +99,7 @@ impl LocalPolicy {
         let errors = child.stderr.take().expect("piped");
 
         let mut policy = Self {
+            options: options.clone(),
             child,
             requests,
             events,
@@ -120,22 +122,6 @@ impl LocalPolicy {
         Ok(policy)
     }
 
-    /// Replaces the child. The old one ends first, since two models may not fit in memory.
-    pub fn restart(&mut self, options: &LocalOptions) -> Result<(), PolicyError> {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-        Self::start(options).map(|fresh| *self = fresh)
-    }
-
-    /// The child's process id.
-    pub fn pid(&self) -> u32 {
-        self.child.id()
-    }
-
-    /// One line: model, level, backend, vector instructions and threads.
-    pub fn description(&self) -> &str {
-        &self.description
-    }
-
     /// Seconds for a pass at each width, if warming up timed them.
     pub fn pass_costs(&self) -> Option<&PassCosts> {
         self.costs.as_ref()
@@ -149,11 +135,6 @@ impl LocalPolicy {
     /// Its tokenizer.
     pub fn vocabulary(&self) -> &Vocabulary {
         &self.vocabulary
-    }
-
-    /// Refuses an instruction that is empty or too long.
-    pub fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
-        prompt::check_instruction(&self.vocabulary, instruction)
     }
 
     /// Looks, asks and blocks until the reply, for callers that hold no arm.
@@ -242,6 +223,29 @@ impl LocalPolicy {
 }
 
 impl Policy for LocalPolicy {
+    /// Model, level, backend, vector instructions and threads.
+    fn description(&self) -> &str {
+        &self.description
+    }
+
+    fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
+        prompt::check_instruction(&self.vocabulary, instruction)
+    }
+
+    fn wants_marker(&self) -> bool {
+        is_demo(&self.card)
+    }
+
+    fn pid(&self) -> Option<u32> {
+        Some(self.child.id())
+    }
+
+    /// The old child ends first, since two models may not fit in memory.
+    fn restart(&mut self) -> Result<(), PolicyError> {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+        Self::start(&self.options).map(|fresh| *self = fresh)
+    }
+
     fn begin_episode(&mut self) -> Result<(), PolicyError> {
         self.question_number += 1;
         self.send(wire::encode(&Request::BeginEpisode))
