@@ -88,6 +88,8 @@ impl Operator {
 
     /// Calls `meanwhile` until a key is pressed. `None` if the operator has gone.
     pub fn ask(&self, mut meanwhile: impl FnMut()) -> Option<u8> {
+        // A question that a stop cut short is asked afresh.
+        self.line.take();
         // Keys mashed to stop the arm must not answer the question that follows.
         for _ in 0..50 {
             meanwhile();
@@ -165,16 +167,24 @@ impl Operator {
 
     /// Whether to make the move just shown, once the operator has said.
     pub fn approval(&self) -> Option<bool> {
-        let Poll::Ready(line) = self.poll_line("     Make this move? [Y/n]") else {
+        self.yes_or_no("     Make this move? [Y/n]", true)
+    }
+
+    /// The answer to `question`, once the operator has said. Enter alone is no.
+    pub fn confirmation(&self, question: &str) -> Option<bool> {
+        self.yes_or_no(&format!("{question} [y/N]"), false)
+    }
+
+    fn yes_or_no(&self, question: &str, usual: bool) -> Option<bool> {
+        let Poll::Ready(line) = self.poll_line(question) else {
             // The simulator's clock would race ahead.
             std::thread::sleep(PERIOD / 2);
             return None;
         };
-        Some(
-            line.is_some_and(|line| {
-                ["", "y", "yes"].contains(&line.trim().to_lowercase().as_str())
-            }),
-        )
+        Some(line.is_some_and(|line| match line.trim().to_lowercase().as_str() {
+            "" => usual,
+            word => ["y", "yes"].contains(&word),
+        }))
     }
 
     fn edit(&self, line: &mut String) -> Poll<Option<String>> {

@@ -130,9 +130,9 @@ pub struct PolicyArgs {
     /// Decode with verified drafts
     #[arg(long, value_enum, default_value = "on")]
     draft: Switch,
-    /// End after this many answers
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    max_steps: usize,
+    /// End after this many answers [default: 100; with a plan, --answers-per-step bounds a run]
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<usize>,
     /// How an action's angles turn the tool
     #[arg(long, value_enum, default_value_t)]
     rotation: Rotation,
@@ -173,7 +173,7 @@ impl PolicyArgs {
 
     pub fn episode(&self) -> episode::Options {
         episode::Options {
-            max_steps: self.max_steps,
+            max_steps: self.max_steps.unwrap_or(100),
             rotation: self.rotation.into(),
             think_every: self.think_every.get(),
             overlap: self.overlap,

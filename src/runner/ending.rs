@@ -15,6 +15,14 @@ pub enum Ending {
     Key,
     /// A replay has no actions left.
     Played,
+    /// A step of a plan is thought to be done. After the last step, so is the plan.
+    CheckPassed,
+    /// A step of a plan is not done. It ends the run once no replans are left.
+    CheckFailed,
+    /// The planner's model failed, or wrote no usable plan.
+    PlannerFailed,
+    /// A dry run has shown its plan.
+    PlanShown,
     /// A safety stop.
     Stopped(Cause),
 }
@@ -42,6 +50,10 @@ impl Ending {
             Self::NoProgress => ("no_progress", "Ended: the arm has stopped making progress"),
             Self::Key => ("key", "Ended by the operator"),
             Self::Played => ("played", "Played to the end"),
+            Self::CheckPassed => ("check_passed", "The last step passed its check"),
+            Self::CheckFailed => ("check_failed", "The last step failed its check"),
+            Self::PlannerFailed => ("planner_failed", "Ended: the planner failed"),
+            Self::PlanShown => ("plan_shown", "Showed the plan"),
             Self::Stopped(_) => ("stop", "Stopped"),
         }
     }

@@ -82,6 +82,14 @@ impl Episode<'_> {
         if self.options.dry_run {
             return Ok(self.resume());
         }
+        match self.travel_to_start()? {
+            Ok(()) => Ok(self.resume()),
+            Err(cause) => Ok(self.conclude(Err(cause))),
+        }
+    }
+
+    /// As [`go_to_start`], watching the policy and the camera on the way.
+    pub(super) fn travel_to_start(&mut self) -> anyhow::Result<Result<(), Cause>> {
         let stop = self.station.pilot.stop_handle().clone();
         let mut watch = |event: Event| {
             (self.observer)(event);
@@ -91,10 +99,7 @@ impl Episode<'_> {
                 stop.stop(Cause::CameraFrozen);
             }
         };
-        match go_to_start(self.station, &mut watch)? {
-            Ok(()) => Ok(self.resume()),
-            Err(cause) => Ok(self.conclude(Err(cause))),
-        }
+        go_to_start(self.station, &mut watch)
     }
 
     /// Runs to an ending from where the arm is. After a stop, the arm is holding.
@@ -103,13 +108,13 @@ impl Episode<'_> {
         self.conclude(ran)
     }
 
-    fn conclude(&mut self, ran: Result<Ending, Cause>) -> Ending {
+    pub(super) fn conclude(&mut self, ran: Result<Ending, Cause>) -> Ending {
         let ending = ran.unwrap_or_else(|cause| Ending::Stopped(self.station.stop(cause)));
         self.station.journal().end(ending, self.steps);
         ending
     }
 
-    fn run_steps(&mut self) -> Result<Ending, Cause> {
+    pub(super) fn run_steps(&mut self) -> Result<Ending, Cause> {
         let mut recent = VecDeque::new();
         let ending = loop {
             if self.is_done() {
@@ -171,17 +176,7 @@ impl Episode<'_> {
     fn observe(&mut self) -> Result<(RgbImage, [i32; 2], Duration), Cause> {
         for frames in 1..=UNSEEN_FRAMES {
             let asked_at = self.station.pilot.now();
-            self.camera.request();
-            let frame = loop {
-                self.watch()?;
-                if let Some(frame) = self.camera.take() {
-                    break frame;
-                }
-                // The stream runs, but none of its frames can be decoded.
-                if self.station.pilot.now() - asked_at > 4 * camera::FROZEN_AFTER {
-                    return Err(Cause::CameraFrozen);
-                }
-            };
+            let frame = self.fresh_frame()?;
             self.policy.look(&frame).map_err(crashed)?;
             self.station.journal().looked(&frame);
             let why = match self.locate(&frame, asked_at)? {
@@ -196,6 +191,22 @@ impl Episode<'_> {
             }
         }
         Err(Cause::GripperLost)
+    }
+
+    /// A frame exposed after now.
+    pub(super) fn fresh_frame(&mut self) -> Result<RgbImage, Cause> {
+        let asked_at = self.station.pilot.now();
+        self.camera.request();
+        loop {
+            self.watch()?;
+            if let Some(frame) = self.camera.take() {
+                return Ok(frame);
+            }
+            // The stream runs, but none of its frames can be decoded.
+            if self.station.pilot.now() - asked_at > 4 * camera::FROZEN_AFTER {
+                return Err(Cause::CameraFrozen);
+            }
+        }
     }
 
     /// The prompt's pixel, or why there is none. On the simulated clock the detector takes no time.
@@ -277,7 +288,7 @@ impl Episode<'_> {
     }
 
     /// One tick with no question open.
-    fn watch(&mut self) -> Result<Report, Cause> {
+    pub(super) fn watch(&mut self) -> Result<Report, Cause> {
         self.policy.poll(Duration::ZERO).map_err(crashed)?;
         self.watch_arm_and_camera()
     }

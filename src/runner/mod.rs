@@ -13,6 +13,7 @@ pub mod journal;
 pub mod live;
 pub mod loop_bench;
 pub mod maintenance;
+pub mod plan;
 pub mod playback;
 pub mod policy_source;
 pub mod replay;

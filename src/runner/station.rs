@@ -189,8 +189,7 @@ impl Station {
 
     /// Whether the fingers are closed on something.
     pub fn is_holding(&self) -> bool {
-        let latest = self.pilot.latest();
-        latest.is_squeezing() && latest.readings.opening() >= HOLDING_OPENING
+        shows_holding(self.pilot.latest())
     }
 
     /// Queues `actions` to run without a pause, or none of them if any is broken.
@@ -233,6 +232,11 @@ impl Station {
         }
         Ok(self.pilot.travel_watched(&joints, &mut |report| observer(Event::Tick(report)))?)
     }
+}
+
+/// Whether the fingers were closed on something in that tick.
+pub(super) fn shows_holding(report: &Report) -> bool {
+    report.is_squeezing() && report.readings.opening() >= HOLDING_OPENING
 }
 
 /// Joints for the point of the workspace nearest to `pose`.

@@ -1,6 +1,6 @@
 //! Compares two frames: what moved in them, and how far the whole view has shifted.
 
-use image::imageops::{FilterType, grayscale, resize};
+use image::imageops::{FilterType, grayscale, resize, thumbnail};
 use image::{Rgb, RgbImage};
 
 use crate::distance;
@@ -16,7 +16,7 @@ const FINGERS_WITHIN: f64 = 0.12;
 /// `None` unless most of the difference is in one place.
 pub fn moving_fingers(before: &RgbImage, after: &RgbImage) -> Option<[f64; 2]> {
     let changed: Vec<[f64; 2]> = (before.enumerate_pixels().zip(after.pixels()))
-        .filter(|((.., a), b)| (0..3).any(|colour| a[colour].abs_diff(b[colour]) >= MIN_CHANGE))
+        .filter(|((.., a), b)| differ(a, b))
         .map(|((x, y, _), _)| [f64::from(x) + 0.5, f64::from(y) + 0.5])
         .collect();
     let share = changed.len() as f64 / before.pixels().len() as f64;
@@ -32,6 +32,27 @@ pub fn moving_fingers(before: &RgbImage, after: &RgbImage) -> Option<[f64; 2]> {
         centre = [0, 1].map(|axis| near(centre).map(|pixel| pixel[axis]).sum::<f64>() / count);
     }
     (near(centre).count() * 3 >= changed.len() * 2).then_some(centre)
+}
+
+/// A frame made so coarse that noise and a tremble of the arm hardly show in it.
+#[derive(Clone)]
+pub struct Glance(RgbImage);
+
+impl Glance {
+    /// A 30 mm block still fills a cell or two.
+    pub fn at(frame: &RgbImage) -> Self {
+        Self(thumbnail(frame, 48, 36))
+    }
+
+    /// The share of the picture that differs, from 0 to 1.
+    pub fn changed_share(&self, other: &Self) -> f64 {
+        let changed = self.0.pixels().zip(other.0.pixels()).filter(|(a, b)| differ(a, b));
+        changed.count() as f64 / self.0.pixels().len() as f64
+    }
+}
+
+fn differ(a: &Rgb<u8>, b: &Rgb<u8>) -> bool {
+    (0..3).any(|colour| a[colour].abs_diff(b[colour]) >= MIN_CHANGE)
 }
 
 /// The two frames at half strength each, in the size of `live`.

@@ -15,7 +15,7 @@ mod v4l2;
 
 pub use appearance::{Example, Exemplar, Features};
 pub use camera_info::parse_camera_info;
-pub use change::{blend, moving_fingers, view_shift};
+pub use change::{Glance, blend, moving_fingers, view_shift};
 pub use error::CameraError;
 pub use feed::{Feed, Frame, Viewfinder};
 pub use fit::{BadFit, CameraFit, Known, Sighting, fit_camera};

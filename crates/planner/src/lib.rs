@@ -2,9 +2,14 @@
 
 mod interface;
 pub mod local;
+mod plan;
+pub mod questions;
 mod server;
+mod step;
 
 pub use interface::{PlannerError, VisionLanguage};
 pub use local::LocalModel;
+pub use plan::{MAX_STEPS, Plan, PlanError};
 pub use server::{Server, ServerOptions};
+pub use step::{Grip, Step};
 pub use tendon_model::chat::{Answer, ChatFiles, Part};

@@ -16,7 +16,7 @@ const AREA_Y: Range<f64> = -0.165..0.185;
 /// Room between two objects for an open finger.
 const CLEARANCE: f64 = 0.035;
 /// A new task is at least this far from done, so that a picture leaves no doubt of it.
-const UNDONE_MARGIN: f64 = 0.025;
+pub(crate) const UNDONE_MARGIN: f64 = 0.025;
 
 const BLOCKS: [Colour; 4] = [Colour::Red, Colour::Green, Colour::Blue, Colour::Yellow];
 const DISHES: [(Shape, Colour); 4] = [

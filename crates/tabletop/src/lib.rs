@@ -5,6 +5,7 @@
 //! they stay upright, and nothing but a block between the fingers ever resists the arm.
 
 mod challenge;
+mod errand;
 mod expert;
 mod layout;
 mod object;
@@ -19,6 +20,7 @@ use rand_chacha::ChaCha8Rng;
 use tendon_motion::{arm::Joints, kinematics};
 
 pub use challenge::Challenge;
+pub use errand::Errand;
 pub use expert::{Advice, Phase};
 pub use object::{Colour, Object, Shape, TABLE_HEIGHT};
 pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot, marker_pixel, pixel_of};

@@ -6,6 +6,7 @@ use tendon_motion::control::Command;
 use tendon_motion::safety::Cause;
 use tracing::{info, warn};
 
+use super::planning::check_instruction;
 use super::session::{Session, Summary};
 use crate::cli::{aftermath, progress};
 
@@ -36,12 +37,18 @@ pub fn converse(session: &mut Session, mut first: Option<String>) -> anyhow::Res
                 .map(|last| last.instruction.clone())
                 .ok_or(anyhow!("nothing has been run yet")),
             word if word.starts_with('/') || matches!(word, "help" | "?") => Err(anyhow!("{HELP}")),
-            _ => session.policy.check_instruction(line).map(|()| line.into()).map_err(Into::into),
+            _ => check_instruction(line, session.policy.as_ref(), session.planning.as_ref())
+                .map(|()| line.into()),
         };
         match instruction {
             Ok(instruction) => {
                 let summary = session.perform(&instruction)?;
                 info!("{summary}");
+                match summary.planner_error() {
+                    Some(error) if session.operator.is_present() => warn!("{error}"),
+                    Some(error) => return Err(anyhow!("{error}")),
+                    None => {}
+                }
                 episodes.push(summary);
             }
             Err(refusal) if session.operator.is_present() => warn!("{refusal}"),

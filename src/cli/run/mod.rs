@@ -1,6 +1,8 @@
 //! `tendon run`
 
 mod interactive;
+mod judge;
+mod planning;
 mod session;
 
 use std::path::PathBuf;
@@ -9,18 +11,24 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 use tendon::runner::camera::{self, Camera};
 use tendon::runner::episode::Ending;
+use tendon_planner::Plan;
+use tendon_tabletop::{Errand, Tabletop};
 use tracing::info;
 
 use super::detector::DetectorArgs;
 use super::keeping::{RecordArgs, ViewArgs};
 use super::options::{ArmArgs, PolicyArgs};
 use super::{Exit, Output, aftermath};
+use planning::PlanArgs;
 use session::{Session, Summary};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// What to do, in words [default with --sim: the seed's own task]
     instruction: Option<String>,
+    /// Take the seed's task of 2 or 3 steps
+    #[arg(long, value_name = "STEPS", conflicts_with_all = ["instruction", "port"], value_parser = clap::value_parser!(u8).range(2..=3))]
+    errand: Option<u8>,
     /// A V4L2 device, or an MJPEG stream over HTTP
     #[arg(long, value_name = "DEVICE|URL", conflicts_with = "sim")]
     camera: Option<String>,
@@ -49,14 +57,32 @@ pub struct Args {
     policy: PolicyArgs,
     #[command(flatten)]
     detector: DetectorArgs,
+    #[command(flatten)]
+    plan: PlanArgs,
 }
 
 impl Args {
-    fn open_real_camera(&self) -> anyhow::Result<Box<dyn Camera>> {
+    /// `None` if it is still to be typed.
+    fn first_instruction(
+        &self,
+        table: &Tabletop,
+        typed: Option<&Plan>,
+    ) -> anyhow::Result<Option<String>> {
+        if let Some(steps) = self.errand {
+            let errand = Errand::draw(table, steps.into());
+            let errand =
+                errand.context("this table has no room for such a task; try another --seed")?;
+            return Ok(Some(errand.instruction(table)));
+        }
+        let given = self.instruction.clone().or_else(|| typed.map(Plan::instruction));
         ensure!(
-            self.instruction.is_some() || self.interactive,
+            given.is_some() || self.interactive || self.arm.sim,
             "a real arm needs an instruction, such as \"put the carrot on the plate\""
         );
+        Ok(given.or_else(|| (!self.interactive).then(|| table.instruction())))
+    }
+
+    fn open_real_camera(&self) -> anyhow::Result<Box<dyn Camera>> {
         self.policy.require_named_model()?;
         camera::open(self.camera.as_deref().context(camera::NEEDED)?)
     }
@@ -87,6 +113,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let mut fields = summary.fields();
     (fields["torque_on"], fields["state"]) =
         (json!(last.readings.torque_on()), json!(last.measured_state()));
+    if let Some(error) = summary.planner_error() {
+        fields["error"] = json!(error);
+    }
     fields["recording"] = json!(recording.announce());
     if args.interactive {
         fields["episodes"] = episodes.iter().map(Summary::fields).collect();
@@ -100,5 +129,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         info!("The episode is in {}", path.display());
     }
     parked?;
+    if let Some(error) = summary.planner_error().filter(|_| !args.interactive) {
+        anyhow::bail!("{error}");
+    }
     Ok(if is_stopped { Exit::SafetyStop } else { Exit::Normal })
 }

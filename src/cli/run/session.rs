@@ -11,6 +11,7 @@ use tendon::runner::events::Event;
 use tendon::runner::journal::{describe_answer, describe_model, describe_setup};
 use tendon::runner::live::LiveView;
 use tendon::runner::loop_bench::spread;
+use tendon::runner::plan::{Follower, History};
 use tendon::runner::scene::Table;
 use tendon::runner::sight::Sight;
 use tendon::runner::station::Station;
@@ -22,7 +23,8 @@ use tendon_record::text::one_line;
 use tendon_record::{Animation, Caption};
 use tracing::info;
 
-use super::Args;
+use super::planning::{Planning, check_instruction};
+use super::{Args, judge};
 use crate::cli::keeping::{self, Recording};
 use crate::cli::operator::Operator;
 use crate::cli::{aftermath, progress};
@@ -35,6 +37,7 @@ pub struct Session<'a> {
     pub policy: Box<dyn Policy>,
     pub animation: Option<Animation>,
     pub recording: Recording,
+    pub planning: Option<Planning>,
     sight: Sight,
     view: Option<LiveView>,
 }
@@ -47,6 +50,9 @@ pub struct Summary {
     steps: usize,
     limited: usize,
     forward_passes: usize,
+    plan: Option<History>,
+    /// How many of an errand's steps the judge found done, and of how many.
+    judged: Option<[usize; 2]>,
     /// How late the control loop woke, and how long it computed, in each tick on a real clock.
     latencies: (Vec<Duration>, Vec<Duration>),
 }
@@ -56,8 +62,9 @@ impl<'a> Session<'a> {
     pub fn open(args: &'a Args) -> anyhow::Result<(Self, Option<String>)> {
         // Everything that can be refused comes before the arm is touched.
         let (rig, scene) = (args.arm.rig()?, args.arm.scene(Table::Seeded));
-        let (table, own_task) = scene.lay();
-        let first = args.instruction.clone().or((!args.interactive).then_some(own_task));
+        let (table, mut planning) = (scene.lay().0, args.plan.open(args.interactive)?);
+        let first =
+            args.first_instruction(&table, planning.as_ref().and_then(|p| p.typed.as_ref()))?;
         let arm = args.arm.open(table)?;
         let mut camera: Box<dyn Camera> = match arm.simulation() {
             Some(simulation) => Box::new(SimulatedCamera(simulation.clone())),
@@ -66,13 +73,18 @@ impl<'a> Session<'a> {
         let mut recording = args.record.create()?;
         let source = args.policy.source(&args.arm)?;
         let policy = source.start()?;
-        first.iter().try_for_each(|instruction| policy.check_instruction(instruction))?;
+        first
+            .iter()
+            .try_for_each(|task| check_instruction(task, policy.as_ref(), planning.as_ref()))?;
         info!("Model: {}", policy.description());
         let sight = args.detector.sight(&args.arm, &rig, camera.as_mut(), policy.wants_marker())?;
         let model = describe_model(policy.description(), &source, &sight)?;
         let view = args.view.view.map(keeping::serve).transpose()?;
 
         let operator = Operator::start(!args.arm.sim)?;
+        if let Some(planning) = planning.as_mut().filter(|_| !operator.is_present()) {
+            planning.do_without_operator(args.dry_run)?;
+        }
         if let Some(view) = &view {
             view.connect(operator.stop.clone());
             view.follow(camera.viewfinder());
@@ -83,7 +95,18 @@ impl<'a> Session<'a> {
         station.keep(recording.begin(Setup { dry_run: args.dry_run, ..setup }, &rig, view.clone()));
         let animation = args.animation.as_ref().map(|_| Animation::new(""));
         Ok((
-            Self { args, station, operator, camera, policy, animation, recording, sight, view },
+            Self {
+                args,
+                station,
+                operator,
+                camera,
+                policy,
+                animation,
+                recording,
+                planning,
+                sight,
+                view,
+            },
             first,
         ))
     }
@@ -93,8 +116,14 @@ impl<'a> Session<'a> {
     pub fn perform(&mut self, instruction: &str) -> anyhow::Result<Summary> {
         self.introduce(instruction);
         let mut summary = Summary { instruction: instruction.into(), ..Summary::default() };
+        let errand = judge::brief(&self.station, instruction, self.planning.is_some());
+        let mut follower = self.planning.as_ref().map(Planning::follower);
         loop {
-            self.play(&mut summary)?;
+            self.play(&mut summary, follower.as_mut())?;
+            summary.plan = follower.as_ref().map(|follower| follower.history.clone());
+            summary.judged = (errand.as_ref()).and_then(|errand| {
+                judge::rule(errand, &self.station, &mut summary.ending, summary.steps)
+            });
             let Some(cause) = summary.ending.cause() else { return Ok(summary) };
             if !self.recover(cause)? || self.args.interactive {
                 return Ok(summary);
@@ -123,11 +152,6 @@ impl<'a> Session<'a> {
 
     fn introduce(&mut self, instruction: &str) {
         info!("Task: {}", one_line(instruction));
-        if let Some(simulation) = self.station.simulation()
-            && !simulation.world().table.set_task_by_words(instruction)
-        {
-            info!("The simulator's judge does not know this task, so it will not call a success.");
-        }
         if self.operator.is_present() {
             info!("Space, or any other key, stops the arm. [q] ends the run after its step.");
         }
@@ -135,8 +159,16 @@ impl<'a> Session<'a> {
         self.animation.iter_mut().for_each(|animation| animation.retitle(instruction.into()));
     }
 
-    fn play(&mut self, summary: &mut Summary) -> anyhow::Result<()> {
+    fn play(
+        &mut self,
+        summary: &mut Summary,
+        follower: Option<&mut Follower>,
+    ) -> anyhow::Result<()> {
         let (args, operator, rig) = (self.args, &self.operator, self.station.rig.clone());
+        let mut options = Options { dry_run: args.dry_run, ..args.policy.episode() };
+        if follower.is_some() {
+            options.max_steps = args.policy.max_steps.unwrap_or(usize::MAX);
+        }
         let mut episode = Episode {
             station: &mut self.station,
             camera: self.camera.as_mut(),
@@ -144,7 +176,7 @@ impl<'a> Session<'a> {
             policy_pid: self.policy.pid(),
             policy: self.policy.as_mut(),
             instruction: &summary.instruction,
-            options: &Options { dry_run: args.dry_run, ..args.policy.episode() },
+            options: &options,
             finish: operator.finish(),
             approve: &mut || if args.step { operator.approval() } else { Some(true) },
             observer: &mut |event| {
@@ -165,7 +197,11 @@ impl<'a> Session<'a> {
             },
             steps: summary.steps,
         };
-        let ending = if episode.steps == 0 { episode.start()? } else { episode.resume() };
+        let ending = match self.planning.as_mut().zip(follower) {
+            Some((planning, follower)) => planning.follow(follower, &mut episode, operator)?,
+            None if episode.steps == 0 => episode.start()?,
+            None => episode.resume(),
+        };
         (summary.steps, summary.ending) = (episode.steps, ending);
         Ok(())
     }
@@ -179,12 +215,18 @@ impl Default for Summary {
             steps: 0,
             limited: 0,
             forward_passes: 0,
+            plan: None,
+            judged: None,
             latencies: Default::default(),
         }
     }
 }
 
 impl Summary {
+    pub fn planner_error(&self) -> Option<&str> {
+        self.plan.as_ref()?.error.as_deref()
+    }
+
     pub fn fields(&self) -> Value {
         let outcome = match self.ending {
             Ending::Success => "success",
@@ -196,6 +238,7 @@ impl Summary {
             "wakeup_p99_us": p99(&self.latencies.0), "compute_p99_us": p99(&self.latencies.1),
             "outcome": outcome, "ended_by": self.ending.name(), "cause": self.ending.cause().map(Cause::name),
             "steps": self.steps, "instruction": self.instruction, "limited": self.limited, "forward_passes": self.forward_passes,
+            "plan": self.plan, "judged": self.judged,
         })
     }
 }

@@ -135,7 +135,7 @@ impl LiveView {
             Entry::Note(note) if note.kind == NoteKind::Stop => {
                 status.stop = Some(note.message.clone());
             }
-            Entry::Note(note) => {
+            Entry::Note(note) if note.kind != NoteKind::Planner => {
                 status.notes.push_front(note.clone());
                 status.notes.truncate(NOTES_SHOWN);
             }

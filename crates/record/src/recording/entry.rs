@@ -296,6 +296,12 @@ pub enum NoteKind {
     Warning,
     /// The disk fell behind, and entries before this one are missing.
     Gap,
+    /// A plan as it was shown, or its approval.
+    Plan,
+    /// A question to the planner's model about the last frame, and its whole answer.
+    Planner,
+    /// Whether a step of a plan was done, and why that is thought.
+    Verdict,
 }
 
 /// An episode ends.

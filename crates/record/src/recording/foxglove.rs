@@ -91,7 +91,8 @@ pub fn pose_in_frame(tick: &Tick) -> Value {
 
 pub fn log(note: &Note) -> Value {
     let level = match note.kind {
-        NoteKind::Remedy => 2,
+        NoteKind::Planner => 1,
+        NoteKind::Remedy | NoteKind::Plan | NoteKind::Verdict => 2,
         NoteKind::Limit | NoteKind::Warning | NoteKind::Gap => 3,
         NoteKind::Stop => 4,
     };

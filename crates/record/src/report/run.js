@@ -46,7 +46,7 @@ function makePlots(run) {
 }
 
 function listEvents({ notes, outcomes, done }) {
-  const tones = { stop: "bad", remedy: "" };
+  const tones = { stop: "bad", remedy: "", plan: "", planner: "", verdict: "" };
   const grips = done.filter(([, { origin, target }]) => isOpen(origin[6]) !== isOpen(target[6]));
   const events = [
     ...notes.map(([time, { name, message }]) => [time, name === "stop" ? `Safety stop: ${message}` : message, tones[name] ?? "warn"]),

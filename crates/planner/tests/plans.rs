@@ -1,0 +1,127 @@
+//! Plans as people type them and as models write them.
+
+use tendon_planner::{Answer, Grip, Plan, PlanError, Step, questions};
+
+const TWO_STEPS: [&str; 2] = ["pick up the cup", "put the cup on the blue plate"];
+
+fn said(text: &str) -> Answer {
+    Answer { text: text.into(), is_cut_off: false }
+}
+
+fn instructions(plan: Result<Plan, PlanError>) -> Vec<String> {
+    plan.unwrap().steps.into_iter().map(|step| step.instruction).collect()
+}
+
+#[test]
+fn a_plan_reads_the_same_however_it_is_laid_out() {
+    for text in [
+        "pick up(cup)\nput on(cup, blue plate)",
+        "\u{feff}1. Pick Up (Cup)\r\n\r\n2) PUT_ON( the cup ;blue_plate ).\r\n",
+        "Task: tidy\rPlan: lift it (gently)\rand so on\ractions:\r- pick up(cup)\r* put on(cup, blue plate)",
+        "# Title\n## Actions\n```\nStep 1: **pick up**(`cup`) # first\n(2) put on(\"cup\", 'blue plate')\n```",
+        "Actions: 1. pick up(cup) 2. put on(cup, blue plate)",
+        "Plan: pick up(cup), then put(cup, on the blue plate)",
+        "My steps:\n1\tpick up（cup）\n2\tput on（cup，blue\u{a0}plate）\n---",
+    ] {
+        assert_eq!(instructions(Plan::typed(text)), TWO_STEPS, "{text}");
+        assert_eq!(instructions(Plan::answered(&said(text))), TWO_STEPS, "{text}");
+    }
+}
+
+#[test]
+fn a_person_may_list_sentences_and_a_model_may_chat() {
+    let sentences = "1. Pick up the cup.\n3. Put the cup on the blue plate";
+    assert_eq!(instructions(Plan::typed(sentences)), TWO_STEPS);
+    assert!(Plan::answered(&said(sentences)).is_err());
+    let chat =
+        "<think>1. drop(cup)</think>Sure.\n1. pick up(cup)\n2. put on(cup, blue plate)\nDone!";
+    assert_eq!(instructions(Plan::answered(&said(chat))), TWO_STEPS);
+    assert!(Plan::typed("Tidy up\npick up(cup)").unwrap_err().to_string().contains("with #"));
+    assert!(Plan::typed("open(drawer)\nActions:\npick up(cup)").is_err());
+    assert_eq!(instructions(Plan::typed("- lift the cup (red) #2")), ["lift the cup (red) #2"]);
+}
+
+#[test]
+fn nothing_is_guessed_or_skipped() {
+    for (text, problem) in [
+        ("", "no steps"),
+        ("Task: tidy\nActions:", "no steps"),
+        ("put(cup, plate)", "like `put on(cup, plate)`"),
+        ("put down(cup, plate)", "how the two are related"),
+        ("put on(cup, plate, table)", "at most two nouns"),
+        ("put on(, plate)", "noun is missing"),
+        ("1. pick up(cup", "brackets"),
+        ("pick up(cup) unless it is hot", "is no step"),
+        ("pick up(cup)\nturn it over\nput down(cup)", "line 2"),
+        ("pick up(c\u{1b}[2Jup)", "unreadable"),
+        (&format!("pick up({})", "a".repeat(200)), "200 characters"),
+        (&"pick up(cup)\n".repeat(33), "more than 32"),
+    ] {
+        for error in [Plan::typed(text), Plan::answered(&said(text))] {
+            let error = error.unwrap_err().to_string();
+            assert!(error.contains(problem), "{text}: {error}");
+        }
+    }
+    assert_eq!(Plan::typed(&"pick up(cup)\n".repeat(32)).unwrap().steps.len(), 32);
+    assert!(Plan::answered(&said("1. pick up(cup)\n3. put down(cup)")).is_err());
+    assert!(Plan::answered(&said("<think>1. pick up(cup)")).is_err());
+    let cut_off = Answer { is_cut_off: true, ..said("1. pick up(cup)") };
+    assert_eq!(Plan::answered(&cut_off), Err(PlanError::CutOff));
+}
+
+#[test]
+fn steps_become_sentences_that_say_what_the_fingers_do() {
+    for (call, instruction, grip) in [
+        ("grab(red block)", "grab the red block", Some(Grip::Holds)),
+        ("stack(a block, it)", "stack a block on it", Some(Grip::LetsGo)),
+        (
+            "move to the left of(cup, pot)",
+            "move the cup to the left of the pot",
+            Some(Grip::LetsGo),
+        ),
+        ("put down on(cup, pot)", "put down the cup on the pot", Some(Grip::LetsGo)),
+        (
+            "- pick up the cup and put it away",
+            "pick up the cup and put it away",
+            Some(Grip::LetsGo),
+        ),
+        ("wipe with(table, cloth)", "wipe the table with the cloth", None),
+        ("move to(cup)", "move to the cup", None),
+        ("raise(gripper)", "raise the gripper", None),
+        ("open gripper()", "open gripper", None),
+    ] {
+        let step = Plan::typed(call).unwrap().steps.remove(0);
+        assert_eq!((step.instruction.as_str(), step.grip()), (instruction, grip));
+    }
+}
+
+#[test]
+fn the_task_is_its_own_line_or_else_its_steps() {
+    assert_eq!(Plan::typed("Task: Tidy up\nlift(cup)").unwrap().instruction(), "tidy up");
+    let plan = Plan::typed("lift(cup)\ndrop(cup)").unwrap();
+    assert_eq!(plan.instruction(), "lift the cup, then drop the cup");
+}
+
+#[test]
+fn only_a_plain_yes_is_a_yes() {
+    for (text, verdict) in [
+        ("**Yes**, it is.", Some(true)),
+        ("<think>no</think> Answer: YES", Some(true)),
+        ("No.", Some(false)),
+        ("Yes or no", None),
+        ("Yesterday it was", None),
+        ("It is not clear, but yes", None),
+        ("", None),
+    ] {
+        assert_eq!(questions::verdict(&said(text)), verdict, "{text}");
+    }
+    let step = Step { instruction: "lift the cup".into() };
+    assert!(questions::for_verdict(&step).contains("told to lift the cup."));
+}
+
+#[test]
+fn a_step_copied_from_the_examples_is_noticed() {
+    let plan = Plan::typed("lift(cup)\npick up(steel fork)").unwrap();
+    assert_eq!(questions::copied_step(&plan, "lift the cup"), Some(&plan.steps[1]));
+    assert_eq!(questions::copied_step(&plan, "lift the cup and the Fork"), None);
+}

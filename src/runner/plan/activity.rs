@@ -1,0 +1,73 @@
+//! What the camera and the arm's own sensors have shown during one step of a plan.
+
+use std::collections::VecDeque;
+
+use image::RgbImage;
+use tendon_camera::Glance;
+use tendon_motion::control::Report;
+use tendon_planner::Grip;
+
+use crate::runner::station::shows_holding;
+
+/// So many frames in a row, each after a move, must agree for the scene to be at rest.
+const REST_FRAMES: usize = 4;
+/// Metres, radians and gripper opening. A policy that has finished still trembles.
+const REST_SPREAD: [f64; 7] = [0.008, 0.008, 0.008, 0.08, 0.08, 0.08, 0.1];
+/// The share of the picture that such trembling changes.
+const REST_CHANGE: f64 = 0.01;
+
+/// The default is a step that has not begun.
+#[derive(Default)]
+pub struct Activity {
+    first: Option<Glance>,
+    /// Newest first, each with the arm's state at the time.
+    recent: VecDeque<(Glance, [f64; 7])>,
+    state: [f64; 7],
+    is_holding: bool,
+    has_held: bool,
+}
+
+impl Activity {
+    pub fn feel(&mut self, report: &Report) {
+        (self.state, self.is_holding) = (report.measured_state(), shows_holding(report));
+        // Fingers that are still closing on nothing feel the same for a moment.
+        self.has_held |= self.is_holding && report.settled;
+    }
+
+    pub fn see(&mut self, frame: &RgbImage) {
+        let glance = Glance::at(frame);
+        self.first.get_or_insert_with(|| glance.clone());
+        self.recent.push_front((glance, self.state));
+        self.recent.truncate(REST_FRAMES);
+    }
+
+    /// Before another try at the same step, whose frames must come to rest afresh.
+    pub fn forget_rest(&mut self) {
+        self.recent.clear();
+    }
+
+    /// Whether neither the picture nor the arm has changed over the last few moves.
+    pub fn is_at_rest(&self) -> bool {
+        let near_newest = |(glance, state): &(Glance, [f64; 7])| {
+            let (newest_glance, newest) = &self.recent[0];
+            (0..7).all(|axis| (state[axis] - newest[axis]).abs() <= REST_SPREAD[axis])
+                && glance.changed_share(newest_glance) <= REST_CHANGE
+        };
+        self.recent.len() == REST_FRAMES && self.recent.iter().all(near_newest)
+    }
+
+    /// What shows, without understanding the picture, that the step cannot be done.
+    pub fn objection(&self, grip: Option<Grip>) -> Option<&'static str> {
+        let is_unchanged = || {
+            let frames = self.first.as_ref().zip(self.recent.front());
+            frames.is_none_or(|(first, (newest, _))| first.changed_share(newest) <= REST_CHANGE)
+        };
+        match grip {
+            Some(Grip::Holds) if !self.is_holding => Some("the gripper holds nothing"),
+            Some(Grip::LetsGo) if self.is_holding => Some("the gripper has not let go"),
+            Some(Grip::LetsGo) if !self.has_held => Some("the gripper grasped nothing"),
+            None if is_unchanged() => Some("the picture has not changed"),
+            _ => None,
+        }
+    }
+}
