@@ -44,7 +44,8 @@ build-tools:
 test-tools: build-tools
 	@packaging/need python3-venv chromium
 
-.venv/installed: tests/requirements.txt models/train/requirements.txt | test-tools
+.venv/installed: tests/requirements.txt tests/requirements-alone.txt models/train/requirements.txt | test-tools
 	python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --no-compile -r tests/requirements.txt
+	$(PYTHON) -m pip install --quiet --no-compile --no-deps -r tests/requirements-alone.txt
 	touch $@

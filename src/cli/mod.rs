@@ -20,9 +20,11 @@ mod output;
 mod park;
 mod planner;
 mod progress;
+mod remote;
 mod replay;
 mod report;
 mod run;
+mod serve;
 mod servo;
 mod sim;
 mod worker;
@@ -75,6 +77,8 @@ enum Command {
     Report(report::Args),
     /// Score models on a suite of tasks, on an arm or in the simulator
     Eval(eval::Args),
+    /// Answer other programs with the model, over openpi's and OpenVLA's protocols
+    Serve(serve::Args),
     /// Forward and inverse kinematics
     #[command(subcommand)]
     Arm(arm::Command),
@@ -119,6 +123,7 @@ pub fn main() -> ExitCode {
         Command::Manual(args) => manual::run(args, &output),
         Command::Report(args) => report::run(args, &output),
         Command::Eval(args) => eval::run(args, &output),
+        Command::Serve(args) => serve::run(args, &output),
         Command::Arm(command) => arm::run(command, &output),
         Command::Sim(command) => sim::run(command, &output),
         Command::Bench(command) => bench::run(command, &output),

@@ -12,8 +12,10 @@ use tendon::runner::station::Arm;
 use tendon_motion::kinematics::RotationRule;
 use tendon_motion::realtime::Scheduling;
 use tendon_policy::LocalOptions;
-use tendon_sim::PlannedFault;
+use tendon_sim::{Fault, PlannedFault};
 use tendon_tabletop::Tabletop;
+
+use super::remote::RemoteArgs;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Arm", group(clap::ArgGroup::new("arm").required(true).args(["sim", "port"])))]
@@ -145,21 +147,33 @@ pub struct PolicyArgs {
     /// How long an answer takes on the simulator's clock
     #[arg(long, value_name = "MS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=600_000))]
     think_ms: u64,
+    #[command(flatten)]
+    remote: RemoteArgs,
 }
 
 impl PolicyArgs {
     /// For a real arm.
     pub fn require_named_model(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
-            self.model.is_some(),
-            "the built-in demo model knows only the simulator; name a model with --model (models/demo.gguf, for `sim serve`)"
+            self.model.is_some() || self.remote.url.is_some(),
+            "the built-in demo model knows only the simulator; name a model with --model (models/demo.gguf, for `sim serve`), or a server with --policy"
         );
         Ok(())
     }
 
     /// The policy that was asked for.
     pub fn source(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
-        Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)))
+        let Some(remote) = self.remote.options()? else {
+            return Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)));
+        };
+        let harms_process = |planned: &PlannedFault| {
+            matches!(planned.fault, Fault::PolicyCrashed | Fault::PolicyTimeout)
+        };
+        anyhow::ensure!(
+            !arm.fault.iter().any(harms_process),
+            "that fault happens to a local model's process; with --policy, end or pause the server yourself"
+        );
+        Ok(PolicySource::Remote(Box::new(remote)))
     }
 
     pub fn local(&self, model: Option<PathBuf>, reproducible: bool) -> LocalOptions {

@@ -12,7 +12,7 @@ use tendon_motion::arm::poses;
 use tendon_motion::control::Report;
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward};
 use tendon_motion::safety::Cause;
-use tendon_policy::{Policy, PolicyError, Progress, Question, Reply};
+use tendon_policy::{ArmState, Policy, PolicyError, Progress, Question, RemoteFault, Reply};
 use tendon_record::recording::NoteKind;
 use tendon_sim::Fault;
 use tendon_tabletop::Verdict;
@@ -20,6 +20,7 @@ use tendon_tabletop::Verdict;
 use super::camera::{self, Camera};
 pub use super::ending::Ending;
 use super::events::{Event, Observer};
+use super::feed::Answered;
 use super::sight::{Sight, Unseen};
 use super::station::Station;
 
@@ -28,7 +29,7 @@ const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
 /// A frame may have been exposed this long before it was asked for.
 const CAMERA_DELAY: Duration = Duration::from_millis(150);
 /// An answer may take minutes on a CPU, but no stage of it takes this long.
-const POLICY_SILENT_FOR: Duration = Duration::from_secs(30);
+pub(super) const POLICY_SILENT_FOR: Duration = Duration::from_secs(30);
 const UNSEEN_FRAMES: u32 = 3;
 /// Between frames that lack the gripper, so that three of them are not one moment.
 const UNSEEN_PAUSE_TICKS: usize = 10;
@@ -90,20 +91,23 @@ impl Episode<'_> {
 
     /// As [`go_to_start`], watching the policy and the camera on the way.
     pub(super) fn travel_to_start(&mut self) -> anyhow::Result<Result<(), Cause>> {
-        let stop = self.station.pilot.stop_handle().clone();
+        let (stop, mut failure) = (self.station.pilot.stop_handle().clone(), None);
         let mut watch = |event: Event| {
             (self.observer)(event);
-            if self.policy.poll(Duration::ZERO).is_err() {
-                stop.stop(Cause::PolicyCrashed);
+            if let Err(error) = self.policy.poll(Duration::ZERO) {
+                stop.stop(cause_of(failure.insert(error)));
             } else if self.camera.age() >= camera::FROZEN_AFTER {
                 stop.stop(Cause::CameraFrozen);
             }
         };
-        go_to_start(self.station, &mut watch)
+        let arrived = go_to_start(self.station, &mut watch);
+        self.station.remote_failure = failure.as_ref().and_then(remote_failure);
+        arrived
     }
 
     /// Runs to an ending from where the arm is. After a stop, the arm is holding.
     pub fn resume(&mut self) -> Ending {
+        self.station.remote_failure = None;
         let ran = self.run_steps();
         self.conclude(ran)
     }
@@ -144,14 +148,20 @@ impl Episode<'_> {
         let faults = self.station.inject_faults(step);
         self.harm_policy(&faults);
         let (frame, gripper, observed_at) = self.observe()?;
+        let arm = self.arm_at(observed_at);
         let question = Question {
             instruction: self.instruction.to_owned(),
             gripper,
             reuse_reasoning: !self.steps.is_multiple_of(self.options.think_every),
             max_tokens: faults.contains(&Fault::ParseFailure).then_some(3),
+            arm,
         };
         self.station.journal().asked(step, &question, self.policy.prompt(&question));
-        let reply = self.think(&question, faults.contains(&Fault::PolicyTimeout))?;
+        let reply = match self.policy.cadence() {
+            Some(_) => self.think_remotely(&question)?,
+            None => self.think(&question, faults.contains(&Fault::PolicyTimeout))?,
+        };
+        let latency = self.station.pilot.now() - observed_at;
         self.station.journal().answered(step, &reply);
         (self.observer)(Event::Answered { step, frame: &frame, gripper, reply: &reply });
 
@@ -167,9 +177,22 @@ impl Episode<'_> {
         }
         let observed_at =
             if faults.contains(&Fault::StaleAction) { Duration::ZERO } else { observed_at };
-        self.station.send(&actions, self.options.rotation, observed_at)?;
+        let rule = self.options.rotation;
+        if let Some(cadence) = self.policy.cadence() {
+            let (actions, observed) = (&actions, arm.tool);
+            self.station.join(&Answered { actions, cadence, rule, observed_at, observed })?;
+            self.steps = step;
+            return self.run_down(latency);
+        }
+        self.station.send(&actions, rule, observed_at)?;
         self.steps = step;
         if self.options.overlap { self.watch().map(drop) } else { self.settle() }
+    }
+
+    fn arm_at(&self, time: Duration) -> ArmState {
+        let pilot = &self.station.pilot;
+        let report = pilot.history().find(|report| report.time >= time).unwrap_or(pilot.latest());
+        ArmState { tool: report.measured_state(), joints: report.readings.joints() }
     }
 
     /// A fresh frame that shows the gripper, its pixel, and when it was asked for.
@@ -177,12 +200,13 @@ impl Episode<'_> {
         for frames in 1..=UNSEEN_FRAMES {
             let asked_at = self.station.pilot.now();
             let frame = self.fresh_frame()?;
-            self.policy.look(&frame).map_err(crashed)?;
+            self.policy.look(&frame).map_err(|error| self.failed(error))?;
             self.station.journal().looked(&frame);
             let why = match self.locate(&frame, asked_at)? {
                 Ok(pixel) => return Ok((frame, pixel, asked_at)),
                 Err(why) => why,
             };
+            self.station.feed.hold();
             (self.observer)(Event::GripperUnseen { frames, why: &why });
             self.station.journal().note(NoteKind::Warning, format!("Holding: {why}"));
             self.station.last_unseen = Some(why);
@@ -236,7 +260,7 @@ impl Episode<'_> {
     /// On the simulated clock an answer takes a fixed time, however long it really takes, unless
     /// the policy `is_frozen` and none will come.
     fn think(&mut self, question: &Question, is_frozen: bool) -> Result<Box<Reply>, Cause> {
-        self.policy.ask(question).map_err(crashed)?;
+        self.policy.ask(question).map_err(|error| self.failed(error))?;
         let clock_runs = self.station.simulation().is_none() || is_frozen;
         let (wall_start, start) = (Instant::now(), self.station.pilot.now());
         let mut progress_at = Duration::ZERO;
@@ -244,7 +268,7 @@ impl Episode<'_> {
             let progress = self
                 .policy
                 .poll(if clock_runs { Duration::ZERO } else { PERIOD })
-                .map_err(crashed)?;
+                .map_err(|error| self.failed(error))?;
             let waited =
                 if clock_runs { self.station.pilot.now() - start } else { wall_start.elapsed() };
             match progress {
@@ -271,6 +295,46 @@ impl Episode<'_> {
         }
     }
 
+    /// A simulated clock keeps step with the wall's meanwhile, or catches up once the answer is in.
+    fn think_remotely(&mut self, question: &Question) -> Result<Box<Reply>, Cause> {
+        self.policy.ask(question).map_err(|error| self.failed(error))?;
+        let is_simulated = self.station.simulation().is_some();
+        let (wall_start, start) = (Instant::now(), self.station.pilot.now());
+        loop {
+            let next_tick = self.station.pilot.now() - start + PERIOD;
+            let wait = next_tick.saturating_sub(wall_start.elapsed()) * is_simulated.into();
+            if let Progress::Done(reply) =
+                self.policy.poll(wait).map_err(|error| self.failed(error))?
+            {
+                let took = Duration::from_secs_f64(reply.timings.total_s());
+                while is_simulated && self.station.pilot.now() - start < took {
+                    self.watch()?;
+                }
+                return Ok(reply);
+            }
+            self.watch_arm_and_camera()?;
+        }
+    }
+
+    /// Follows a remote policy's chunk until it is time to ask for the next.
+    fn run_down(&mut self, latency: Duration) -> Result<(), Cause> {
+        loop {
+            self.watch()?;
+            let Station { feed, pilot, .. } = &*self.station;
+            if feed.is_running_low(latency, pilot) || self.station.is_settled() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn failed(&mut self, error: PolicyError) -> Cause {
+        self.station.remote_failure = remote_failure(&error);
+        if self.station.remote_failure.is_none() {
+            tracing::error!("{error}");
+        }
+        cause_of(&error)
+    }
+
     fn is_approved(&mut self) -> Result<bool, Cause> {
         loop {
             if let Some(answer) = (self.approve)() {
@@ -289,7 +353,7 @@ impl Episode<'_> {
 
     /// One tick with no question open.
     pub(super) fn watch(&mut self) -> Result<Report, Cause> {
-        self.policy.poll(Duration::ZERO).map_err(crashed)?;
+        self.policy.poll(Duration::ZERO).map_err(|error| self.failed(error))?;
         self.watch_arm_and_camera()
     }
 
@@ -340,9 +404,21 @@ pub(super) fn damage_actions(faults: &[Fault], actions: &mut [Action]) {
     }
 }
 
-fn crashed(error: PolicyError) -> Cause {
-    tracing::error!("{error}");
-    Cause::PolicyCrashed
+fn cause_of(error: &PolicyError) -> Cause {
+    let PolicyError::Remote { fault, .. } = error else { return Cause::PolicyCrashed };
+    match fault {
+        RemoteFault::Disconnected => Cause::PolicyDisconnected,
+        RemoteFault::Silent => Cause::PolicyTimeout,
+        RemoteFault::Declined => Cause::PolicyError,
+        RemoteFault::Malformed => Cause::MalformedReply,
+        RemoteFault::Oversized => Cause::OversizedReply,
+        RemoteFault::FailureVector => Cause::ParseFailure,
+        RemoteFault::NotFinite => Cause::AbsurdAction,
+    }
+}
+
+fn remote_failure(error: &PolicyError) -> Option<(Cause, String)> {
+    matches!(error, PolicyError::Remote { .. }).then(|| (cause_of(error), error.to_string()))
 }
 
 fn is_idle(recent: &VecDeque<[f64; 7]>) -> bool {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use tendon_motion::control::{Chunk, Command, Jog, Route};
+use tendon_motion::control::{ACTION_SECONDS, Chunk, Command, Jog, Route};
 use tendon_motion::kinematics::RotationRule;
 use tendon_motion::realtime::StopHandle;
 use tendon_record::recording::{self, Entry, NoteKind, Order, Setup};
@@ -124,11 +124,12 @@ fn rule(compose: bool) -> RotationRule {
 fn give(station: &mut Station, recorded: &recording::Command) -> Option<()> {
     let route = |joints: &[f64]| Route::new(joints.as_chunks().0);
     let command = match &recorded.order {
-        Order::Act { actions, compose } => {
+        Order::Act { actions, compose, step_s } => {
             let actions: Vec<[f64; 7]> = actions.iter().map(|&action| action.into()).collect();
             // Seen at time zero, a chunk is stale, and is discarded as it was then.
             let observed_at = if recorded.obeyed { station.pilot.now() } else { Duration::ZERO };
-            Command::Act(Chunk::new(&actions, rule(*compose), observed_at)?)
+            let chunk = Chunk::new(&actions, rule(*compose), observed_at)?;
+            Command::Act(chunk.with_step(step_s.unwrap_or(ACTION_SECONDS))?)
         }
         Order::Travel { joints } => Command::Travel(route(joints)?),
         Order::Recover { joints } => Command::Recover(route(joints)?),

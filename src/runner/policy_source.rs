@@ -1,10 +1,14 @@
 //! Where a run's answers come from.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
 use tendon_policy::local::{is_demo, open_model};
 use tendon_policy::{LocalOptions, LocalPolicy, Policy, prompt};
+
+use tendon_remote::layout::Layout;
+use tendon_remote::{RemoteOptions, RemotePolicy};
 
 use super::journal::fingerprint;
 
@@ -13,6 +17,8 @@ use super::journal::fingerprint;
 pub enum PolicySource {
     /// A model on this machine.
     Local(LocalOptions),
+    /// One on a server.
+    Remote(Box<RemoteOptions>),
 }
 
 impl PolicySource {
@@ -20,6 +26,7 @@ impl PolicySource {
     pub fn start(&self) -> anyhow::Result<Box<dyn Policy>> {
         Ok(match self {
             Self::Local(options) => Box::new(LocalPolicy::start(options)?),
+            Self::Remote(options) => Box::new(RemotePolicy::connect(options)?),
         })
     }
 
@@ -28,6 +35,7 @@ impl PolicySource {
         match self {
             Self::Local(options) => (options.model.as_deref().and_then(Path::file_stem))
                 .map_or("demo".into(), |stem| stem.to_string_lossy().into()),
+            Self::Remote(options) => options.address.to_string(),
         }
     }
 
@@ -35,6 +43,11 @@ impl PolicySource {
     pub fn fingerprint(&self) -> anyhow::Result<String> {
         match self {
             Self::Local(options) => fingerprint(options.model.as_deref()),
+            // What a server runs cannot be known from here, only how it is spoken to.
+            Self::Remote(options) => {
+                let layout = Layout { timeout: Duration::ZERO, ..options.layout.clone() };
+                Ok(format!("remote-{:08x}", crc32fast::hash(format!("{layout:?}").as_bytes())))
+            }
         }
     }
 
@@ -42,16 +55,22 @@ impl PolicySource {
     pub fn wants_marker(&self) -> anyhow::Result<bool> {
         match self {
             Self::Local(options) => Ok(is_demo(&open_model(options.model.as_deref())?.card)),
+            Self::Remote(_) => Ok(self.start()?.wants_marker()),
         }
     }
 
     /// As [`Policy::check_instruction`] on each task's, without loading a model.
     pub fn check_tasks<'a>(&self, tasks: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
-        let Self::Local(options) = self;
-        let vocabulary = open_model(options.model.as_deref())?.vocabulary;
+        let vocabulary = match self {
+            Self::Local(options) => Some(open_model(options.model.as_deref())?.vocabulary),
+            Self::Remote(_) => None,
+        };
         (1..).zip(tasks).try_for_each(|(number, instruction)| {
-            prompt::check_instruction(&vocabulary, instruction)
-                .with_context(|| format!("task {number}"))
+            let checked = match &vocabulary {
+                Some(vocabulary) => prompt::check_instruction(vocabulary, instruction),
+                None => prompt::check_text(instruction),
+            };
+            checked.with_context(|| format!("task {number}"))
         })
     }
 }

@@ -12,7 +12,7 @@ use super::events::Observer;
 use super::station::Station;
 
 /// The servos trail their goals by about this many ticks.
-const SERVO_LAG_TICKS: usize = 4;
+pub(super) const SERVO_LAG_TICKS: usize = 4;
 
 /// What came of each action that was played.
 #[derive(Debug, Default)]

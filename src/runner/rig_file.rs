@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail};
 use firmware_bridge::control_table::RADIANS_PER_TICK;
 use serde::Deserialize;
 use tendon_motion::arm::{GRIPPER, JOINTS, poses};
 use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 use super::rig::Rig;
 use super::sight::CameraTable;
+use super::toml_file::{Setting, Source};
 
-const VERSION: i64 = 1;
+const VERSION: u32 = 1;
 /// Metres. Anything farther is a value in the wrong unit.
 const COORDINATES: RangeInclusive<f64> = -3.0..=3.0;
 
@@ -24,8 +23,6 @@ pub(super) const MAX_JOINT_OFFSET: f64 = 3.2;
 /// Degrees: under half the spacing of the horn's holes.
 pub(super) const MAX_GRIPPER_OFFSET: f64 = 20.0;
 pub(super) const MASS_SCALES: RangeInclusive<f64> = 0.6..=1.6;
-
-type Setting<T> = Option<Spanned<T>>;
 
 /// Exactly `N` numbers. TOML's reader would drop any more from a plain array, and a decimal comma
 /// makes more.
@@ -116,17 +113,8 @@ struct Button {
 }
 
 pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
-    let source = Source(text);
-    let mut table = DeTable::parse(text).map_err(|error| source.explain(&error))?;
-    source.lower_keys(table.get_mut())?;
-    // First, because a later version's keys would all be unknown.
-    match table.get_ref().get("version") {
-        Some(version) if version.get_ref().as_integer().is_some_and(|number| number.as_str() == VERSION.to_string()) => {}
-        Some(version) => return Err(source.at(version.span(), format!("this Tendon reads version {VERSION}; write `version = {VERSION}`, or upgrade Tendon"))),
-        None => bail!("it has no version; begin it with `version = {VERSION}`"),
-    }
-    let file = File::deserialize(toml::de::Deserializer::from(table))
-        .map_err(|error| source.explain(&error))?;
+    let source = Source { text, is_quotable: true };
+    let file: File = source.read(VERSION)?;
 
     let mut rig = Rig {
         stop_button: file.stop_button.map(|button| (button.chip, button.line)),
@@ -167,64 +155,7 @@ pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
     Ok(rig)
 }
 
-struct Source<'t>(&'t str);
-
 impl Source<'_> {
-    fn at(&self, span: Range<usize>, message: impl std::fmt::Display) -> anyhow::Error {
-        let index = self.0.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
-        let line: String =
-            self.0.lines().nth(index).unwrap_or_default().trim().chars().take(80).collect();
-        anyhow!("line {} (`{line}`): {message}", index + 1)
-    }
-
-    fn explain(&self, error: &toml::de::Error) -> anyhow::Error {
-        self.at(error.span().unwrap_or_default(), error.message())
-    }
-
-    fn lower_keys(&self, table: &mut DeTable) -> anyhow::Result<()> {
-        for (key, mut value) in std::mem::take(table) {
-            let nested = match value.get_mut() {
-                DeValue::Array(items) => items.iter_mut().map(Spanned::get_mut).collect(),
-                value => vec![value],
-            };
-            for value in nested {
-                if let DeValue::Table(table) = value {
-                    self.lower_keys(table)?;
-                }
-            }
-            if table
-                .insert(Spanned::new(key.span(), key.get_ref().to_lowercase().into()), value)
-                .is_some()
-            {
-                return Err(self.at(
-                    key.span(),
-                    "this key is also written in another letter case; use one spelling",
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    fn within(
-        &self,
-        span: Range<usize>,
-        values: &[f64],
-        allowed: &RangeInclusive<f64>,
-        unit: &str,
-    ) -> anyhow::Result<()> {
-        match values.iter().find(|value| !allowed.contains(value)) {
-            Some(value) => Err(self.at(
-                span,
-                format!(
-                    "{value} is out of range; give {} to {} {unit}",
-                    allowed.start(),
-                    allowed.end()
-                ),
-            )),
-            None => Ok(()),
-        }
-    }
-
     fn region(
         &self,
         low: &Spanned<Numbers<3>>,

@@ -16,6 +16,7 @@ use tendon_sim::{Fault, Physics, PlannedFault, Simulation, World};
 use tendon_tabletop::Tabletop;
 
 use super::events::{Event, Observer};
+use super::feed::{Answered, Feed};
 use super::journal::Journal;
 use super::rig::Rig;
 use super::sight::Unseen;
@@ -70,10 +71,13 @@ pub struct Station {
     pub rig: Rig,
     /// Why the last frame without the gripper counted so. It explains a stop for that.
     pub last_unseen: Option<Unseen>,
+    /// How a remote policy failed, if it did in this episode. It explains a stop for that.
+    pub remote_failure: Option<(Cause, String)>,
     place: Place,
     journal: Journal,
     /// Chunks for which the loop's queue had no room yet.
     backlog: VecDeque<Chunk>,
+    pub(super) feed: Feed,
     warned_of_heat: [bool; SERVO_COUNT],
 }
 
@@ -94,9 +98,11 @@ impl Station {
             pilot,
             rig,
             last_unseen: None,
+            remote_failure: None,
             place,
             journal: Journal::default(),
             backlog: VecDeque::new(),
+            feed: Feed::default(),
             warned_of_heat: [false; SERVO_COUNT],
         })
     }
@@ -166,7 +172,9 @@ impl Station {
         while self.backlog.front().is_some_and(|chunk| self.pilot.try_send(Command::Act(*chunk))) {
             self.backlog.pop_front();
         }
+        self.feed.top_up(&mut self.pilot);
         let report = *self.pilot.next_report();
+        self.feed.follow(&self.pilot);
         observer(Event::Tick(&report));
         if let Some(limit) = report.finished.and_then(|finished| finished.limit) {
             observer(Event::Limited(limit));
@@ -184,7 +192,7 @@ impl Station {
 
     /// Whether everything sent has been done and the arm is at rest.
     pub fn is_settled(&self) -> bool {
-        self.backlog.is_empty() && self.pilot.is_settled()
+        self.backlog.is_empty() && self.feed.is_empty() && self.pilot.is_settled()
     }
 
     /// Whether the fingers are closed on something.
@@ -208,9 +216,17 @@ impl Station {
         Ok(())
     }
 
+    /// Has a remote policy's chunk take over from the one that is running, unless it is broken.
+    pub(super) fn join(&mut self, answered: &Answered) -> Result<(), Cause> {
+        check_actions(answered.actions)?;
+        self.feed.join(answered, &self.pilot);
+        Ok(())
+    }
+
     /// Stops the arm and waits until it holds. Returns the first cause, which may be another.
     pub fn stop(&mut self, cause: Cause) -> Cause {
         self.backlog.clear();
+        self.feed = Feed::default();
         self.pilot.stop(cause)
     }
 

@@ -31,12 +31,16 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
         Cause::TerminalBlocked => "the terminal stopped taking output, so nobody could follow the run; press Ctrl-Q, or check the connection".into(),
         Cause::ParseFailure => "an answer could not be parsed, or was a vector of -100; check that the model suits this scene, with `tendon model ask`".into(),
         Cause::AbsurdAction => format!(
-            "an action was not finite, or over {MAX_STEP_METRES} m or {MAX_STEP_RADIANS} rad; actions are in metres and radians, with the gripper from 0 (closed) to 1"
+            "an action was not finite, or led over {MAX_STEP_METRES} m or {MAX_STEP_RADIANS} rad from the last target; actions are in metres and radians, with the gripper from 0 (closed) to 1"
         ),
         Cause::GripperLost => "three frames in a row did not show the gripper where it should be".into(),
         Cause::CameraFrozen => "the camera gave no new picture for half a second; check its cable and its server".into(),
         Cause::PolicyTimeout => "the policy made no progress for 30 seconds; check for swapping with `free -h`".into(),
         Cause::PolicyCrashed => "the policy's process ended; if memory ran out, use a smaller quantization level".into(),
+        Cause::PolicyDisconnected => "the connection to the policy's server was lost; check the server and the network".into(),
+        Cause::PolicyError => "the policy's server replied with an error; see its log".into(),
+        Cause::MalformedReply => "the policy's reply was not what was expected; check --preset, or the policy file's keys and `width`".into(),
+        Cause::OversizedReply => "the policy's reply was too large; have its server send only the actions".into(),
         Cause::ControlPanic => "the control thread died or hung; this is a bug, so please report it with the saved file".into(),
         Cause::LateCycles => "the control loop missed ten cycles in a row; close other real-time work, and check with `tendon bench loop`".into(),
         Cause::LinkLost => "the serial link failed; plug the USB adapter in again".into(),
@@ -62,6 +66,14 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
 /// As [`explain`], with what only the runner knows.
 pub fn explain_stop(cause: Cause, station: &Station) -> String {
     let words = explain(cause, &station.pilot);
+    if let Some((_, failure)) = station.remote_failure.as_ref().filter(|(own, _)| *own == cause) {
+        let remedy = match (cause, words.split_once("; ")) {
+            (Cause::PolicyTimeout, _) => "check the server, or raise `timeout_s` in a policy file",
+            (Cause::MalformedReply | Cause::OversizedReply, Some((_, remedy))) => remedy,
+            _ => "check the server, its log and the network",
+        };
+        return format!("{failure}; {remedy}");
+    }
     match station.last_unseen.as_ref().filter(|_| cause == Cause::GripperLost) {
         Some(why) => format!("{words} ({why}); {}", why.remedy()),
         None => words,

@@ -9,6 +9,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from peers import Peers
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("TENDON", str(ROOT / "target/release/tendon"))
@@ -20,6 +21,7 @@ def private_home(tmp_path, monkeypatch):
     """Keeps tests away from the user's own rig file and records."""
     for name in ("CONFIG", "STATE", "DATA"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(tmp_path / name.lower()))
+    monkeypatch.delenv("TENDON_API_KEY", raising=False)
 
 
 HOST_STALL = "servo_silent|late_cycles|too slow for a 10 ms"
@@ -122,6 +124,13 @@ def server(tmp_path):
     for each in started:
         each.process.terminate()
         each.process.communicate(timeout=10)
+
+
+@pytest.fixture
+def peers(tendon, tmp_path):
+    peers = Peers(tendon, tmp_path)
+    with peers.stack:
+        yield peers
 
 
 @pytest.fixture

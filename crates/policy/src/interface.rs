@@ -28,6 +28,12 @@ pub trait Policy: Send {
         Ok(())
     }
 
+    /// How its chunks are played, if it runs elsewhere. Such a policy keeps its own deadline, and on
+    /// a simulated clock it takes the time that it really took.
+    fn cadence(&self) -> Option<Cadence> {
+        None
+    }
+
     /// Forgets earlier answers, and any question that is still open.
     fn begin_episode(&mut self) -> Result<(), PolicyError>;
 
@@ -51,6 +57,28 @@ pub trait Policy: Send {
     }
 }
 
+/// How a remote policy's chunks are played.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cadence {
+    /// How long each action takes.
+    pub step_seconds: f64,
+    /// The actions lead from the question's [`ArmState`] to absolute poses, which are what counts.
+    pub as_poses: bool,
+    /// Whether to ask for the next chunk while this one runs.
+    pub prefetch: bool,
+    /// Steps over which one chunk gives way to the next.
+    pub blend_steps: usize,
+}
+
+/// The arm as its servos measured it when a frame was taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ArmState {
+    /// A Bridge state.
+    pub tool: [f64; 7],
+    /// From the waist outwards.
+    pub joints: [f64; 6],
+}
+
 /// What to do with the last frame.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {
@@ -62,6 +90,9 @@ pub struct Question {
     pub reuse_reasoning: bool,
     /// A lower limit than the usual 512 tokens.
     pub max_tokens: Option<usize>,
+    /// Only a remote policy is told this.
+    #[serde(skip)]
+    pub arm: ArmState,
 }
 
 /// What a policy has done since the last `poll`.
@@ -127,6 +158,27 @@ pub enum PolicyError {
     Model(String),
     #[error("the policy's process ended: {reason}")]
     Crashed { reason: String },
+    #[error("{message}")]
+    Remote { fault: RemoteFault, message: String },
+}
+
+/// The ways in which a policy on a server fails.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RemoteFault {
+    /// It cannot be reached, or the connection broke.
+    Disconnected,
+    /// No whole answer came in time.
+    Silent,
+    /// It replied with an error, or one end does not trust the other.
+    Declined,
+    /// The reply cannot be read, or its actions have the wrong shape.
+    Malformed,
+    /// The reply is over the limit of size.
+    Oversized,
+    /// A step is a vector of -100.
+    FailureVector,
+    /// A number is NaN or infinite.
+    NotFinite,
 }
 
 #[cfg(feature = "local")]

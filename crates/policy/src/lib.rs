@@ -16,7 +16,9 @@ pub mod bench;
 pub mod local;
 
 pub use answer::{Answer, ParseFailure, Parser, Plan};
-pub use interface::{Policy, PolicyError, Progress, Question, Reply, Timings};
+pub use interface::{
+    ArmState, Cadence, Policy, PolicyError, Progress, Question, RemoteFault, Reply, Timings,
+};
 #[cfg(feature = "local")]
 pub use local::{LocalOptions, LocalPolicy};
 pub use movement::Movement;

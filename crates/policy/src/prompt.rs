@@ -36,13 +36,16 @@ pub fn text(format: PromptFormat, instruction: &str, [x, y]: [i32; 2]) -> String
 
 /// Refuses an instruction that is empty or would not fit.
 pub fn check_instruction(vocabulary: &Vocabulary, instruction: &str) -> Result<(), PolicyError> {
-    let within = |found, limit, unit| match found <= limit {
-        true => Ok(()),
-        false => Err(PolicyError::LongInstruction { found, limit, unit }),
-    };
-    within(instruction.len(), MAX_INSTRUCTION_BYTES, "bytes")?;
-    if instruction.trim().is_empty() {
-        return Err(PolicyError::EmptyInstruction);
-    }
+    check_text(instruction)?;
     within(vocabulary.encode(instruction).len(), MAX_INSTRUCTION_TOKENS, "tokens")
+}
+
+/// As much of [`check_instruction`] as needs no tokenizer.
+pub fn check_text(instruction: &str) -> Result<(), PolicyError> {
+    within(instruction.len(), MAX_INSTRUCTION_BYTES, "bytes")?;
+    if instruction.trim().is_empty() { Err(PolicyError::EmptyInstruction) } else { Ok(()) }
+}
+
+fn within(found: usize, limit: usize, unit: &'static str) -> Result<(), PolicyError> {
+    if found <= limit { Ok(()) } else { Err(PolicyError::LongInstruction { found, limit, unit }) }
 }

@@ -12,6 +12,7 @@ use tendon::runner::journal::{describe_answer, describe_model, describe_setup};
 use tendon::runner::live::LiveView;
 use tendon::runner::loop_bench::spread;
 use tendon::runner::plan::{Follower, History};
+use tendon::runner::policy_source::PolicySource;
 use tendon::runner::scene::Table;
 use tendon::runner::sight::Sight;
 use tendon::runner::station::Station;
@@ -71,7 +72,11 @@ impl<'a> Session<'a> {
             None => args.open_real_camera()?,
         };
         let mut recording = args.record.create()?;
-        let source = args.policy.source(&args.arm)?;
+        let mut source = args.policy.source(&args.arm)?;
+        if let PolicySource::Remote(remote) = &mut source {
+            // What the operator approves must be all that runs.
+            remote.layout.prefetch &= !args.step;
+        }
         let policy = source.start()?;
         first
             .iter()

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use serde::Serialize;
 use tendon_motion::arm::Purpose;
 use tendon_motion::realtime::StopHandle;
+use tendon_motion::safety::Cause;
 use tendon_policy::{Policy, Token};
 
 use crate::runner::camera::SimulatedCamera;
@@ -72,6 +73,10 @@ pub fn run_trial(
         steps: 0,
     };
     let (ending, steps) = (episode.start()?, episode.steps);
+    if let Some((Cause::PolicyDisconnected, failure)) = station.remote_failure {
+        // Every later trial would fail too, and be scored as if the policy had tried.
+        anyhow::bail!("{failure}; the trial is not scored, so check the server and run this again");
+    }
     let success = ending == Ending::Success;
     // A task that ends in a stop is not done, wherever the block lies.
     let score = simulation.world().table.verdict().score().min(if success { 1.0 } else { 0.5 });

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use tendon_motion::arm::{JOINTS, SERVOS};
-use tendon_motion::control::{Command, Jog, Report};
+use tendon_motion::control::{ACTION_SECONDS, Command, Jog, Report};
 use tendon_motion::kinematics::{RotationRule, ToolPose, forward};
 use tendon_motion::realtime::{StopHandle, Traffic};
 use tendon_record::recording::{
@@ -149,6 +149,7 @@ fn describe_command(command: &Command) -> Order {
         Command::Act(chunk) => Order::Act {
             actions: chunk.actions().iter().map(|&action| action.into()).collect(),
             compose: chunk.rule == RotationRule::Compose,
+            step_s: Some(chunk.step_seconds()).filter(|seconds| *seconds != ACTION_SECONDS),
         },
         Command::Travel(route) => Order::Travel { joints: route.points().concat() },
         Command::Recover(route) => Order::Recover { joints: route.points().concat() },

@@ -242,9 +242,8 @@ impl Controller {
         if self.gate.is_at_rest() {
             self.gate.enter(Zone::Task);
         }
-        self.planner
-            .path
-            .extend(chunk.actions().iter().map(|action| Move::Action(*action, chunk.rule)));
+        let step = |action: &_| Move::Action(*action, chunk.rule, chunk.step_seconds());
+        self.planner.path.extend(chunk.actions().iter().map(step));
         true
     }
 

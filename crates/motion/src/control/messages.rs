@@ -1,5 +1,6 @@
 //! What goes into the control loop and what comes out. All are `Copy`, to cross a ring buffer.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::arm::{Joints, Readings, Ticks};
@@ -8,6 +9,8 @@ use crate::safety::{Cause, Limit};
 
 /// An action is the displacement over this long, so it is a velocity.
 pub const ACTION_SECONDS: f64 = 0.2;
+/// What a chunk may set in its place. At most one action ends in a tick.
+pub const STEP_SECONDS: RangeInclusive<f64> = 0.02..=1.0;
 /// The most actions in one chunk.
 pub const MAX_CHUNK: usize = 64;
 pub(super) const MAX_ROUTE: usize = 8;
@@ -17,6 +20,7 @@ pub(super) const MAX_ROUTE: usize = 8;
 pub struct Chunk {
     actions: [Action; MAX_CHUNK],
     len: usize,
+    step_seconds: f64,
     /// How the actions' angles turn the tool.
     pub rule: RotationRule,
     pub(super) observed_at: Duration,
@@ -26,10 +30,25 @@ impl Chunk {
     /// `None` if there are more than [`MAX_CHUNK`] actions. `observed_at` is the loop's time when the
     /// frame behind them was taken: the chunk is dropped if a reset or a newer chunk came since.
     pub fn new(actions: &[Action], rule: RotationRule, observed_at: Duration) -> Option<Self> {
-        let mut chunk =
-            Self { actions: [[0.0; 7]; MAX_CHUNK], len: actions.len(), rule, observed_at };
+        let mut chunk = Self {
+            actions: [[0.0; 7]; MAX_CHUNK],
+            len: actions.len(),
+            step_seconds: ACTION_SECONDS,
+            rule,
+            observed_at,
+        };
         chunk.actions.get_mut(..actions.len())?.copy_from_slice(actions);
         Some(chunk)
+    }
+
+    /// The same with each action taking `seconds`, or `None` if that is outside [`STEP_SECONDS`].
+    pub fn with_step(self, seconds: f64) -> Option<Self> {
+        STEP_SECONDS.contains(&seconds).then_some(Self { step_seconds: seconds, ..self })
+    }
+
+    /// How long each action takes, unless a limit slows it.
+    pub fn step_seconds(&self) -> f64 {
+        self.step_seconds
     }
 
     /// In order.

@@ -10,7 +10,9 @@ mod sag;
 mod smoother;
 
 pub use controller::{Controller, Inputs};
-pub use messages::{ACTION_SECONDS, Chunk, Command, Finished, Jog, MAX_CHUNK, Report, Route};
+pub use messages::{
+    ACTION_SECONDS, Chunk, Command, Finished, Jog, MAX_CHUNK, Report, Route, STEP_SECONDS,
+};
 pub use route::{NoRoute, route_to, route_to_sleep, straight_route};
 
 /// The planner keeps to this share of each speed limit. The rest is for the sag correction and for

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use nalgebra::{Isometry3, Translation3, UnitQuaternion, Vector3};
 
 use super::HEADROOM;
-use super::messages::{ACTION_SECONDS, Finished, Jog, MAX_CHUNK};
+use super::messages::{Finished, Jog, MAX_CHUNK};
 use crate::DT;
 use crate::arm::{Joints, between, largest_difference};
 use crate::kinematics::{Action, RotationRule, ToolPose, forward, inverse, tool_position};
@@ -25,7 +25,8 @@ const LEGS_PER_TICK: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Move {
-    Action(Action, RotationRule),
+    /// With the seconds that it takes.
+    Action(Action, RotationRule, f64),
     Joints(Joints),
     Jog(Jog),
 }
@@ -161,7 +162,7 @@ impl Path {
             None => {
                 let Some(next) = self.queue.pop_front() else { return false };
                 self.segment = Some(self.segment_for(next, limits, measured_tool));
-                if let Move::Action([.., opening], _) = next {
+                if let Move::Action([.., opening], ..) = next {
                     milestones.opening = Some(opening);
                 }
             }
@@ -192,7 +193,7 @@ impl Path {
                 )));
                 (Shape::Tool { from, to, outcome: None }, JOG_SECONDS / limits.pace)
             }
-            Move::Action(action, rule) => {
+            Move::Action(action, rule, seconds) => {
                 let asked = self.target.step(&action, rule, measured_tool);
                 let workspace = &limits.envelope.workspace;
                 let target = ToolPose { position: workspace.clamp(&asked.position), ..asked };
@@ -212,7 +213,7 @@ impl Path {
                         to: target.isometry(),
                         outcome: Some(outcome),
                     },
-                    ACTION_SECONDS / limits.pace,
+                    seconds / limits.pace,
                 )
             }
         };

@@ -22,7 +22,7 @@ const COMMAND_CAPACITY: usize = 8;
 const POLL_BUDGET: Duration = Duration::from_micros(9000);
 
 /// The causes that can be raised from outside the loop.
-const OUTSIDE_CAUSES: [Cause; 15] = [
+const OUTSIDE_CAUSES: [Cause; 19] = [
     Cause::StopKey,
     Cause::StopButton,
     Cause::Interrupt,
@@ -35,6 +35,10 @@ const OUTSIDE_CAUSES: [Cause; 15] = [
     Cause::CameraFrozen,
     Cause::PolicyTimeout,
     Cause::PolicyCrashed,
+    Cause::PolicyDisconnected,
+    Cause::PolicyError,
+    Cause::MalformedReply,
+    Cause::OversizedReply,
     Cause::ControlPanic,
     Cause::LinkLost,
     Cause::OutsideWorkspace,

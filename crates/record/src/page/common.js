@@ -56,6 +56,7 @@ function describeAction({ dx, dy, dz, droll, dpitch, dyaw, gripper }) {
 
 function describeAnswer(answer) {
   const milliseconds = ((answer.towers_s + answer.prefill_s + answer.decode_s) * 1e3).toFixed(0);
+  const work = ` for ${answer.tokens.length} tokens in ${answer.forward_passes} passes`;
   return facts([
     ["Broken", answer.error, "bad"],
     ["Text", answer.error && answer.text],
@@ -63,6 +64,6 @@ function describeAnswer(answer) {
     ["Reasoning", answer.plan?.reasoning],
     ["Plan", answer.plan?.movement],
     ["Action", answer.actions.map(describeAction).join("\n")],
-    ["Took", `${milliseconds} ms for ${answer.tokens.length} tokens in ${answer.forward_passes} passes`],
+    ["Took", `${milliseconds} ms${answer.forward_passes ? work : ""}`],
   ]);
 }

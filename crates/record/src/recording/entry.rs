@@ -168,7 +168,7 @@ pub struct Plan {
     pub next_gripper: [i32; 2],
 }
 
-/// A displacement over 0.2 s in the base frame, and the gripper: 0 closed, 1 open.
+/// One step's displacement in the base frame, and the gripper: 0 closed, 1 open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Action {
@@ -210,15 +210,34 @@ pub struct Command {
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Order {
-    Act { actions: Vec<Action>, compose: bool },
-    Travel { joints: Vec<f64> },
-    Recover { joints: Vec<f64> },
-    Jog { velocity: [f64; 6], of_joints: bool },
-    Grip { opening: f64 },
+    Act {
+        actions: Vec<Action>,
+        compose: bool,
+        /// How long each takes, if not 0.2 s.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        step_s: Option<f64>,
+    },
+    Travel {
+        joints: Vec<f64>,
+    },
+    Recover {
+        joints: Vec<f64>,
+    },
+    Jog {
+        velocity: [f64; 6],
+        of_joints: bool,
+    },
+    Grip {
+        opening: f64,
+    },
     Reset,
     Release,
-    Stop { name: String },
-    Fault { name: String },
+    Stop {
+        name: String,
+    },
+    Fault {
+        name: String,
+    },
 }
 
 /// An action that has been carried out as far as it could be.

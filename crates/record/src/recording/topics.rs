@@ -88,7 +88,7 @@ impl Topic {
             ]),
             Self::Command => object(&[
                 ("tick", &integer), ("obeyed compose of_joints", &boolean), ("kind name", &text),
-                ("actions", &list(&action)), ("joints velocity", &numbers), ("opening", &number),
+                ("actions", &list(&action)), ("joints velocity", &numbers), ("opening step_s", &number),
             ]),
             Self::Done => object(&[("step", &integer), ("action", &action), ("origin target", &numbers), ("limit", &text)]),
             Self::Servos => object(&[

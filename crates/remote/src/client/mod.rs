@@ -1,0 +1,236 @@
+//! A policy on a server. A thread owns the connection, so a stuck one blocks no caller.
+
+mod link;
+mod openpi;
+mod openvla;
+mod replies;
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use image::RgbImage;
+use tendon_policy::{Cadence, Policy, PolicyError, Progress, Question, RemoteFault, Reply, prompt};
+use tokio::sync::{mpsc as queue, oneshot};
+
+use crate::layout::Layout;
+use crate::{Address, ApiKey, Protocol, Trust};
+use replies::Greeting;
+
+/// For reaching a server, and hearing its first message.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Room for the longest chunk many times over.
+const MAX_REPLY_BYTES: usize = 4 << 20;
+/// Of a server's own words.
+const MAX_QUOTED_CHARS: usize = 600;
+
+/// How to reach a server, and what it expects.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct RemoteOptions {
+    pub address: Address,
+    pub layout: Layout,
+    pub key: Option<ApiKey>,
+    /// Needed if the address is encrypted.
+    pub trust: Option<Trust>,
+    /// Send a key or password even where the network can read it.
+    pub allow_unencrypted_key: bool,
+}
+
+/// What went wrong, in words that may still hold a secret.
+type Failure = (RemoteFault, String);
+
+struct Asked {
+    frame: RgbImage,
+    question: Question,
+    at: Instant,
+}
+
+enum News {
+    Connected(Greeting),
+    Answered(Box<Reply>),
+    Failed(Failure),
+}
+
+/// The thread's ends of a [`Connection`].
+struct Errand {
+    options: RemoteOptions,
+    questions: queue::UnboundedReceiver<Asked>,
+    news: mpsc::Sender<News>,
+}
+
+/// Dropping it ends the thread, whatever that is waiting for.
+struct Connection {
+    questions: queue::UnboundedSender<Asked>,
+    news: mpsc::Receiver<News>,
+    _hang_up: oneshot::Sender<()>,
+}
+
+impl Connection {
+    fn open(options: &RemoteOptions) -> Self {
+        let ((questions, asked), (told, news)) = (queue::unbounded_channel(), mpsc::channel());
+        let (_hang_up, hung_up) = oneshot::channel();
+        let mut errand = Errand { options: options.clone(), questions: asked, news: told };
+        std::thread::spawn(move || {
+            let converse = async {
+                let failure = match errand.options.address.protocol {
+                    Protocol::Openpi => openpi::converse(&mut errand).await,
+                    Protocol::OpenVla => openvla::converse(&mut errand).await,
+                };
+                failure.or_else(|failure| errand.news.send(News::Failed(failure)))
+            };
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map(|runtime| {
+                runtime.block_on(async {
+                    tokio::select! { _ = hung_up => {}, _ = converse => {} }
+                })
+            })
+        });
+        Self { questions, news, _hang_up }
+    }
+}
+
+/// A model that something else runs.
+pub struct RemotePolicy {
+    options: RemoteOptions,
+    connection: Result<Connection, PolicyError>,
+    description: String,
+    wants_marker: bool,
+    frame: Option<RgbImage>,
+    /// When the open question was put.
+    asked_at: Option<Instant>,
+}
+
+impl RemotePolicy {
+    /// Returns once the server has been reached.
+    pub fn connect(options: &RemoteOptions) -> Result<Self, PolicyError> {
+        let connection = Connection::open(options);
+        let greeting = match connection.news.recv_timeout(CONNECT_TIMEOUT) {
+            Ok(News::Connected(greeting)) => greeting,
+            Ok(News::Failed(failure)) => return Err(options.explain(failure)),
+            _ => {
+                let problem = format!("it did not respond in {CONNECT_TIMEOUT:?}");
+                return Err(options.explain((RemoteFault::Disconnected, problem)));
+            }
+        };
+        let Layout { rate_hz, as_poses, .. } = options.layout;
+        let model = greeting.model.map(|model| format!("{}, at ", options.quote(&model)));
+        let kind = if as_poses { "poses" } else { "displacements" };
+        Ok(Self {
+            description: format!(
+                "{}{} ({kind} at {rate_hz} Hz)",
+                model.unwrap_or_default(),
+                options.address
+            ),
+            wants_marker: greeting.wants_marker,
+            options: options.clone(),
+            connection: Ok(connection),
+            frame: None,
+            asked_at: None,
+        })
+    }
+
+    /// A reply does not say which question it is for, so an open one takes its connection with it.
+    fn drop_question(&mut self) {
+        if self.asked_at.take().is_some() {
+            self.connection = Ok(Connection::open(&self.options));
+        }
+    }
+}
+
+impl Policy for RemotePolicy {
+    fn description(&self) -> &str {
+        &self.description
+    }
+
+    fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
+        prompt::check_text(instruction)
+    }
+
+    fn wants_marker(&self) -> bool {
+        self.wants_marker
+    }
+
+    fn cadence(&self) -> Option<Cadence> {
+        let Layout { rate_hz, as_poses, prefetch, blend_steps, .. } = self.options.layout;
+        Some(Cadence { step_seconds: rate_hz.recip(), as_poses, prefetch, blend_steps })
+    }
+
+    /// It also connects again if need be, and `poll` tells how that went.
+    fn begin_episode(&mut self) -> Result<(), PolicyError> {
+        self.drop_question();
+        if self.poll(Duration::ZERO).is_err() {
+            self.connection = Ok(Connection::open(&self.options));
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, frame: &RgbImage) -> Result<(), PolicyError> {
+        self.frame = Some(frame.clone());
+        Ok(())
+    }
+
+    fn ask(&mut self, question: &Question) -> Result<(), PolicyError> {
+        self.check_instruction(&question.instruction)?;
+        let frame = self.frame.clone().ok_or(PolicyError::NoFrame)?;
+        self.drop_question();
+        let connection = self.connection.as_ref().map_err(Clone::clone)?;
+        let asked = Asked { frame, question: question.clone(), at: Instant::now() };
+        self.asked_at = Some(asked.at);
+        // If the thread has ended, `poll` finds out why.
+        let _ = connection.questions.send(asked);
+        Ok(())
+    }
+
+    /// The deadline is for the whole answer: pings and a trickle of bytes do not move it.
+    fn poll(&mut self, wait: Duration) -> Result<Progress, PolicyError> {
+        let (connection, timeout) =
+            (self.connection.as_ref().map_err(Clone::clone)?, self.options.layout.timeout);
+        let failure = match connection.news.recv_timeout(wait) {
+            Ok(News::Connected(_)) => return self.poll(Duration::ZERO),
+            Ok(News::Answered(reply)) => {
+                self.asked_at = None;
+                return Ok(Progress::Done(reply));
+            }
+            Ok(News::Failed(failure)) => failure,
+            Err(RecvTimeoutError::Disconnected) => {
+                (RemoteFault::Disconnected, "the thread that spoke to it has ended".into())
+            }
+            Err(_) if self.asked_at.is_some_and(|at| at.elapsed() >= timeout) => {
+                (RemoteFault::Silent, format!("it gave no answer in {timeout:?}"))
+            }
+            Err(_) => return Ok(Progress::Silent),
+        };
+        let error = self.options.explain(failure);
+        (self.connection, self.asked_at) = (Err(error.clone()), None);
+        Err(error)
+    }
+}
+
+impl RemoteOptions {
+    fn explain(&self, (fault, problem): Failure) -> PolicyError {
+        let message = format!("the policy at {} failed: {}", self.address, self.quote(&problem));
+        PolicyError::Remote { fault, message }
+    }
+
+    /// A server may repeat what it was sent.
+    fn hide_secrets(&self, text: &str) -> String {
+        let mut secrets = self.address.secrets();
+        secrets.extend(self.key.iter().map(|key| key.reveal().into()));
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.iter().fold(text.into(), |text: String, secret| text.replace(secret, "…"))
+    }
+
+    /// On one line, and short. A traceback says what matters last, so the middle goes.
+    fn quote(&self, text: &str) -> String {
+        let text = self.hide_secrets(text.trim()).replace(['\n', '\r'], " ");
+        let (length, kept) = (text.chars().count(), MAX_QUOTED_CHARS / 2);
+        if length <= MAX_QUOTED_CHARS {
+            return text;
+        }
+        text.chars().take(kept).chain(['…']).chain(text.chars().skip(length - kept)).collect()
+    }
+}
+
+fn too_large() -> Failure {
+    (RemoteFault::Oversized, format!("its reply is over {} MiB", MAX_REPLY_BYTES >> 20))
+}

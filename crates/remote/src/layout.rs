@@ -1,0 +1,267 @@
+//! What a server expects to be told, and what its numbers mean.
+
+use std::f64::consts::{PI, TAU};
+use std::time::Duration;
+
+use image::RgbImage;
+use image::imageops::{self, FilterType};
+use tendon_model::resize_like_pillow;
+use tendon_policy::actions::Action;
+use tendon_policy::{ArmState, Question, RemoteFault};
+
+use crate::Protocol;
+use crate::array::{self, Numbers};
+use crate::value::{Format, Value};
+
+/// The names that [`Layout::preset`] knows.
+pub const PRESETS: [&str; 4] = ["tendon", "openvla", "openpi", "poses-30x32"];
+/// What a state can be made of: a Bridge state, the joints, and padding.
+pub const STATE_PARTS: [&str; 14] = [
+    "x",
+    "y",
+    "z",
+    "roll",
+    "pitch",
+    "yaw",
+    "opening",
+    "waist",
+    "shoulder",
+    "elbow",
+    "forearm_roll",
+    "wrist_angle",
+    "wrist_rotate",
+    "zero",
+];
+/// The most steps in a chunk.
+pub const MAX_STEPS: usize = 1000;
+/// Models made for many robots pad an action to this with zeros.
+const PADDED_WIDTH: usize = 32;
+const USUAL_IMAGE_SIZE: u32 = 224;
+/// Emma-X's own code fills an action with this when it cannot parse an answer.
+const FAILURE_VALUE: f64 = -100.0;
+
+/// The names of a message's parts. A part with an empty name is not sent.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Keys {
+    pub image: String,
+    /// Cameras that the model needs and the bench lacks. They get black pictures.
+    pub blank_images: Vec<String>,
+    pub prompt: String,
+    pub state: String,
+    /// The gripper's pixel.
+    pub gripper: String,
+    /// In the reply.
+    pub actions: String,
+}
+
+/// One kind of server's conventions.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Layout {
+    pub keys: Keys,
+    /// The side of the square picture. `None` is what `tendon serve` asks for, or else 224.
+    pub image_size: Option<u32>,
+    /// Keep the frame's shape between black bars, in place of squeezing it.
+    pub pads_image: bool,
+    pub channels_first: bool,
+    /// Indices into [`STATE_PARTS`].
+    pub state: Vec<usize>,
+    /// Which of OpenVLA's action statistics to use. Empty sends none.
+    pub unnorm_key: String,
+    /// A step is a Bridge state to reach, and not a displacement.
+    pub as_poses: bool,
+    pub rate_hz: f64,
+    /// Numbers in a step. `None` is seven, alone or padded with zeros to 32.
+    pub width: Option<usize>,
+    /// Where this arm's seven begin.
+    pub first_column: usize,
+    /// Later steps of a chunk are not used.
+    pub horizon: usize,
+    pub metres_per_unit: f64,
+    pub radians_per_unit: f64,
+    pub gripper_closed: f64,
+    pub gripper_open: f64,
+    /// Whether to ask for the next chunk while this one runs.
+    pub prefetch: bool,
+    /// Steps over which one chunk gives way to the next.
+    pub blend_steps: usize,
+    /// The longest wait for an answer.
+    pub timeout: Duration,
+    /// The word before the key in the `Authorization` header.
+    pub key_scheme: &'static str,
+}
+
+impl Layout {
+    /// The preset that a protocol has when none is named.
+    pub fn usual(protocol: Protocol) -> Self {
+        let name = if protocol == Protocol::Openpi { "tendon" } else { "openvla" };
+        Self::preset(name).expect("both are presets")
+    }
+
+    /// One of [`PRESETS`].
+    pub fn preset(name: &str) -> Option<Self> {
+        let tendon = Self {
+            keys: Keys {
+                image: "observation/image".into(),
+                blank_images: vec!["observation/wrist_image".into()],
+                prompt: "prompt".into(),
+                state: "observation/state".into(),
+                gripper: "gripper".into(),
+                actions: "actions".into(),
+            },
+            image_size: None,
+            pads_image: false,
+            channels_first: false,
+            // LIBERO's state has a number for each finger.
+            state: vec![0, 1, 2, 3, 4, 5, 6, 6],
+            unnorm_key: String::new(),
+            as_poses: false,
+            rate_hz: 5.0,
+            width: None,
+            first_column: 0,
+            horizon: MAX_STEPS,
+            metres_per_unit: 1.0,
+            radians_per_unit: 1.0,
+            gripper_closed: 0.0,
+            gripper_open: 1.0,
+            prefetch: true,
+            blend_steps: 5,
+            timeout: Duration::from_secs(30),
+            key_scheme: "Api-Key",
+        };
+        let openpi = Self {
+            keys: Keys { gripper: String::new(), ..tendon.keys.clone() },
+            pads_image: true,
+            ..tendon.clone()
+        };
+        Some(match name.to_lowercase().as_str() {
+            "tendon" => tendon,
+            "openvla" => Self {
+                keys: Keys {
+                    image: "image".into(),
+                    blank_images: Vec::new(),
+                    prompt: "instruction".into(),
+                    state: String::new(),
+                    ..tendon.keys
+                },
+                // The published model knows many robots, and fails unless told which this is.
+                unnorm_key: "bridge_orig".into(),
+                ..tendon
+            },
+            "openpi" => openpi,
+            "poses-30x32" => {
+                Self { as_poses: true, rate_hz: 30.0, width: Some(PADDED_WIDTH), ..openpi }
+            }
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn observation(
+        &self,
+        format: Format,
+        frame: &RgbImage,
+        question: &Question,
+    ) -> Value {
+        let size = self.image_size.unwrap_or(USUAL_IMAGE_SIZE);
+        let picture =
+            if self.pads_image { pad(frame, size) } else { resize_like_pillow(frame, size) };
+        let ArmState { tool, joints } = question.arm;
+        let parts = [&tool[..], &joints, &[0.0]].concat();
+        let state = self.state.iter().flat_map(|&part| (parts[part] as f32).to_le_bytes());
+        let pixel = question.gripper.map(|side| Value::Integer(side.into()));
+        let Keys { image, blank_images, prompt, gripper, .. } = &self.keys;
+        let mut entries = vec![
+            (image.as_str(), self.pack_image(format, picture)),
+            (prompt, question.instruction.as_str().into()),
+            (&self.keys.state, array::pack(format, "<f4", &[self.state.len()], state.collect())),
+            (gripper, Value::List(pixel.into())),
+        ];
+        for key in blank_images {
+            entries.push((key, self.pack_image(format, RgbImage::new(size, size))));
+        }
+        if !self.unnorm_key.is_empty() {
+            entries.push(("unnorm_key", self.unnorm_key.as_str().into()));
+        }
+        Value::map(entries.into_iter().filter(|(key, _)| !key.is_empty()))
+    }
+
+    fn pack_image(&self, format: Format, picture: RgbImage) -> Value {
+        let size = picture.width() as usize;
+        if !self.channels_first {
+            return array::pack(format, "|u1", &[size, size, 3], picture.into_raw());
+        }
+        let planes = (0..3).flat_map(|channel| picture.pixels().map(move |pixel| pixel[channel]));
+        array::pack(format, "|u1", &[3, size, size], planes.collect())
+    }
+
+    /// A chunk as displacements in our units. Poses become the way to them from `observed`, so that
+    /// one far from the arm is a step too long.
+    pub(crate) fn actions(
+        &self,
+        chunk: &Value,
+        observed: &[f64; 7],
+    ) -> Result<Vec<Action>, (RemoteFault, String)> {
+        let malformed = |problem| (RemoteFault::Malformed, problem);
+        let Numbers { shape, values } = array::numbers(chunk)
+            .map_err(|problem| malformed(format!("its actions cannot be read: {problem}")))?;
+        let width = shape.last().copied().unwrap_or(0).max(1);
+        let (rows, own) = (values.chunks(width), self.first_column..self.first_column + 7);
+        if rows.clone().any(|row| row.get(own.start..own.end - 1) == Some(&[FAILURE_VALUE; 6])) {
+            return Err((RemoteFault::FailureVector, "it sent a vector of -100".into()));
+        }
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            let problem = format!("step {} of its answer holds {}", at / width + 1, values[at]);
+            return Err((RemoteFault::NotFinite, problem));
+        }
+        let is_padded = || rows.clone().all(|row| row[7..].iter().all(|value| *value == 0.0));
+        let fits = match self.width {
+            Some(expected) => width == expected,
+            None => width == 7 || (width == PADDED_WIDTH && is_padded()),
+        };
+        if !fits || own.end > width || shape.len() > 2 || !(1..=MAX_STEPS).contains(&rows.len()) {
+            return Err(malformed(format!(
+                "its actions have the shape {shape:?}, and 1 to {MAX_STEPS} steps of {} numbers were expected",
+                self.width.unwrap_or(7)
+            )));
+        }
+
+        let mut previous = *observed;
+        let step = |row: &[f64]| {
+            let mut action = self.in_our_units(&row[own.clone()]);
+            if self.as_poses {
+                let from = std::mem::replace(&mut previous, action);
+                (0..3).for_each(|axis| action[axis] -= from[axis]);
+                (3..6).for_each(|axis| {
+                    action[axis] = (action[axis] - from[axis] + PI).rem_euclid(TAU) - PI
+                });
+            }
+            action
+        };
+        Ok(rows.take(self.horizon).map(step).collect())
+    }
+
+    fn in_our_units(&self, row: &[f64]) -> Action {
+        std::array::from_fn(|axis| match axis {
+            0..3 => row[axis] * self.metres_per_unit,
+            3..6 => row[axis] * self.radians_per_unit,
+            _ => (row[axis] - self.gripper_closed) / (self.gripper_open - self.gripper_closed),
+        })
+    }
+}
+
+/// The whole frame in the middle of a black square, as openpi's clients send it.
+fn pad(frame: &RgbImage, size: u32) -> RgbImage {
+    let longest = frame.width().max(frame.height());
+    let [width, height] =
+        [frame.width(), frame.height()].map(|side| (side * size / longest).max(1));
+    let (small, mut square) =
+        (imageops::resize(frame, width, height, FilterType::Triangle), RgbImage::new(size, size));
+    imageops::replace(
+        &mut square,
+        &small,
+        ((size - width) / 2).into(),
+        ((size - height) / 2).into(),
+    );
+    square
+}

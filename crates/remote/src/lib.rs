@@ -1,0 +1,34 @@
+//! Both ends of openpi's WebSocket protocol and of OpenVLA's `POST /act`.
+//!
+//! [`RemotePolicy`] asks a server, and [`server`] answers for a model. Neither trusts its peer:
+//! every message has a limit of size, nesting and time.
+
+mod address;
+mod array;
+mod client;
+mod key;
+pub mod layout;
+pub mod server;
+mod tls;
+mod value;
+
+pub use address::{Address, Protocol};
+pub use client::{RemoteOptions, RemotePolicy};
+pub use key::ApiKey;
+pub use tls::{Identity, Trust};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+
+/// The value of `server` in the metadata that `tendon serve` sends.
+const OWN_NAME: &str = "tendon";
+
+/// A connection, encrypted or not.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// A larger message is refused on seeing its header.
+fn websocket_limits(max_bytes: usize) -> WebSocketConfig {
+    WebSocketConfig::default().max_message_size(Some(max_bytes)).max_frame_size(Some(max_bytes))
+}

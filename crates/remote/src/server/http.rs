@@ -1,0 +1,125 @@
+//! One connection's HTTP: the health check, `POST /act`, and the way to a WebSocket.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Bytes, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, UPGRADE, WWW_AUTHENTICATE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::json;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+
+use super::{MAX_REQUEST_BYTES, Reason, Refusal, Seat, Service, guard, messages, websocket};
+use crate::Stream;
+use crate::array::pack_f64;
+use crate::value::{Format, Value};
+
+/// For a handshake, for a request's head, and for its body.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+type Response = hyper::Response<Full<Bytes>>;
+
+pub async fn converse(stream: Box<dyn Stream>, service: &Service, seat: &Seat) {
+    let upgrade = tokio::sync::Mutex::new(None);
+    let respond = service_fn(|request| async {
+        let response = route(request, service, seat, &upgrade).await;
+        Ok::<_, Infallible>(response.unwrap_or_else(refuse))
+    });
+    // A client that breaks off concerns nobody else.
+    let _ = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), respond)
+        .with_upgrades()
+        .await;
+    if let Some(upgrade) = upgrade.into_inner()
+        && let Ok(stream) = upgrade.await
+    {
+        let _ = websocket::converse(Box::new(TokioIo::new(stream)), service, seat).await;
+    }
+}
+
+async fn route(
+    mut request: Request<Incoming>,
+    service: &Service,
+    seat: &Seat,
+    upgrade: &tokio::sync::Mutex<Option<OnUpgrade>>,
+) -> Result<Response, Refusal> {
+    guard::check_source(service, request.headers())?;
+    if matches!(*request.method(), Method::GET | Method::HEAD) && request.uri().path() == "/healthz"
+    {
+        return service.check_health().map(|()| Response::new("OK\n".into()));
+    }
+    guard::check_key(service, request.headers())?;
+    if request.method() == Method::POST && request.uri().path() == "/act" {
+        let body = read(request.into_body()).await?;
+        act(body, service, seat).await.map(|reply| json(reply.encode(Format::Json)))
+    } else if request.headers().contains_key(UPGRADE) {
+        let response = create_response_with_body(&request, Full::default)
+            .map_err(|error| Refusal(Reason::BadRequest, error.to_string()))?;
+        *upgrade.lock().await = Some(hyper::upgrade::on(&mut request));
+        Ok(response)
+    } else {
+        Err(Refusal(Reason::NotFound, "use POST /act, GET /healthz or a WebSocket".into()))
+    }
+}
+
+async fn read(body: Incoming) -> Result<Bytes, Refusal> {
+    if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
+        return Err(Refusal::too_large());
+    }
+    match tokio::time::timeout(PATIENCE, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::too_large()),
+        Ok(Err(error)) => Err(Refusal(Reason::BadRequest, error.to_string())),
+        Err(_) => Err(Refusal(Reason::TooSlow, format!("the request took over {PATIENCE:?}"))),
+    }
+}
+
+async fn act(body: Bytes, service: &Service, seat: &Seat) -> Result<Value, Refusal> {
+    let (received, mut request) = (Instant::now(), messages::decode(&body, Format::Json)?);
+    // For clients without json-numpy's patch, OpenVLA takes and gives JSON within JSON.
+    let inner = request.get("encoded").and_then(Value::text);
+    let is_nested = inner.is_some();
+    if let Some(inner) = inner {
+        request = messages::decode(inner.as_bytes(), Format::Json)?;
+    }
+    let wants_chunk = request.get("chunk") == Some(&Value::Bool(true));
+    let observation = messages::observation(&request)?;
+    drop((body, request));
+
+    let served = service.ask(observation, seat).await?;
+    let reply = match wants_chunk {
+        true => messages::answer(service, &served, Format::Json, received),
+        false => pack_f64(Format::Json, &[7], &served.answer.actions[0]),
+    };
+    Ok(match is_nested {
+        true => Value::Text(String::from_utf8_lossy(&reply.encode(Format::Json)).into()),
+        false => reply,
+    })
+}
+
+fn json(body: Vec<u8>) -> Response {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn refuse(Refusal(reason, message): Refusal) -> Response {
+    let (name, status) = reason.describe();
+    let mut response = json(json!({ "error": name, "message": message }).to_string().into());
+    *response.status_mut() = status;
+    response.headers_mut().extend(match status {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Api-Key"))),
+        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+        _ => None,
+    });
+    response
+}

@@ -1,0 +1,88 @@
+//! What clients say and are told, in either protocol.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::{MAX_REQUEST_BYTES, Observation, Reason, Refusal, Served, Service};
+use crate::value::{Format, Value};
+use crate::{OWN_NAME, array};
+
+/// The side of the square that a prompt's pixel is in.
+const PROMPT_SIDE: f64 = 224.0;
+
+pub fn metadata(service: &Service) -> Value {
+    Value::from_json(json!({
+        "server": OWN_NAME,
+        "version": env!("CARGO_PKG_VERSION"),
+        "model": service.model.words,
+        "image_size": service.model.image_size,
+        "gripper_point": if service.model.wants_marker { "marker" } else { "fingertips" },
+        "rate_hz": 5,
+        "action": ["dx", "dy", "dz", "droll", "dpitch", "dyaw", "gripper"],
+        "frame": "base: x forward, y left, z up; angles are added to the last target's",
+        "units": "metres and radians per step; gripper from 0 (closed) to 1 (open)",
+        "max_request_bytes": MAX_REQUEST_BYTES,
+    }))
+}
+
+pub fn decode(bytes: &[u8], format: Format) -> Result<Value, Refusal> {
+    Value::decode(bytes, format).map_err(|problem| bad(format!("the request is broken: {problem}")))
+}
+
+/// Either protocol's names will do.
+pub fn observation(request: &Value) -> Result<Observation, Refusal> {
+    let part = |[key, other]: [&str; 2]| {
+        (request.get(key).or(request.get(other)))
+            .ok_or_else(|| bad(format!("the request has no `{key}` or `{other}`")))
+    };
+    let frame = array::image(part(["observation/image", "image"])?)
+        .map_err(|problem| bad(format!("the image cannot be used: {problem}")))?;
+    let instruction = part(["prompt", "instruction"])?.text();
+    Ok(Observation {
+        frame,
+        instruction: instruction.ok_or_else(|| bad("the instruction must be text".into()))?.into(),
+        gripper: request.get("gripper").map(pixel).transpose()?,
+    })
+}
+
+fn pixel(value: &Value) -> Result<[i32; 2], Refusal> {
+    let numbers = array::numbers(value).ok().and_then(|numbers| numbers.values.try_into().ok());
+    let inside = |pixel: &[f64; 2]| pixel.iter().all(|side| (0.0..PROMPT_SIDE).contains(side));
+    match numbers.filter(inside).map(|pixel| pixel.map(|side| side as i32)) {
+        Some([0, 0]) => Err(Refusal(
+            Reason::GripperLost,
+            "a `gripper` of [0, 0] is how Emma-X's detector says that it found none".into(),
+        )),
+        Some(pixel) => Ok(pixel),
+        None => Err(bad(
+            "`gripper` must be [x, y], each from 0 to 223: a pixel of the image squeezed to 224×224"
+                .into(),
+        )),
+    }
+}
+
+/// Only `actions` is an array, since openpi's broker takes every array for a chunk.
+pub fn answer(service: &Service, served: &Served, format: Format, received: Instant) -> Value {
+    let mut steps = served.answer.actions.clone();
+    let opening = steps.last().map_or(1.0, |last| last[6]);
+    steps.resize(steps.len().max(service.pad_to), [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, opening]);
+    let plan = served.answer.plan.as_ref();
+    let extras = json!({
+        "unpadded_steps": served.answer.actions.len(),
+        "reasoning": plan.map(|plan| &plan.reasoning),
+        "plan": plan,
+        "text": served.text,
+        "tokens": served.tokens,
+        "forward_passes": served.forward_passes,
+        "gripper": served.gripper,
+        "policy_timing": { "infer_ms": served.timings.total_s() * 1e3 },
+        "server_timing": { "infer_ms": received.elapsed().as_secs_f64() * 1e3 },
+    });
+    Value::from_json(extras)
+        .with("actions", array::pack_f64(format, &[steps.len(), 7], steps.as_flattened()))
+}
+
+fn bad(message: String) -> Refusal {
+    Refusal(Reason::BadRequest, message)
+}

@@ -1,0 +1,152 @@
+//! Serves one model over both protocols, on one port.
+//!
+//! Connections only read and write. Whole questions go through a bounded queue to whoever runs the
+//! model, so a slow client holds up nobody else.
+
+mod connections;
+mod guard;
+mod http;
+mod messages;
+mod websocket;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+
+use hyper::StatusCode;
+use image::RgbImage;
+use tendon_policy::{Answer, Timings, Token};
+use tokio::sync::oneshot;
+
+pub use connections::{MAX_CONNECTIONS, serve};
+
+use crate::{ApiKey, Identity};
+use connections::Seat;
+
+/// Room for a 1920 × 1080 frame in base64.
+const MAX_REQUEST_BYTES: usize = 8 << 20;
+
+/// What is served, and to whom.
+pub struct Service {
+    /// What clients are told of the model.
+    pub model: Description,
+    /// To whoever runs it. Its bound is the queue's.
+    pub jobs: mpsc::SyncSender<Job>,
+    /// False while the model cannot answer.
+    pub is_healthy: Arc<AtomicBool>,
+    /// Every question must bring it.
+    pub key: Option<ApiKey>,
+    /// With it, every connection is encrypted.
+    pub identity: Option<Identity>,
+    /// Names that requests may be addressed to, besides `localhost`. `None` allows any.
+    pub host_names: Option<Vec<String>>,
+    /// A shorter chunk is filled up to this many steps with ones that stay still.
+    pub pad_to: usize,
+}
+
+/// The model, for a client's sake.
+pub struct Description {
+    /// One line.
+    pub words: String,
+    /// The side to which it squeezes a frame.
+    pub image_size: usize,
+    /// It was trained on the marker's pixel, and not on the fingertips'.
+    pub wants_marker: bool,
+}
+
+/// A client's question.
+pub struct Observation {
+    /// Of any size.
+    pub frame: RgbImage,
+    /// The task, unchecked.
+    pub instruction: String,
+    /// The gripper's pixel in the frame squeezed to 224 × 224, if the client knows it.
+    pub gripper: Option<[i32; 2]>,
+}
+
+/// A question in the queue.
+pub struct Job {
+    /// What is asked.
+    pub observation: Observation,
+    /// Closed once the client has gone.
+    pub reply: oneshot::Sender<Result<Served, Refusal>>,
+}
+
+/// A sound answer.
+#[allow(missing_docs)]
+pub struct Served {
+    pub answer: Answer,
+    pub text: String,
+    pub tokens: Vec<Token>,
+    pub forward_passes: usize,
+    /// The pixel that the prompt held.
+    pub gripper: [i32; 2],
+    pub timings: Timings,
+}
+
+/// Why a request gets no action, and the same in words.
+pub struct Refusal(pub Reason, pub String);
+
+/// The kinds of [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Reason {
+    BadRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    TooSlow,
+    TooLarge,
+    GripperLost,
+    ParseFailure,
+    AbsurdAction,
+    Unavailable,
+    Busy,
+}
+
+impl Reason {
+    fn describe(self) -> (&'static str, StatusCode) {
+        match self {
+            Self::BadRequest => ("bad_request", StatusCode::BAD_REQUEST),
+            Self::Unauthorized => ("unauthorized", StatusCode::UNAUTHORIZED),
+            Self::Forbidden => ("forbidden", StatusCode::FORBIDDEN),
+            Self::NotFound => ("not_found", StatusCode::NOT_FOUND),
+            Self::TooSlow => ("too_slow", StatusCode::REQUEST_TIMEOUT),
+            Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
+            Self::GripperLost => ("gripper_lost", StatusCode::UNPROCESSABLE_ENTITY),
+            Self::ParseFailure => ("parse_failure", StatusCode::UNPROCESSABLE_ENTITY),
+            Self::AbsurdAction => ("absurd_action", StatusCode::UNPROCESSABLE_ENTITY),
+            Self::Unavailable => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
+            Self::Busy => ("busy", StatusCode::SERVICE_UNAVAILABLE),
+        }
+    }
+}
+
+impl Refusal {
+    fn too_large() -> Self {
+        let limit = MAX_REQUEST_BYTES >> 20;
+        Self(Reason::TooLarge, format!("a request may be {limit} MiB; send a smaller image"))
+    }
+
+    fn unavailable() -> Self {
+        Self(Reason::Unavailable, "the model's process is down; try again soon".into())
+    }
+}
+
+impl Service {
+    fn check_health(&self) -> Result<(), Refusal> {
+        self.is_healthy.load(Ordering::Relaxed).then_some(()).ok_or_else(Refusal::unavailable)
+    }
+
+    async fn ask(&self, observation: Observation, seat: &Seat) -> Result<Served, Refusal> {
+        self.check_health()?;
+        let (reply, answered) = oneshot::channel();
+        self.jobs.try_send(Job { observation, reply }).map_err(|error| match error {
+            mpsc::TrySendError::Full(_) => {
+                Refusal(Reason::Busy, "the queue is full; try again soon".into())
+            }
+            mpsc::TrySendError::Disconnected(_) => Refusal::unavailable(),
+        })?;
+        let _waiting = seat.wait();
+        answered.await.unwrap_or_else(|_| Err(Refusal::unavailable()))
+    }
+}
