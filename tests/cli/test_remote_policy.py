@@ -70,6 +70,9 @@ def test_an_arm_on_a_port_follows_a_remote_policy(tendon, peers, server):
     options += peers.policy_file("[actions]\nrate_hz = 10")
     run = tendon("run", "go", *arm.arm, *options, "--policy", url)
     assert run["outcome"] == "step_limit" and 0.318 < run["state"][0] < 0.342
+    writes = arm.state()["writes"]
+    assert tendon("run", "go", *arm.arm, *options, "--policy", url, "--dry-run")["steps"] == 2
+    assert arm.state()["writes"] == writes
 
 
 @pytest.mark.parametrize("wrap", [lambda action: action, lambda action: json.dumps(list(action))])
