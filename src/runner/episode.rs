@@ -1,5 +1,7 @@
 //! One episode: observe, think, act, until it ends or the arm is stopped.
 
+mod remote;
+
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
@@ -12,7 +14,7 @@ use tendon_motion::arm::poses;
 use tendon_motion::control::Report;
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward};
 use tendon_motion::safety::Cause;
-use tendon_policy::{ArmState, Policy, PolicyError, Progress, Question, RemoteFault, Reply};
+use tendon_policy::{Policy, Progress, Question, Reply};
 use tendon_record::recording::NoteKind;
 use tendon_sim::Fault;
 use tendon_tabletop::Verdict;
@@ -23,6 +25,7 @@ use super::events::{Event, Observer};
 use super::feed::Answered;
 use super::sight::{Sight, Unseen};
 use super::station::Station;
+use remote::{cause_of, remote_failure};
 
 /// Where Emma-X begins.
 const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
@@ -161,7 +164,6 @@ impl Episode<'_> {
             Some(_) => self.think_remotely(&question)?,
             None => self.think(&question, faults.contains(&Fault::PolicyTimeout))?,
         };
-        let latency = self.station.pilot.now() - observed_at;
         self.station.journal().answered(step, &reply);
         (self.observer)(Event::Answered { step, frame: &frame, gripper, reply: &reply });
 
@@ -182,17 +184,11 @@ impl Episode<'_> {
             let (actions, observed) = (&actions, arm.tool);
             self.station.join(&Answered { actions, cadence, rule, observed_at, observed })?;
             self.steps = step;
-            return self.run_down(latency);
+            return self.run_down(observed_at);
         }
         self.station.send(&actions, rule, observed_at)?;
         self.steps = step;
         if self.options.overlap { self.watch().map(drop) } else { self.settle() }
-    }
-
-    fn arm_at(&self, time: Duration) -> ArmState {
-        let pilot = &self.station.pilot;
-        let report = pilot.history().find(|report| report.time >= time).unwrap_or(pilot.latest());
-        ArmState { tool: report.measured_state(), joints: report.readings.joints() }
     }
 
     /// A fresh frame that shows the gripper, its pixel, and when it was asked for.
@@ -295,46 +291,6 @@ impl Episode<'_> {
         }
     }
 
-    /// A simulated clock keeps step with the wall's meanwhile, or catches up once the answer is in.
-    fn think_remotely(&mut self, question: &Question) -> Result<Box<Reply>, Cause> {
-        self.policy.ask(question).map_err(|error| self.failed(error))?;
-        let is_simulated = self.station.simulation().is_some();
-        let (wall_start, start) = (Instant::now(), self.station.pilot.now());
-        loop {
-            let next_tick = self.station.pilot.now() - start + PERIOD;
-            let wait = next_tick.saturating_sub(wall_start.elapsed()) * is_simulated.into();
-            if let Progress::Done(reply) =
-                self.policy.poll(wait).map_err(|error| self.failed(error))?
-            {
-                let took = Duration::from_secs_f64(reply.timings.total_s());
-                while is_simulated && self.station.pilot.now() - start < took {
-                    self.watch()?;
-                }
-                return Ok(reply);
-            }
-            self.watch_arm_and_camera()?;
-        }
-    }
-
-    /// Follows a remote policy's chunk until it is time to ask for the next.
-    fn run_down(&mut self, latency: Duration) -> Result<(), Cause> {
-        loop {
-            self.watch()?;
-            let Station { feed, pilot, .. } = &*self.station;
-            if feed.is_running_low(latency, pilot) || self.station.is_settled() {
-                return Ok(());
-            }
-        }
-    }
-
-    fn failed(&mut self, error: PolicyError) -> Cause {
-        self.station.remote_failure = remote_failure(&error);
-        if self.station.remote_failure.is_none() {
-            tracing::error!("{error}");
-        }
-        cause_of(&error)
-    }
-
     fn is_approved(&mut self) -> Result<bool, Cause> {
         loop {
             if let Some(answer) = (self.approve)() {
@@ -402,23 +358,6 @@ pub(super) fn damage_actions(faults: &[Fault], actions: &mut [Action]) {
             _ => {}
         }
     }
-}
-
-fn cause_of(error: &PolicyError) -> Cause {
-    let PolicyError::Remote { fault, .. } = error else { return Cause::PolicyCrashed };
-    match fault {
-        RemoteFault::Disconnected => Cause::PolicyDisconnected,
-        RemoteFault::Silent => Cause::PolicyTimeout,
-        RemoteFault::Declined => Cause::PolicyError,
-        RemoteFault::Malformed => Cause::MalformedReply,
-        RemoteFault::Oversized => Cause::OversizedReply,
-        RemoteFault::FailureVector => Cause::ParseFailure,
-        RemoteFault::NotFinite => Cause::AbsurdAction,
-    }
-}
-
-fn remote_failure(error: &PolicyError) -> Option<(Cause, String)> {
-    matches!(error, PolicyError::Remote { .. }).then(|| (cause_of(error), error.to_string()))
 }
 
 fn is_idle(recent: &VecDeque<[f64; 7]>) -> bool {

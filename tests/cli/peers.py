@@ -95,8 +95,10 @@ class Peers:
 
     def certificates(self):
         """A private authority's certificate, then a certificate and key that it gave loopback."""
-        ca, ca_key, cert, key = (self.folder / f"{name}.pem" for name in ("ca", "cak", "own", "key"))
-        new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split()
+        ca, ca_key, cert, key = (
+            self.folder / f"{name}.pem" for name in ("ca", "cak", "own", "key")
+        )
+        new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
         leaf = ["-CA", ca, "-CAkey", ca_key, "-addext", "subjectAltName=IP:127.0.0.1"]
         leaf += ["-addext", "basicConstraints=critical,CA:FALSE"]
         for more in (
@@ -120,7 +122,9 @@ class Served:
     def __init__(self, process):
         self.process = process
         fields = json.loads(process.stdout.readline())
-        self.address, self.websocket, self.url = (fields[k] for k in ("address", "websocket", "act"))
+        self.address, self.websocket, self.url = (
+            fields[k] for k in ("address", "websocket", "act")
+        )
         self.endpoint = ("127.0.0.1", int(self.address.split(":")[1]))
 
     def request(self, method, path, body=None, **headers):

@@ -59,7 +59,9 @@ def finish_times(topics):
 def slowest_speed(topics):
     """Of the measured tool over any 0.1 s, between getting going and the last step."""
     first, last = finish_times(topics)[[0, -1]]
-    ticks = [tick for tick in topics["/arm/servos"] if first + 0.3 < recordings.seconds(tick) < last]
+    ticks = [
+        tick for tick in topics["/arm/servos"] if first + 0.3 < recordings.seconds(tick) < last
+    ]
     positions = np.array([tick["state"][:3] for tick in ticks])
     return np.linalg.norm(positions[10:] - positions[:-10], axis=1).min() / (10 * TICK)
 
@@ -125,6 +127,12 @@ def test_past_steps_are_dropped_and_the_join_is_blended(play, peers):
     assert len(dy) <= 30 + 15
 
 
+def test_a_quick_server_does_not_use_up_the_steps(play):
+    run, topics = play(repeating([0.0005, *STILL[1:]], 12), "rate_hz = 30", 15)
+    assert run["ended_by"] == "step_limit"
+    assert np.diff([recordings.seconds(each) for each in topics["/policy/prompt"]]).min() > 0.18
+
+
 def test_speed_slows_a_chunk_and_loses_no_step(play):
     run, topics = play(repeating([0.001, *STILL[1:]], 100), "rate_hz = 50", 1, "--speed", 0.5)
     assert np.diff(finish_times(topics)).mean() == pytest.approx(0.04, rel=0.01)
@@ -139,7 +147,9 @@ def test_poses_are_reached_exactly_after_a_wall_has_held_the_arm_back(play):
 
     run, topics = play(policy, "kind = 'pose'\nrate_hz = 10", 1)
     wall = topics["/run/setup"][0]["limits"]["workspace_low"][1]
-    assert run["limited"] > 0 and min(tick["state"][1] for tick in topics["/arm/servos"]) > wall - 0.01
+    assert (
+        run["limited"] > 0 and min(tick["state"][1] for tick in topics["/arm/servos"]) > wall - 0.01
+    )
     last = topics["/arm/action_done"][-1]["target"]
     assert last == pytest.approx([0.3, -0.09, 0.26, 0, -0.27, 0, 1], abs=1e-6)
 

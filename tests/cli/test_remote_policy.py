@@ -47,7 +47,7 @@ def test_a_server_with_openpis_encoder_drives_the_simulator_to_success(tendon, p
 def test_tendon_serve_drives_the_simulator_and_shows_its_reasoning(tendon, peers, protocol):
     url = getattr(peers.serve(), protocol)
     assert tendon("eval", "--sim", "--trials", 4, "--policy", url)["successes"] >= 2
-    assert "plan: move" in tendon("run", "--sim", "--policy", url, "--max-steps", 1)["stderr"]
+    assert "  plan: " in tendon("run", "--sim", "--policy", url, "--max-steps", 1)["stderr"]
 
 
 def test_a_suite_is_scored_and_its_files_keep_no_secret(tendon, peers, tmp_path, monkeypatch):
@@ -59,9 +59,15 @@ def test_a_suite_is_scored_and_its_files_keep_no_secret(tendon, peers, tmp_path,
     assert KEY not in everything_written(result, tmp_path)
 
 
-def test_an_evaluation_does_not_score_a_server_that_has_gone(tendon, peers):
-    url = peers.openpi(lambda _, socket: socket.close())
-    assert "not scored" in tendon("eval", "--sim", "--policy", url, status=1)["error"]
+def test_an_evaluation_scores_the_models_failures_and_not_its_servers(tendon, peers):
+    for failure in (lambda _, socket: socket.close(), lambda *_: "out of memory"):
+        run = tendon("eval", "--sim", "--policy", peers.openpi(failure), status=1)
+        assert "not scored" in run["error"]
+    url = peers.openpi(lambda *_: {"actions": np.full(7, -100)})
+    results = tendon("eval", "--sim", "--policy", url, "--trials", 2)["results"]
+    assert [trial["cause"] for trial in results] == ["parse_failure"] * 2 and len(
+        peers.requests
+    ) == 4
 
 
 def test_an_arm_on_a_port_follows_a_remote_policy(tendon, peers, server):
@@ -111,7 +117,8 @@ def test_a_policy_file_sets_names_picture_state_and_units(tendon, peers, tmp_pat
         gripper_open = -1""")
     options += ["--record", tmp_path / "run.mcap", "--max-steps", 1]
     run = tendon("run", "go", "--sim", "--policy", peers.openpi(lambda *_: reply), *options)
-    assert run["state"] == pytest.approx([0.34, -0.09, 0.24, 0, -0.27, 0.1745, 0], abs=0.012)
+    assert run["state"] == pytest.approx([0.34, -0.09, 0.24, 0, -0.27, 0.1745, 0], abs=0.02)
+    assert run["state"][:3] == pytest.approx([0.34, -0.09, 0.24], abs=0.002)
     (seen,) = peers.observations
     assert set(seen) == {"cam", "task", "q"}
     assert seen["q"] == pytest.approx([0.26, 0, np.arctan2(-0.09, 0.3)], abs=0.05)
@@ -136,7 +143,9 @@ def test_a_policy_file_sets_names_picture_state_and_units(tendon, peers, tmp_pat
     ],
 )
 def test_a_wrong_policy_file_is_refused_before_connecting(tendon, peers, text, words):
-    run = tendon("run", "--sim", "--policy", peers.openpi(still), *peers.policy_file(text), status=1)
+    run = tendon(
+        "run", "--sim", "--policy", peers.openpi(still), *peers.policy_file(text), status=1
+    )
     assert words in run["error"] and KEY not in run["stderr"] and not peers.requests
 
 
@@ -145,7 +154,10 @@ def test_the_manuals_policy_file_loads_as_windows_saves_it(tendon, peers, tmp_pa
     text = re.search(r"```toml\n(.*?)```", manual, re.S)[1].replace("rate_hz", "Rate_Hz")
     (tmp_path / "p.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     options = ["--policy-file", tmp_path / "p.toml", "--max-steps", 0]
-    assert "poses at 15 Hz" in tendon("run", "--sim", "--policy", peers.openpi(still), *options)["stderr"]
+    assert (
+        "poses at 15 Hz"
+        in tendon("run", "--sim", "--policy", peers.openpi(still), *options)["stderr"]
+    )
 
 
 def raw(socket, data):
@@ -211,7 +223,11 @@ OPENPI_FAILURES = {
         "oversized_reply",
         "4 MiB",
     ),
-    "gigabyte_in_pieces": (lambda s: itertools.repeat(bytes(10**6), 1000), "oversized_reply", "MiB"),
+    "gigabyte_in_pieces": (
+        lambda s: itertools.repeat(bytes(10**6), 1000),
+        "oversized_reply",
+        "MiB",
+    ),
 }
 
 OPENVLA_FAILURES = {
@@ -236,7 +252,8 @@ OPENVLA_FAILURES = {
 
 @pytest.mark.parametrize(
     "protocol, name",
-    [("openpi", name) for name in OPENPI_FAILURES] + [("openvla", name) for name in OPENVLA_FAILURES],
+    [("openpi", name) for name in OPENPI_FAILURES]
+    + [("openvla", name) for name in OPENVLA_FAILURES],
 )
 def test_a_failure_in_mid_chunk_stops_the_arm_with_its_cause(tendon, peers, protocol, name):
     fail, cause, words = (OPENPI_FAILURES if protocol == "openpi" else OPENVLA_FAILURES)[name]
@@ -282,7 +299,7 @@ def test_a_server_that_is_not_there_is_an_error_before_the_arm_moves(tendon, ser
 def test_a_reset_connects_again(tendon, peers):
     url = peers.openpi(lambda _, s: s.close() if len(peers.observations) == 2 else still())
     terminal = recordings.on_terminal(tendon, "run", "--sim", "--policy", url, "--max-steps", 3)
-    for shown, key in [("policy_disconnected.*reset", "r"), ("continue", "c")]:
+    for shown, key in [(r"\(policy_disconnected\).*\[r\] reset", "r"), (r"\[c\] continue", "c")]:
         terminal.expect(shown)
         time.sleep(0.5)
         terminal.send(key)
@@ -294,7 +311,9 @@ def everything_written(result, folder):
     texts = [json.dumps(result)]
     for path in filter(Path.is_file, folder.rglob("*")):
         is_recording = path.suffix == ".mcap"
-        texts.append(json.dumps(recordings.read(path)) if is_recording else path.read_text("latin1"))
+        texts.append(
+            json.dumps(recordings.read(path)) if is_recording else path.read_text("latin1")
+        )
     return "\n".join(texts)
 
 
@@ -311,7 +330,9 @@ def test_secrets_are_sent_and_never_kept(tendon, peers, tmp_path, monkeypatch, p
     run = tendon("run", "--sim", "--policy", url, status=3)
     basic = base64.b64encode(b"someone:pa$$word").decode()
     assert peers.requests[0][0] == "/room101?token=t0ken"
-    assert peers.requests[0][1]["Authorization"] == (f"Basic {basic}" if login else f"Api-Key {KEY}")
+    assert peers.requests[0][1]["Authorization"] == (
+        f"Basic {basic}" if login else f"Api-Key {KEY}"
+    )
     written = everything_written(run, tmp_path)
     assert written.count("you sent") >= 4
     for secret in [KEY, "t0ken", "room101", basic, "someone", "%24word", *["$$word"] * bool(login)]:

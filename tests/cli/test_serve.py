@@ -129,12 +129,14 @@ def test_a_bad_question_gets_an_error_and_the_next_an_answer(served, questions):
 
 
 def test_a_broken_answer_is_an_error_and_never_an_action(tendon, peers, questions, tmp_path):
-    model = make_parrot(tendon, tmp_path, "Done.\nPOLICIES: none")
+    model = make_parrot(tendon, tmp_path, "Done.\nNEXT GRIPPER: lost")
     served = peers.serve("--model", model)
     status, reply = served.act(request(questions[0]))
     assert (status, reply["error"]) == (422, "parse_failure")
     with pytest.raises(RuntimeError, match="parse_failure"):
         WebsocketClientPolicy(served.websocket).infer(observe(questions[0]))
+    for url in (served.websocket, served.url):
+        assert tendon("run", "--sim", "--policy", url, status=3)["cause"] == "parse_failure"
 
 
 def test_size_and_nesting_are_limited(served):
@@ -224,7 +226,11 @@ def test_a_web_page_cannot_use_it(peers, questions):
         assert served.act(asked, **headers)[1]["error"] == "forbidden", headers
     with pytest.raises(InvalidStatus, match="403"):
         connect(served.websocket, origin="https://page.test")
-    for headers in [{"Host": "LocalHost"}, {"Host": "gpu.test"}, {"Origin": f"http://{served.address}"}]:
+    for headers in [
+        {"Host": "LocalHost"},
+        {"Host": "gpu.test"},
+        {"Origin": f"http://{served.address}"},
+    ]:
         assert served.act(asked, **headers)[0] == 200
 
 
@@ -249,7 +255,9 @@ def test_it_encrypts_for_tendon_and_for_openpis_client(tendon, peers, monkeypatc
     assert WebsocketClientPolicy(served.websocket).get_server_metadata()["server"] == "tendon"
 
 
-def test_a_crashed_model_fails_the_health_check_until_it_is_back(tendon, peers, questions, tmp_path):
+def test_a_crashed_model_fails_the_health_check_until_it_is_back(
+    tendon, peers, questions, tmp_path
+):
     (model := tmp_path / "model.gguf").symlink_to(tendon.demo_model)
     served = peers.serve("--model", model)
     model.unlink()

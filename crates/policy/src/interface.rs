@@ -175,10 +175,10 @@ pub enum RemoteFault {
     Malformed,
     /// The reply is over the limit of size.
     Oversized,
-    /// A step is a vector of -100.
-    FailureVector,
-    /// A number is NaN or infinite.
-    NotFinite,
+    /// A step is a vector of -100, or the server says that its model's answer is broken.
+    BrokenAnswer,
+    /// A number is not finite, or the server says that a step is absurd.
+    Absurd,
 }
 
 #[cfg(feature = "local")]

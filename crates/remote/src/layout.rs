@@ -208,11 +208,11 @@ impl Layout {
         let width = shape.last().copied().unwrap_or(0).max(1);
         let (rows, own) = (values.chunks(width), self.first_column..self.first_column + 7);
         if rows.clone().any(|row| row.get(own.start..own.end - 1) == Some(&[FAILURE_VALUE; 6])) {
-            return Err((RemoteFault::FailureVector, "it sent a vector of -100".into()));
+            return Err((RemoteFault::BrokenAnswer, "it sent a vector of -100".into()));
         }
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             let problem = format!("step {} of its answer holds {}", at / width + 1, values[at]);
-            return Err((RemoteFault::NotFinite, problem));
+            return Err((RemoteFault::Absurd, problem));
         }
         let is_padded = || rows.clone().all(|row| row[7..].iter().all(|value| *value == 0.0));
         let fits = match self.width {

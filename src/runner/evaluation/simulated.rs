@@ -73,8 +73,10 @@ pub fn run_trial(
         steps: 0,
     };
     let (ending, steps) = (episode.start()?, episode.steps);
-    if let Some((Cause::PolicyDisconnected, failure)) = station.remote_failure {
-        // Every later trial would fail too, and be scored as if the policy had tried.
+    // A broken answer is the model's doing. Any other failure would be scored as if it had tried.
+    if let Some((cause, failure)) = station.remote_failure
+        && !matches!(cause, Cause::ParseFailure | Cause::AbsurdAction)
+    {
         anyhow::bail!("{failure}; the trial is not scored, so check the server and run this again");
     }
     let success = ending == Ending::Success;

@@ -104,13 +104,16 @@ impl RemotePolicy {
     /// Returns once the server has been reached.
     pub fn connect(options: &RemoteOptions) -> Result<Self, PolicyError> {
         let connection = Connection::open(options);
+        let unreached = |problem| {
+            let problem =
+                format!("{problem}; check that it runs, and the URL's scheme, host and port");
+            Err(options.explain((RemoteFault::Disconnected, problem)))
+        };
         let greeting = match connection.news.recv_timeout(CONNECT_TIMEOUT) {
             Ok(News::Connected(greeting)) => greeting,
+            Ok(News::Failed((RemoteFault::Disconnected, problem))) => return unreached(problem),
             Ok(News::Failed(failure)) => return Err(options.explain(failure)),
-            _ => {
-                let problem = format!("it did not respond in {CONNECT_TIMEOUT:?}");
-                return Err(options.explain((RemoteFault::Disconnected, problem)));
-            }
+            _ => return unreached(format!("it did not respond in {CONNECT_TIMEOUT:?}")),
         };
         let Layout { rate_hz, as_poses, .. } = options.layout;
         let model = greeting.model.map(|model| format!("{}, at ", options.quote(&model)));

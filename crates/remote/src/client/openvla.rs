@@ -1,10 +1,10 @@
 //! OpenVLA's protocol: a POST of json-numpy for every question.
 
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::Request;
 use hyper::body::{Body, Bytes};
 use hyper::client::conn::http1;
 use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 
 use super::replies::{self, Greeting};
@@ -50,7 +50,14 @@ async fn post(options: &RemoteOptions, json: Vec<u8>) -> Result<Bytes, Failure> 
     }
     match Limited::new(body, MAX_REPLY_BYTES).collect().await.map(|body| body.to_bytes()) {
         Ok(body) if head.status.is_success() => Ok(body),
-        Ok(body) => Err(link::declined(head.status, &body)),
+        Ok(body) => {
+            if let (StatusCode::UNPROCESSABLE_ENTITY, Ok(reply)) =
+                (head.status, Value::decode(&body, Format::Json))
+            {
+                replies::check_for_error(&reply)?;
+            }
+            Err(link::declined(head.status, &body))
+        }
         Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
         Err(error) => Err(lost(error.as_ref())),
     }

@@ -37,15 +37,27 @@ pub fn decode(bytes: &[u8], format: Format) -> Result<Value, Failure> {
         .map_err(|problem| (RemoteFault::Malformed, format!("its reply is broken: {problem}")))
 }
 
+/// `tendon serve` names its errors, and two of them are the model's own.
 pub fn error(words: &str) -> Failure {
-    (RemoteFault::Declined, format!("it reports an error: {words}"))
+    let fault = match words.split(':').next() {
+        Some("parse_failure") => RemoteFault::BrokenAnswer,
+        Some("absurd_action") => RemoteFault::Absurd,
+        _ => RemoteFault::Declined,
+    };
+    (fault, format!("it reports an error: {words}"))
+}
+
+pub fn check_for_error(reply: &Value) -> Result<(), Failure> {
+    if matches!(reply.get("error"), None | Some(Value::Bool(false))) {
+        return Ok(());
+    }
+    let words = ["error", "message"].map(|key| reply.get(key).and_then(Value::text));
+    Err(error(&words.into_iter().flatten().collect::<Vec<_>>().join(": ")))
 }
 
 /// From a map with the actions in it, or from the bare actions.
 pub fn read(options: &RemoteOptions, reply: &Value, asked: &Asked) -> Result<Box<Reply>, Failure> {
-    if let Some(words) = reply.get("error").filter(|words| **words != Value::Bool(false)) {
-        return Err(error(words.text().unwrap_or("no reason is given")));
-    }
+    check_for_error(reply)?;
     let key = &options.layout.keys.actions;
     let chunk = match (reply.get(key), reply) {
         (Some(chunk), _) => chunk,

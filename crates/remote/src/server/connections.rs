@@ -18,11 +18,14 @@ pub const MAX_CONNECTIONS: usize = 64;
 /// How long a closed connection's leftover bytes are read for.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// For this long after an answer, a client outranks every newcomer.
+const REGULARS_LEAD: Duration = Duration::from_secs(60);
+
 /// The weakest sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    ConnectedAt(Instant),
-    AnsweredAt(Instant),
+    /// When it connected, or [`REGULARS_LEAD`] after its last answer.
+    Dated(Instant),
     Waiting,
 }
 
@@ -46,7 +49,7 @@ pub struct Waiting<'a>(&'a Seat);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        *self.0.claim() = Claim::AnsweredAt(Instant::now());
+        *self.0.claim() = Claim::Dated(Instant::now() + REGULARS_LEAD);
     }
 }
 
@@ -66,7 +69,7 @@ pub async fn serve(listener: TcpListener, service: Service) -> Infallible {
             open.sort_by_key(|(seat, _)| *seat.claim());
             open.remove(0).1.abort();
         }
-        let seat = Seat(Arc::new(Mutex::new(Claim::ConnectedAt(Instant::now()))));
+        let seat = Seat(Arc::new(Mutex::new(Claim::Dated(Instant::now()))));
         open.push((seat.clone(), tokio::spawn(attend(stream, service.clone(), seat))));
         // A burst of connections must not push out one that has not yet been read.
         tokio::task::yield_now().await;
