@@ -42,7 +42,7 @@ build-tools:
 	@packaging/need cmake g++ libclang-dev
 
 test-tools: build-tools
-	@packaging/need python3-venv chromium
+	@packaging/need python3-venv chromium openssl procps
 
 .venv/installed: tests/requirements.txt tests/requirements-alone.txt models/train/requirements.txt | test-tools
 	python3 -m venv .venv

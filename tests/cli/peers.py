@@ -98,7 +98,8 @@ class Peers:
         ca, ca_key, cert, key = (
             self.folder / f"{name}.pem" for name in ("ca", "cak", "own", "key")
         )
-        new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        new = ["openssl", "req", "-x509", "-nodes"]
+        new += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
         leaf = ["-CA", ca, "-CAkey", ca_key, "-addext", "subjectAltName=IP:127.0.0.1"]
         leaf += ["-addext", "basicConstraints=critical,CA:FALSE"]
         for more in (
