@@ -177,16 +177,21 @@ impl Episode<'_> {
             self.finish.store(true, Ordering::Relaxed);
             return Ok(());
         }
-        let observed_at =
-            if faults.contains(&Fault::StaleAction) { Duration::ZERO } else { observed_at };
+        let stamp = if faults.contains(&Fault::StaleAction) { Duration::ZERO } else { observed_at };
         let rule = self.options.rotation;
         if let Some(cadence) = self.policy.cadence() {
             let (actions, observed) = (&actions, arm.tool);
-            self.station.join(&Answered { actions, cadence, rule, observed_at, observed })?;
+            self.station.join(&Answered {
+                actions,
+                cadence,
+                rule,
+                observed_at: stamp,
+                observed,
+            })?;
             self.steps = step;
             return self.run_down(observed_at);
         }
-        self.station.send(&actions, rule, observed_at)?;
+        self.station.send(&actions, rule, stamp)?;
         self.steps = step;
         if self.options.overlap { self.watch().map(drop) } else { self.settle() }
     }
