@@ -179,6 +179,12 @@ def drip(write):
         time.sleep(0.1)
 
 
+def flood(socket):
+    """Pings, with the lock held that the server needs to read their answers."""
+    with socket.protocol_mutex:
+        pour(socket.socket.sendall, (b"\x89\x7d" + bytes(125)) * 20_000)
+
+
 def with_nan(shape):
     actions = np.zeros(shape)
     actions.flat[-1] = np.nan
@@ -199,6 +205,11 @@ OPENPI_FAILURES = {
     "closed": (lambda s: s.close(1011, "tired"), "policy_disconnected", "1011 tired"),
     "silent": (lambda s: None, "policy_timeout", "no answer in 2s"),
     "only_pings": (lambda s: drip(s.ping), "policy_timeout", "no answer"),
+    "ping_flood": (
+        flood,
+        "policy_timeout",
+        "no answer",
+    ),
     "trickle": (
         lambda s: raw(s, frame_header(100_000)) or drip(lambda: raw(s, b"x")),
         "policy_timeout",

@@ -198,6 +198,13 @@ def test_pings_and_health_checks_are_answered_during_inference(served, questions
         assert msgpack_numpy.unpackb(link.recv())["tokens"] == questions[0][2]["tokens"]
 
 
+def test_pongs_that_are_never_read_do_not_pile_up(served):
+    before = peak_megabytes(served.process.pid)
+    with connect(served.websocket) as link, link.protocol_mutex:
+        link.socket.sendall((b"\x89\xfd" + bytes(4 + 125)) * 400_000)
+        assert peak_megabytes(served.process.pid) < before + 15
+
+
 def test_slow_clients_shut_nobody_out(served, questions):
     regular = WebsocketClientPolicy(served.websocket)
     regular.infer(observe(questions[0]))

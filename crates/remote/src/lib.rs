@@ -28,7 +28,11 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// A larger message is refused on seeing its header.
-fn websocket_limits(max_bytes: usize) -> WebSocketConfig {
-    WebSocketConfig::default().max_message_size(Some(max_bytes)).max_frame_size(Some(max_bytes))
+/// A larger message is refused on seeing its header. What is unsent has a limit too, or a peer
+/// that pings and never reads would have pongs pile up.
+fn websocket_limits(max_bytes: usize, max_unsent_bytes: usize) -> WebSocketConfig {
+    WebSocketConfig::default()
+        .max_message_size(Some(max_bytes))
+        .max_frame_size(Some(max_bytes))
+        .max_write_buffer_size(max_unsent_bytes)
 }

@@ -13,6 +13,9 @@ use super::{Errand, Failure, MAX_REPLY_BYTES, News, link, too_large};
 use crate::value::Format;
 use crate::{Stream, websocket_limits};
 
+/// Room for the most and largest pictures that a policy file can ask for.
+const MAX_UNSENT_BYTES: usize = 16 << 20;
+
 type Socket = WebSocketStream<Box<dyn Stream>>;
 
 /// Until it fails, or there can be no more questions.
@@ -20,7 +23,8 @@ pub async fn converse(Errand { options, questions, news }: &mut Errand) -> Resul
     let url = format!("{}{}", options.address, options.address.path_and_query);
     let mut request = url.into_client_request().map_err(failure)?;
     link::authorize(options, request.headers_mut());
-    let (stream, limits) = (link::connect(options).await?, websocket_limits(MAX_REPLY_BYTES));
+    let (stream, limits) =
+        (link::connect(options).await?, websocket_limits(MAX_REPLY_BYTES, MAX_UNSENT_BYTES));
     let (mut socket, _) =
         client_async_with_config(request, stream, Some(limits)).await.map_err(failure)?;
 
@@ -64,9 +68,10 @@ async fn receive(socket: &mut Socket) -> Result<Bytes, Failure> {
 fn failure(error: Error) -> Failure {
     match error {
         Error::Capacity(CapacityError::MessageTooLong { .. }) => too_large(),
-        Error::Http(reply) => {
-            link::declined(reply.status(), reply.body().as_deref().unwrap_or(&[]))
-        }
+        Error::Http(reply) => link::declined(
+            reply.status(),
+            b"check the URL's path, and use http:// for a server of OpenVLA's kind",
+        ),
         error => link::lost("the connection was lost", &error),
     }
 }

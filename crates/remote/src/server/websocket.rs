@@ -13,6 +13,9 @@ use super::{MAX_REQUEST_BYTES, Refusal, Seat, Service, messages};
 use crate::value::Format;
 use crate::{Stream, websocket_limits};
 
+/// Many times the longest reply.
+const MAX_UNSENT_BYTES: usize = 1 << 20;
+
 type Socket = WebSocketStream<Box<dyn Stream>>;
 
 /// Until the client goes.
@@ -21,7 +24,7 @@ pub async fn converse(
     service: &Service,
     seat: &Seat,
 ) -> Result<(), Error> {
-    let limits = websocket_limits(MAX_REQUEST_BYTES);
+    let limits = websocket_limits(MAX_REQUEST_BYTES, MAX_UNSENT_BYTES);
     let mut socket = Socket::from_raw_socket(stream, Role::Server, Some(limits)).await;
     socket.send(messages::metadata(service).encode(Format::Msgpack).into()).await?;
     let mut early = None;
