@@ -9,14 +9,11 @@ use tendon::runner::camera::Camera;
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::network::Network;
 use tendon::runner::sight::{CameraCalibration, Detector, Sight, exemplar};
-use tendon_camera::{distance, read_image, view_shift};
+use tendon_camera::{ReferenceView, read_image};
 use tendon_model::convert::{DINO_NAME, Monitor, fetch_dino};
 use tracing::{info, warn};
 
 use super::options::ArmArgs;
-
-/// As a share of the frame's width.
-const NOTICEABLE_SHIFT: f64 = 0.008;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
@@ -64,7 +61,7 @@ impl DetectorArgs {
         Ok(network.map_or(Detector::Marker, |network| Detector::Appearance(network, exemplars)))
     }
 
-    /// Starts the detector for a run, says which it is, and checks the view against the calibration.
+    /// Starts the detector for a run, and says which it is.
     pub fn sight(
         &self,
         arm: &ArmArgs,
@@ -72,33 +69,27 @@ impl DetectorArgs {
         camera: &mut dyn Camera,
         model_wants_marker: bool,
     ) -> anyhow::Result<Sight> {
+        let mut reference = None;
         if let Some((calibration, path)) = rig.camera.as_ref().zip(arm.rig_path()) {
-            check_view(calibration, &path, camera)?;
+            if let Some(frame) = camera.take() {
+                calibration.projection_for(&frame).map_err(|problem| anyhow!(problem))?;
+            }
+            reference = read_reference(&path);
         }
         let detector = self.detector(rig, arm.sim || model_wants_marker)?;
-        let sight = Sight { detector, calibration: rig.camera.clone(), model_wants_marker };
+        let sight =
+            Sight { detector, calibration: rig.camera.clone(), reference, model_wants_marker };
         info!("Detector: {}", sight.description());
         Ok(sight)
     }
 }
 
-/// A shift is only a warning, because the scene may have moved and not the camera.
-fn check_view(
-    calibration: &CameraCalibration,
-    rig: &Path,
-    camera: &mut dyn Camera,
-) -> anyhow::Result<()> {
-    let Some(frame) = camera.take() else { return Ok(()) };
-    calibration.projection_for(&frame).map_err(|problem| anyhow!(problem))?;
-    let reference = read_image(CameraCalibration::reference_path(rig)).ok();
-    let shift = reference.and_then(|reference| view_shift(&reference, &frame));
-    let pixels = shift.map_or(0.0, |shift| distance(shift, [0.0; 2]));
-    if pixels > NOTICEABLE_SHIFT * f64::from(frame.width()) {
-        warn!(
-            "Warning: the view has shifted by {pixels:.0} pixels since calibration. If the camera was bumped, put it back with `tendon camera overlay`."
-        );
-    }
-    Ok(())
+/// A rig file may have been copied or typed without its picture, and still works.
+fn read_reference(rig: &Path) -> Option<ReferenceView> {
+    let picture = read_image(CameraCalibration::reference_path(rig)).inspect_err(|problem| {
+        warn!("Warning: a small bump of the camera cannot be noticed ({problem}); run `tendon calibrate camera`.")
+    });
+    picture.ok().as_ref().map(ReferenceView::new)
 }
 
 fn download() -> anyhow::Result<PathBuf> {

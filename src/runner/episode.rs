@@ -94,6 +94,9 @@ impl Episode<'_> {
 
     /// As [`go_to_start`], watching the policy and the camera on the way.
     pub(super) fn travel_to_start(&mut self) -> anyhow::Result<Result<(), Cause>> {
+        if let Err(cause) = self.check_view() {
+            return Ok(Err(cause));
+        }
         let (stop, mut failure) = (self.station.pilot.stop_handle().clone(), None);
         let mut watch = |event: Event| {
             (self.observer)(event);
@@ -216,6 +219,19 @@ impl Episode<'_> {
             }
         }
         Err(Cause::GripperLost)
+    }
+
+    /// A bumped camera stops a run before its first move.
+    fn check_view(&mut self) -> Result<(), Cause> {
+        if self.sight.reference.is_none() {
+            return Ok(());
+        }
+        let frame = self.fresh_frame()?;
+        self.sight.check_view(&frame).map_err(|why| {
+            self.station.journal().looked(&frame);
+            self.station.last_unseen = Some(why);
+            Cause::GripperLost
+        })
     }
 
     /// A frame exposed after now.

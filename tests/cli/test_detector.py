@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import pytest
+import recordings
 from PIL import Image
 from test_camera import error_in_pixels, run_that_sees_the_gripper
 
@@ -102,8 +103,16 @@ def test_calibration_needs_no_marker_and_learns_the_fingers(tendon, tmp_path):
     log = run_that_sees_the_gripper(tendon, "run", *arm, "--max-steps", 2)
     assert "your own and the built-in exemplar" in log
     assert "shifted" not in log
+    # Other objects lie on this table, in another light.
+    assert "shifted" not in tendon("run", *arm, "--seed", 5, "--max-steps", 1)["stderr"]
     # This bump is within the detector's own error, so only the saved view shows it.
-    result = tendon("run", *arm, "--fault", "camera_bumped@0", "--max-steps", 0)
+    record = tmp_path / "run.mcap"
+    result = tendon("run", *arm, "--fault", "camera_bumped@0", "--record", record, status=3)
+    assert (result["cause"], result["steps"]) == ("gripper_lost", 0)
+    assert "the camera has been bumped" in result["stderr"]
+    assert [command["kind"] for command in recordings.read(record)["/arm/command"]] == ["stop"]
+    result = tendon("run", *arm, "--fault", "camera_bumped@2", status=3)
+    assert (result["cause"], result["steps"]) == ("gripper_lost", 1)
     assert "the view has shifted" in result["stderr"]
 
 

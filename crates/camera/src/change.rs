@@ -1,5 +1,7 @@
 //! Compares two frames: what moved in them, and how far the whole view has shifted.
 
+use std::ops::Range;
+
 use image::imageops::{FilterType, grayscale, resize, thumbnail};
 use image::{Rgb, RgbImage};
 
@@ -8,7 +10,7 @@ use crate::distance;
 /// In levels of 255. Noise, compression and soft shadows stay below it.
 const MIN_CHANGE: u8 = 40;
 /// Shares of the frame. Less is speckle; more is a change of light, or somebody walking by.
-const CHANGED_SHARE: std::ops::Range<f64> = 0.0002..0.08;
+const CHANGED_SHARE: Range<f64> = 0.0002..0.08;
 /// Both fingers lie within this share of the frame's width from their middle.
 const FINGERS_WITHIN: f64 = 0.12;
 
@@ -82,34 +84,50 @@ pub fn view_shift(reference: &RgbImage, live: &RgbImage) -> Option<[f64; 2]> {
 }
 
 /// Gradients, capped so that the faint table counts for as much as the dark arm, which moves.
-struct Edges {
-    width: i32,
-    height: i32,
-    gradients: Vec<[f32; 2]>,
+pub(crate) struct Edges {
+    pub width: i32,
+    pub height: i32,
+    gradients: Vec<[i16; 2]>,
 }
 
 impl Edges {
-    fn of(frame: &RgbImage, width: u32) -> Self {
+    pub fn of(frame: &RgbImage, width: u32) -> Self {
         let grey = resize(&grayscale(frame), width, width * 3 / 4, FilterType::Triangle);
         let (width, height) = grey.dimensions();
-        let level = |x: u32, y: u32| f32::from(grey[(x.min(width - 1), y.min(height - 1))][0]);
+        let level = |x: u32, y: u32| i16::from(grey[(x.min(width - 1), y.min(height - 1))][0]);
         let gradients = (grey.enumerate_pixels())
             .map(|(x, y, _)| [level(x + 1, y), level(x, y + 1)].map(|next| next - level(x, y)))
-            .map(|gradient| gradient.map(|slope| slope.clamp(-6.0, 6.0)));
+            .map(|gradient| gradient.map(|slope| slope.clamp(-6, 6)));
         Self { width: width as i32, height: height as i32, gradients: gradients.collect() }
     }
 
     /// The correlation over the part that both show.
-    fn likeness(&self, other: &Self, [right, down]: [i32; 2]) -> f32 {
-        let dot = |a: [f32; 2], b: [f32; 2]| a[0] * b[0] + a[1] * b[1];
-        let (mut both, mut own, mut others) = (0.0, 1.0f32, 1.0);
-        for y in (-down).max(0)..self.height.min(self.height - down) {
-            for x in (-right).max(0)..self.width.min(self.width - right) {
-                let a = self.gradients[(y * self.width + x) as usize];
-                let b = other.gradients[((y + down) * self.width + x + right) as usize];
-                (both, own, others) = (both + dot(a, b), own + dot(a, a), others + dot(b, b));
-            }
-        }
-        both / (own * others).sqrt()
+    fn likeness(&self, other: &Self, shift: [i32; 2]) -> f32 {
+        self.likeness_within(other, shift, [0..self.width, 0..self.height])
     }
+
+    /// The same for some columns and rows of this one.
+    pub fn likeness_within(
+        &self,
+        other: &Self,
+        [right, down]: [i32; 2],
+        [columns, rows]: [Range<i32>; 2],
+    ) -> f32 {
+        let (left, end) = (columns.start.max(-right), columns.end.min(self.width - right));
+        let (mut both, mut own, mut others) = (0, 1, 1);
+        for y in (rows.start.max(-down)..rows.end.min(self.height - down)).filter(|_| left < end) {
+            let (a, b) = (self.row(left..end, y), other.row(left + right..end + right, y + down));
+            (both, own, others) = (both + dot(a, b), own + dot(a, a), others + dot(b, b));
+        }
+        both as f32 / (own as f32 * others as f32).sqrt()
+    }
+
+    fn row(&self, columns: Range<i32>, y: i32) -> &[i16] {
+        self.gradients[(y * self.width + columns.start) as usize..][..columns.len()].as_flattened()
+    }
+}
+
+/// Capped gradients cannot overflow it, and without the check the compiler uses vectors.
+fn dot(a: &[i16], b: &[i16]) -> i32 {
+    a.iter().zip(b).fold(0, |sum: i32, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
 }

@@ -1,6 +1,7 @@
 //! Camera frames, and the gripper's place in them.
 
 mod appearance;
+mod bump;
 mod camera_info;
 mod change;
 mod error;
@@ -14,6 +15,7 @@ mod projection;
 mod v4l2;
 
 pub use appearance::{Example, Exemplar, Features};
+pub use bump::ReferenceView;
 pub use camera_info::parse_camera_info;
 pub use change::{Glance, blend, moving_fingers, view_shift};
 pub use error::CameraError;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use image::RgbImage;
 use nalgebra::{Isometry3, Point3};
-use tendon_camera::{Detection, Exemplar, detect_marker, distance, prompt_pixel};
+use tendon_camera::{Detection, Exemplar, ReferenceView, detect_marker, distance, prompt_pixel};
 
 pub use calibration::CameraCalibration;
 pub(super) use calibration::CameraTable;
@@ -75,6 +75,8 @@ pub enum Unseen {
     NoFingers,
     /// It was found this many pixels from where the joints put it.
     Elsewhere(f64),
+    /// The whole view is this many pixels from the one at calibration.
+    Shifted(f64),
     /// The frame or the detector is at fault, as this says.
     Broken(String),
 }
@@ -87,6 +89,9 @@ impl Unseen {
             Self::NoFingers => "clear the camera's view, and check it with `tendon camera detect`",
             Self::Elsewhere(_) => {
                 "the camera has been bumped, or sees a look-alike. Put it back with `tendon camera overlay`, or run `tendon calibrate camera`"
+            }
+            Self::Shifted(_) => {
+                "the camera has been bumped. Put it back with `tendon camera overlay`, or run `tendon calibrate camera`"
             }
             Self::Broken(_) => "check the camera, and the free memory",
         }
@@ -104,6 +109,9 @@ impl fmt::Display for Unseen {
                     "the gripper appears {pixels:.0} pixels from where the joints put it"
                 )
             }
+            Self::Shifted(pixels) => {
+                write!(formatter, "the view has shifted by {pixels:.0} pixels since calibration")
+            }
             Self::Broken(problem) => formatter.write_str(problem),
         }
     }
@@ -115,6 +123,8 @@ pub struct Sight {
     pub detector: Detector,
     /// With it the prompt's pixel comes from the joints, and the detector only checks it.
     pub calibration: Option<CameraCalibration>,
+    /// What the calibrated camera saw. It shows a bump that is within the detector's own error.
+    pub reference: Option<ReferenceView>,
     /// The model was trained on the marker's pixel, and not on the fingertips'.
     pub model_wants_marker: bool,
 }
@@ -122,7 +132,12 @@ pub struct Sight {
 impl Sight {
     /// The marker alone, as the demo model was trained.
     pub fn marker() -> Self {
-        Self { detector: Detector::Marker, calibration: None, model_wants_marker: true }
+        Self {
+            detector: Detector::Marker,
+            calibration: None,
+            reference: None,
+            model_wants_marker: true,
+        }
     }
 
     /// One line: which detector runs, and where the prompt's pixel comes from.
@@ -144,6 +159,12 @@ impl Sight {
         format!("{detector}, {role}")
     }
 
+    /// Fails if the camera has moved since calibration.
+    pub fn check_view(&self, frame: &RgbImage) -> Result<(), Unseen> {
+        let bump = self.reference.as_ref().and_then(|reference| reference.bump(frame));
+        bump.map_or(Ok(()), |pixels| Err(Unseen::Shifted(pixels)))
+    }
+
     /// The prompt's pixel. `poses` are the tool's, oldest first, while `frame` may have been exposed.
     pub fn judge(
         &self,
@@ -151,6 +172,7 @@ impl Sight {
         finding: Finding,
         poses: &[Isometry3<f64>],
     ) -> Result<[i32; 2], Unseen> {
+        self.check_view(frame)?;
         let mut pixel = finding.pixel.ok_or(match self.detector {
             Detector::Marker => Unseen::NoMarker,
             Detector::Appearance(..) => Unseen::NoFingers,

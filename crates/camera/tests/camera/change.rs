@@ -1,9 +1,11 @@
 //! Pairs of drawn frames.
 
+use std::path::PathBuf;
+
 use image::{Rgb, RgbImage};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_camera::{moving_fingers, view_shift};
+use tendon_camera::{ReferenceView, moving_fingers, read_image, view_shift};
 
 fn paint(frame: &mut RgbImage, [left, top, width, height]: [i64; 4], level: u8) {
     let patch = RgbImage::from_pixel(width as u32, height as u32, Rgb([level; 3]));
@@ -51,4 +53,64 @@ fn a_shifted_view_is_measured_although_the_arm_has_moved() {
         assert_eq!(view_shift(&with_fingers(30), &live), Some(shift.map(|pixels| pixels as f64)));
     }
     assert_eq!(view_shift(&scene(0, [0, 0]), &scene(1, [0, 0])), None);
+}
+
+#[test]
+fn a_moved_camera_is_told_from_a_changed_scene() {
+    let before = scene(0, [0, 0]);
+    let reference = ReferenceView::new(&before);
+    let rolled = RgbImage::from_fn(640, 480, |x, y| {
+        let (across, down) = (x as f32 - 320.0, y as f32 - 240.0);
+        let from = [x as f32 - 0.05 * down, y as f32 + 0.05 * across];
+        before[((from[0] as u32).min(639), (from[1] as u32).min(479))]
+    });
+    assert!(reference.bump(&rolled).is_some());
+    for (shift, pixels) in [([2, 2], 0.0), ([8, 0], 8.0), ([-60, 80], 100.0)] {
+        let mut live = scene(0, shift);
+        paint(&mut live, [200, 0, 150, 300], 10);
+        assert_eq!(reference.bump(&live).unwrap_or(0.0).round(), pixels);
+    }
+
+    // A tray that fills half the picture slides, and outvotes the rest in the shift of the whole.
+    let (mut slid, moved) = (before.clone(), scene(0, [20, 10]));
+    let tray = image::imageops::crop_imm(&moved, 80, 60, 470, 350).to_image();
+    image::imageops::replace(&mut slid, &tray, 80, 60);
+    assert_eq!(view_shift(&before, &slid), Some([20.0, 10.0]));
+    assert_eq!(reference.bump(&slid), None);
+    assert!((1..10).all(|seed| reference.bump(&scene(seed, [0, 0])).is_none()));
+}
+
+#[test]
+fn objects_that_move_on_a_blank_table_are_no_bump() {
+    let table = |seed| {
+        let (mut random, mut frame) = (ChaCha8Rng::seed_from_u64(seed), RgbImage::new(640, 480));
+        frame.fill(200);
+        for (column, row) in (0..4).flat_map(|column| (0..3).map(move |row| (column, row))) {
+            let [x, y] = [column, row].map(|cell| 40 + 150 * cell + random.random_range(0..40));
+            paint(&mut frame, [x, y, 40, 40], 60);
+        }
+        // The base of the arm.
+        paint(&mut frame, [260, 20, 120, 110], 20);
+        frame
+    };
+    let reference = ReferenceView::new(&table(0));
+    assert_eq!((1..30).filter(|&seed| reference.bump(&table(seed)).is_some()).count(), 0);
+}
+
+#[test]
+fn real_frames_show_a_small_bump_and_no_other_change() {
+    let Some(folder) = crate::shared::shared("bridge/frames") else { return };
+    let mut files: Vec<_> = folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|end| end != "json"));
+    let episode = |file: &PathBuf| file.file_name().unwrap().as_encoded_bytes()[..4].to_vec();
+    let pairs = files.iter().flat_map(|a| files.iter().map(move |b| [a, b]));
+    let pairs: Vec<_> = pairs.filter(|[a, b]| a != b && episode(a) == episode(b)).collect();
+    assert!(pairs.len() >= 4);
+    for pair in pairs {
+        let [before, later] = pair.map(|file| read_image(file).unwrap());
+        let (reference, mut bumped) = (ReferenceView::new(&before), later.clone());
+        assert_eq!(reference.bump(&later), None, "{pair:?}");
+        image::imageops::replace(&mut bumped, &later, 8, -6);
+        assert_eq!(reference.bump(&bumped).map(f64::round), Some(10.0), "{pair:?}");
+    }
 }

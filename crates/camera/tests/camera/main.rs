@@ -4,3 +4,5 @@ mod camera_info;
 mod change;
 mod fit;
 mod frames;
+#[path = "../../../../tests/support/shared.rs"]
+mod shared;
