@@ -1,7 +1,4 @@
 //! Inference on this machine, in a child process of the same program.
-//!
-//! ggml aborts on a failed assertion, and the kernel kills the largest process when memory runs
-//! out. Neither may take the control thread with it.
 
 mod client;
 mod engine;

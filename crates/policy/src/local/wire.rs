@@ -1,8 +1,6 @@
 //! What the two processes say to each other: lines of JSON, and a frame's pixels after its line.
 
-use std::io::{self, BufRead, Write};
-
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::{LocalOptions, Question, Reply, Token, actions::Action, widths::PassCosts};
 
@@ -42,21 +40,4 @@ pub enum Event {
     },
     /// The child's last words.
     Failed(String),
-}
-
-pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut line = serde_json::to_vec(message).expect("messages are plain data");
-    line.push(b'\n');
-    line
-}
-
-pub fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result<()> {
-    pipe.write_all(&encode(message)).and_then(|()| pipe.flush())
-}
-
-/// `None` once the other side has gone, or has stopped making sense.
-pub fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Option<T> {
-    let mut line = String::new();
-    pipe.read_line(&mut line).ok()?;
-    serde_json::from_str(&line).ok()
 }

@@ -5,17 +5,19 @@ use std::{
     io::{self, Read},
     path::Path,
     sync::{Mutex, mpsc},
-    thread,
     time::{Duration, Instant},
 };
 
 use image::RgbImage;
-use tendon_model::{Heartbeat, Tuning};
+use tendon_model::{
+    Heartbeat, Tuning,
+    child::{self, tell},
+};
 
 use super::{
     engine::Engine,
     open_model,
-    wire::{self, Event, Request, Setup},
+    wire::{Event, Request, Setup},
 };
 use crate::PolicyError;
 
@@ -24,21 +26,9 @@ const HEARTBEAT_PERIOD: Duration = Duration::from_millis(100);
 
 /// Serves the parent until it goes. A failure is reported to the parent as well as returned.
 pub fn serve() -> Result<(), PolicyError> {
-    let setup: Setup = wire::receive(&mut io::stdin().lock())
+    let setup: Setup = child::receive(&mut io::stdin().lock())
         .ok_or_else(|| PolicyError::Model("this command is only for Tendon's own use".into()))?;
-    // When memory runs out, the kernel should pick this process and not the one holding the arm.
-    // Some sandboxes forbid saying so, and it is the larger one anyway.
-    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    // Inference fills every core, and the parent's camera and runner must not queue behind it.
-    let _ = rustix::process::nice(10);
-    let (sender, requests) = mpsc::channel();
-    thread::spawn(move || {
-        while read_request().is_some_and(|request| sender.send(request).is_ok()) {}
-        // The parent has gone, however it went. `exit` would run ggml's destructors under the
-        // feet of the thread that is computing.
-        let _ =
-            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
-    });
+    let requests = child::requests(read_request);
     work(&setup, &requests).inspect_err(|error| tell(&Event::Failed(error.to_string())))
 }
 
@@ -75,7 +65,7 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
 /// A request, and its frame if it has one.
 fn read_request() -> Option<(Request, RgbImage)> {
     let mut input = io::stdin().lock();
-    let request = wire::receive(&mut input)?;
+    let request = child::receive(&mut input)?;
     let mut frame = match request {
         Request::Look { width, height } => RgbImage::new(width, height),
         _ => RgbImage::default(),
@@ -94,9 +84,4 @@ fn heartbeat() -> Heartbeat {
             tell(&Event::Working);
         }
     }))
-}
-
-fn tell(event: &Event) {
-    // This fails only once the parent has gone, which the reading thread deals with.
-    let _ = wire::send(io::stdout().lock(), event);
 }
