@@ -1,5 +1,8 @@
 //! `tendon model` and `tendon bench policy`, as a user runs them.
 
+#[path = "support/shared.rs"]
+mod shared;
+
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
@@ -185,11 +188,8 @@ fn at_f32_drafts_give_the_same_answer_in_fewer_passes() {
 
 #[test]
 fn real_bridge_frames_get_an_answer_or_a_named_failure() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/bridge/frames");
-    let Ok(files) = folder.read_dir() else {
-        assert!(std::env::var("TENDON_REQUIRE_SHARED").as_deref() != Ok("1"), "no {folder:?}");
-        return eprintln!("skipped: {folder:?} is missing");
-    };
+    let Some(folder) = shared::shared("bridge/frames") else { return };
+    let files = folder.read_dir().unwrap();
     let frames: Vec<_> = (files.map(|file| file.unwrap().path().display().to_string()))
         .filter(|file| !file.ends_with(".json"))
         .collect();

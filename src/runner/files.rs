@@ -1,8 +1,6 @@
 //! Reading what users save, and writing without risk to what is there.
 
-use std::fs::Permissions;
-use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -24,18 +22,7 @@ pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
 
 /// Replaces `path` with `bytes`, whole or not at all.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    let write = || -> std::io::Result<()> {
-        let folder = std::path::absolute(path)?.with_file_name("");
-        std::fs::create_dir_all(&folder)?;
-        // A file keeps its permissions, and a new one gets what the umask allows.
-        let permissions =
-            path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    write().with_context(|| {
+    tendon_record::files::replace(path, bytes).with_context(|| {
         format!("cannot write {}; check the folder's permissions and free space", path.display())
     })
 }

@@ -138,6 +138,6 @@ def shared():
     """The folder of real episodes and frames beside the checkout."""
     folder = ROOT.parent / "shared"
     if not folder.exists():
-        assert not os.environ.get("TENDON_REQUIRE_SHARED"), f"{folder} is missing"
+        assert os.environ.get("TENDON_REQUIRE_SHARED") != "1", f"{folder} is missing"
         pytest.skip(f"no real episodes in {folder}")
     return folder

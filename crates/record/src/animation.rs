@@ -1,12 +1,11 @@
 //! An episode as an animated GIF.
 
-use std::fs::{self, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use image::RgbImage;
 
+use crate::files;
 use crate::film::Film;
 use crate::slide::{self, Caption};
 
@@ -59,19 +58,7 @@ impl Animation {
     /// Writes the whole GIF or nothing, and makes its folder if need be.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), SaveError> {
         let path = path.as_ref();
-        self.write_atomically(path).map_err(|cause| SaveError { path: path.to_owned(), cause })
-    }
-
-    fn write_atomically(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new(""));
-        fs::create_dir_all(folder)?;
-        // As for any new file, the umask narrows this.
-        let partial = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        self.film.write(BufWriter::new(partial.as_file()))?.flush()?;
-        partial.as_file().sync_all()?;
-        partial.persist(path)?;
-        Ok(())
+        let saved = self.film.write(Vec::new()).and_then(|bytes| files::replace(path, &bytes));
+        saved.map_err(|cause| SaveError { path: path.to_owned(), cause })
     }
 }

@@ -2,6 +2,7 @@
 
 mod animation;
 pub mod evaluation;
+pub mod files;
 mod film;
 pub mod page;
 pub mod recording;

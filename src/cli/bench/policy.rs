@@ -4,13 +4,13 @@ mod plot;
 
 use std::{
     fmt::Write as _,
-    io::Write as _,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, ensure};
 use image::{Rgb, RgbImage};
 use serde_json::json;
+use tendon::runner::files::write_atomically;
 use tendon::runner::loop_bench::{LoopBench, LoopFigures};
 use tendon_camera::read_image;
 use tendon_policy::{
@@ -89,8 +89,8 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     for (index, figures) in loops.iter().enumerate() {
         fields["models"][index]["control_loop"] = json!(figures);
     }
-    save(&out.join("bench-policy.json"), &serde_json::to_string_pretty(&fields)?)?;
-    save(&out.join("bench-policy.svg"), &plot::stages(&models, &label)?)?;
+    write_atomically(&out.join("bench-policy.json"), &serde_json::to_vec_pretty(&fields)?)?;
+    write_atomically(&out.join("bench-policy.svg"), plot::stages(&models, &label)?.as_bytes())?;
     let wrote = format!("Wrote bench-policy.json and bench-policy.svg in {}.", out.display());
     output.report(&fields, format!("{}\n{label}\n{wrote}", table(&models, &loops)?))?;
     Ok(Exit::Normal)
@@ -131,17 +131,6 @@ fn read_episode(file: &Path) -> anyhow::Result<Episode> {
     let whole = !episode.actions.is_empty() && episode.states.len() == episode.actions.len() + 1;
     ensure!(whole, "it needs at least one action, and one more state than actions");
     Ok(episode)
-}
-
-fn save(path: &Path, text: &str) -> anyhow::Result<()> {
-    let write = || {
-        let mut file = tempfile::Builder::new()
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(path))?;
-        file.write_all(text.as_bytes())?;
-        anyhow::Ok(file.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn table(

@@ -1,6 +1,6 @@
 //! `tendon model ask`
 
-use std::{fmt::Write, path::PathBuf};
+use std::fmt::Write;
 
 use serde_json::json;
 use tendon_camera::read_image;
@@ -10,17 +10,8 @@ use super::{Exit, Output, frames};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What the arm should do
-    instruction: String,
-    /// A JPEG or PNG frame
-    #[arg(long, value_name = "FILE")]
-    image: PathBuf,
-    /// The gripper's pixel in the image squeezed to 224×224 [default: the marker, else the centre]
-    #[arg(long, value_name = "X,Y", value_parser = frames::parse_pixel)]
-    gripper: Option<[i32; 2]>,
-    /// A model file [default: the demo model]
-    #[arg(long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    #[command(flatten)]
+    query: frames::Query,
     /// Whether to check several guessed tokens in each pass
     #[arg(long, default_value = "on", value_parser = ["on", "off"])]
     draft: String,
@@ -30,7 +21,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
-    let Arguments { instruction, image, gripper, model, draft, threads } = arguments;
+    let Arguments { query: frames::Query { instruction, image, gripper, model }, draft, threads } =
+        arguments;
     let frame = read_image(image)?;
     let threads = threads.map(usize::from);
     let options = LocalOptions { model, threads, draft: draft == "on", reproducible: true };

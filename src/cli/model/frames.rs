@@ -6,6 +6,22 @@ use anyhow::{Context, ensure};
 use image::RgbImage;
 use tendon_camera::{detect_marker, prompt_pixel};
 
+/// One question to a model about one image.
+#[derive(clap::Args)]
+pub struct Query {
+    /// What the arm should do
+    pub instruction: String,
+    /// A JPEG or PNG frame
+    #[arg(long, value_name = "FILE")]
+    pub image: PathBuf,
+    /// The gripper's pixel in the image squeezed to 224×224 [default: the marker, else the centre]
+    #[arg(long, value_name = "X,Y", value_parser = parse_pixel)]
+    pub gripper: Option<[i32; 2]>,
+    /// A model file [default: the demo model]
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+}
+
 /// The files in a folder with one of these extensions, in order of name.
 pub fn files_in(folder: &Path, extensions: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
     let listing = folder.read_dir().and_then(|entries| entries.map(|e| Ok(e?.path())).collect());

@@ -11,17 +11,8 @@ use super::{Exit, Output, frames};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What the arm should do
-    instruction: String,
-    /// A JPEG or PNG frame
-    #[arg(long, value_name = "FILE")]
-    image: PathBuf,
-    /// The gripper's pixel in the image squeezed to 224×224 [default: the marker, else the centre]
-    #[arg(long, value_name = "X,Y", value_parser = frames::parse_pixel)]
-    gripper: Option<[i32; 2]>,
-    /// A model file [default: the demo model]
-    #[arg(long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    #[command(flatten)]
+    query: frames::Query,
     /// The most tokens to decode
     #[arg(long, default_value_t = 512, value_parser = clap::value_parser!(u16).range(..=512))]
     tokens: u16,
@@ -31,7 +22,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
-    let Arguments { instruction, image, gripper, model, tokens, out } = arguments;
+    let Arguments { query: frames::Query { instruction, image, gripper, model }, tokens, out } =
+        arguments;
     anyhow::ensure!(!out.exists(), "{} exists; give --out a new folder", out.display());
     let frame = read_image(image)?;
     let (gripper, _) = frames::gripper(gripper, &frame);

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use tendon_model::memory;
 
 use super::Check;
 
@@ -56,11 +57,8 @@ impl Host {
     /// Whether a model file of `model_bytes` can run without swapping.
     pub fn check_memory(&self, model_bytes: u64) -> Check {
         let outcome = (|| {
-            let report = self.read("proc/meminfo").unwrap_or_default();
-            let kibibytes = report.lines().find_map(|line| {
-                line.strip_prefix("MemAvailable:")?.split_whitespace().next()?.parse::<u64>().ok()
-            });
-            let free = kibibytes.context("cannot read /proc/meminfo; mount /proc")? * 1024;
+            let free = memory::available_under(&self.0)
+                .context("cannot read /proc/meminfo; mount /proc")?;
             let [free, needed] =
                 [free, model_bytes + WORKING_BYTES.min(model_bytes.saturating_mul(20))]
                     .map(|bytes| bytes as f64 / 1e9);

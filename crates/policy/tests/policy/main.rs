@@ -2,20 +2,11 @@
 
 mod answers;
 mod drafts;
+#[path = "../../../../tests/support/shared.rs"]
+mod shared;
 
-use std::path::{Path, PathBuf};
-
+use shared::shared;
 use tendon_model::{ActionStatistics, Vocabulary};
-
-/// Other people's data, which lies beside the repository and not in it.
-fn shared(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name);
-    if !path.exists() {
-        assert!(std::env::var("TENDON_REQUIRE_SHARED").as_deref() != Ok("1"), "no {path:?}");
-        eprintln!("skipped: {path:?} is missing");
-    }
-    path.exists().then_some(path)
-}
 
 fn llama_vocabulary() -> Option<Vocabulary> {
     let json = std::fs::read_to_string(shared("model/openvla-7b/tokenizer.json")?).unwrap();

@@ -1,24 +1,14 @@
 //! Real Bridge episodes, through IK, the gate and the wire.
 
-use std::path::Path;
-
 use tendon_motion::kinematics::{Action, ToolPose, forward};
 use tendon_motion::safety::Limits;
 use tendon_sim::Physics;
 
 use crate::bench::*;
+use crate::shared::shared;
 
 fn episodes() -> Vec<(Vec<[f64; 7]>, Vec<Action>)> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/bridge/episodes");
-    if !folder.exists() {
-        assert!(
-            std::env::var_os("TENDON_REQUIRE_SHARED").is_none(),
-            "{} is missing",
-            folder.display()
-        );
-        eprintln!("skipped: no Bridge episodes in {}", folder.display());
-        return Vec::new();
-    }
+    let Some(folder) = shared("bridge/episodes") else { return Vec::new() };
     let read = |number| {
         let mut episode: serde_json::Value = serde_json::from_slice(
             &std::fs::read(folder.join(format!("{number:02}.json"))).unwrap(),

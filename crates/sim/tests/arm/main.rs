@@ -8,4 +8,6 @@ mod hazards;
 mod independent_client;
 mod jog;
 mod motion;
+#[path = "../../../../tests/support/shared.rs"]
+mod shared;
 mod soak;
