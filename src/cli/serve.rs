@@ -135,7 +135,12 @@ impl Args {
             wants_marker: policy.wants_marker(),
         };
         let detector = self.detector.detector(&rig, model.wants_marker)?;
-        let sight = Sight { detector, calibration: None, model_wants_marker: model.wants_marker };
+        let sight = Sight {
+            detector,
+            calibration: None,
+            reference: None,
+            model_wants_marker: model.wants_marker,
+        };
         Ok((Answerer { policy: Box::new(policy), sight }, model))
     }
 }

@@ -55,7 +55,7 @@ impl Episode<'_> {
         }
     }
 
-    pub(super) fn failed(&mut self, error: PolicyError) -> Cause {
+    pub(in crate::runner) fn failed(&mut self, error: PolicyError) -> Cause {
         self.station.remote_failure = remote_failure(&error);
         if self.station.remote_failure.is_none() {
             tracing::error!("{error}");

@@ -1,6 +1,7 @@
 //! What the camera and the arm's own sensors have shown during one step of a plan.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use image::RgbImage;
 use tendon_camera::Glance;
@@ -15,6 +16,9 @@ const REST_FRAMES: usize = 4;
 const REST_SPREAD: [f64; 7] = [0.008, 0.008, 0.008, 0.08, 0.08, 0.08, 0.1];
 /// The share of the picture that such trembling changes.
 const REST_CHANGE: f64 = 0.01;
+/// Fingers that are closing on nothing squeeze too, but do not stay so still for so long.
+const GRASP_PLAY: f64 = 0.02;
+const GRASP_TIME: Duration = Duration::from_millis(300);
 
 /// The default is a step that has not begun.
 #[derive(Default)]
@@ -24,14 +28,20 @@ pub struct Activity {
     recent: VecDeque<(Glance, [f64; 7])>,
     state: [f64; 7],
     is_holding: bool,
+    /// When squeezing fingers last came to a stop, and at what opening.
+    grasp: Option<(Duration, f64)>,
     has_held: bool,
 }
 
 impl Activity {
     pub fn feel(&mut self, report: &Report) {
         (self.state, self.is_holding) = (report.measured_state(), shows_holding(report));
-        // Fingers that are still closing on nothing feel the same for a moment.
-        self.has_held |= self.is_holding && report.settled;
+        let opening = report.readings.opening();
+        self.grasp.take_if(|(_, first)| !self.is_holding || (opening - *first).abs() > GRASP_PLAY);
+        if self.is_holding {
+            let (since, _) = *self.grasp.get_or_insert((report.time, opening));
+            self.has_held |= report.time.saturating_sub(since) >= GRASP_TIME;
+        }
     }
 
     pub fn see(&mut self, frame: &RgbImage) {

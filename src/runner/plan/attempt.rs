@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use tendon_motion::safety::Cause;
 use tendon_planner::{Step, questions};
 use tendon_record::text::one_line;
 
@@ -49,7 +48,7 @@ impl Follower {
         }
         let (number, all) = (self.done.len() + 1, self.done.len() + self.remaining.len());
         tracing::info!("Step {number} of {all}: {}", step.instruction);
-        episode.policy.begin_episode().map_err(|_| Cause::PolicyCrashed)?;
+        episode.policy.begin_episode().map_err(|error| episode.failed(error))?;
         episode.station.journal().begin(&step.instruction);
         if self.needs_start_pose {
             episode.travel_to_start().map_err(Halt::Error)??;
