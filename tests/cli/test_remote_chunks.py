@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import recordings
 from conftest import HostStalled
+from openpi_client import msgpack_numpy
 from peers import STILL, chunk
 
 TICK = 0.01
@@ -173,6 +174,15 @@ def test_the_usual_stops_cut_a_chunk_short(play, fault):
     run, topics = play(policy, "rate_hz = 10", 9, "--fault", f"{fault}@2", status=3)
     assert (run["cause"], run["torque_on"]) == (fault, True)
     assert fault == "collision" or len(topics["/arm/action_done"]) < 22
+
+
+def test_a_link_that_drops_with_no_question_open_cuts_the_chunk_short(play):
+    def policy(_, socket):
+        socket.send(msgpack_numpy.packb({"actions": chunk(STILL, 1000)}))
+        socket.close()
+
+    run, topics = play(policy, "rate_hz = 1\nprefetch = false", 1, status=3)
+    assert run["cause"] == "policy_disconnected" and len(topics["/arm/action_done"]) < 1000
 
 
 def test_a_stale_chunk_is_dropped_and_the_next_one_runs(play):
