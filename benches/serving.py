@@ -3,7 +3,8 @@
     .venv/bin/python benches/serving.py [--rounds 200]
 
 Added time is a client's whole call, its own encoding included, less the model's stages as
-`model ask` times them. The peer is what openpi's server does around its policy.
+`model ask` times them. The peer is what openpi's server does around its policy. On a busy
+machine the median is mostly waiting for a core; the least and the time computed say more.
 """
 
 import argparse
@@ -55,18 +56,31 @@ def poster(address: str) -> Callable[[Any], Any]:
     return post
 
 
-def measure(clients: dict[str, Callable[[Any], Any]], request: Any, rounds: int) -> None:
-    added: dict[str, list[float]] = {name: [] for name in clients}
+def processor_seconds(server: int) -> float:
+    """Used so far by a server's own process, which does not run the model."""
+    threads = Path(f"/proc/{server}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def measure(
+    clients: dict[str, tuple[Callable[[Any], Any], int]], request: Any, rounds: int
+) -> None:
+    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in clients}
     for _ in range(WARM_UP_ROUNDS + rounds):
-        for name, ask in clients.items():
-            started = time.perf_counter()
+        for name, (ask, server) in clients.items():
+            used, started = processor_seconds(server), time.perf_counter()
             reply = ask(request)
-            took = (time.perf_counter() - started) * 1e3
-            added[name].append(took - reply["policy_timing"]["infer_ms"])
-    peer = np.median(added["peer"][WARM_UP_ROUNDS:])
-    for name, times in added.items():
-        median, high = np.percentile(times[WARM_UP_ROUNDS:], [50, 95])
-        print(f"  {name}: {median:.2f} ms, {median / peer:.1f} × the peer; 95% under {high:.2f} ms")
+            added = (time.perf_counter() - started) * 1e3 - reply["policy_timing"]["infer_ms"]
+            used = processor_seconds(server) - used
+            samples[name].append((added, used * 1e3))
+    peer = np.median(samples["peer"][WARM_UP_ROUNDS:], axis=0)[0]
+    for name, pairs in samples.items():
+        waits, uses = np.transpose(pairs[WARM_UP_ROUNDS:])
+        least, median, high = np.percentile(waits, [0, 50, 95])
+        print(
+            f"  {name}: median {median:.2f} ms ({median / peer:.1f} × the peer), least {least:.2f},"
+            f" 95% under {high:.2f}; the server computes for {np.median(uses):.2f} ms"
+        )
 
 
 def main() -> None:
@@ -74,16 +88,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=200)
     rounds = parser.parse_args().rounds
     listener = socket.create_server(("127.0.0.1", 0))
-    multiprocessing.Process(target=serve_nothing, args=[listener], daemon=True).start()
+    peer = multiprocessing.Process(target=serve_nothing, args=[listener], daemon=True)
+    peer.start()
     command = [TENDON, "--json", "serve", "--listen=127.0.0.1:0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        assert server.stdout
+        assert server.stdout and peer.pid
         try:
             served = json.loads(server.stdout.readline())
             clients = {
-                "WebSocket": WebsocketClientPolicy(served["websocket"]).infer,
-                "POST /act": poster(served["address"]),
-                "peer": WebsocketClientPolicy(*listener.getsockname()).infer,
+                "WebSocket": (WebsocketClientPolicy(served["websocket"]).infer, server.pid),
+                "POST /act": (poster(served["address"]), server.pid),
+                "peer": (WebsocketClientPolicy(*listener.getsockname()).infer, peer.pid),
             }
             for height, width in [(224, 224), (480, 640)]:
                 print(f"{width} × {height}")
