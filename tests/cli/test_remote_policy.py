@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgpack
 import numpy as np
+import pexpect
 import pytest
 import recordings
 from openpi_client import image_tools, msgpack_numpy
@@ -310,10 +311,16 @@ def test_a_server_that_is_not_there_is_an_error_before_the_arm_moves(tendon, ser
 def test_a_reset_connects_again(tendon, peers):
     url = peers.openpi(lambda _, s: s.close() if len(peers.observations) == 2 else still())
     terminal = recordings.on_terminal(tendon, "run", "--sim", "--policy", url, "--max-steps", 3)
-    for shown, key in [(r"\(policy_disconnected\).*\[r\] reset", "r"), (r"\[c\] continue", "c")]:
-        terminal.expect(shown)
-        time.sleep(0.5)
+    terminal.expect(r"\(policy_disconnected\).*\[r\] reset")
+
+    def is_taken(key, sign):
+        # A menu ignores keys for its first fifty ticks, which a busy machine stretches.
+        time.sleep(1)
         terminal.send(key)
+        return terminal.expect([pexpect.TIMEOUT, sign], timeout=10)
+
+    recordings.wait_for(lambda: is_taken("r", r"\[c\] continue"))
+    recordings.wait_for(lambda: is_taken("c", "move: "))
     terminal.expect("step limit, after 3 steps")
     assert len(peers.requests) == 2
 
