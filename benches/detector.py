@@ -2,8 +2,8 @@
 
 Usage: python benches/detector.py BRIDGE_FOLDER
 
-For the error, each scene is judged by an exemplar learnt from the other scenes alone. Hidden and
-untouched frames are judged with the default settings.
+Hidden and untouched frames are judged with the default settings. For the error, and for hiding
+again, each scene is judged by an exemplar learnt from the other scenes alone.
 """
 
 import argparse
@@ -63,24 +63,28 @@ class Detector:
         self.scratch = scratch
         self.seconds: list[float] = []
 
-    def find(self, frame: Image.Image) -> list[float] | None:
+    def find(self, frame: Image.Image, *flags: object) -> list[float] | None:
         frame.save(self.scratch / "frame.png", compress_level=0)
-        found = tendon("detect", self.scratch / "frame.png")
+        found = tendon("detect", self.scratch / "frame.png", *flags)
         self.seconds.append(found["seconds"])
         pixel: list[float] | None = found["pixel"]
         return pixel
 
 
 def held_out_error(labels: list[dict[str, Any]], scratch: Path) -> bool:
-    errors = []
+    errors, stops = [], []
+    find, exemplar = Detector(scratch).find, ("--exemplar", scratch / "exemplar")
     for scene in BARE_TABLE:
         others = {"frames": [label for label in labels if label["scene"] != scene]}
         (scratch / "labels.json").write_text(json.dumps(others))
         tendon("learn", scratch / "labels.json", "--out", scratch / "exemplar")
         for label in (label for label in labels if label["scene"] == scene):
-            pixel = tendon("detect", label["file"], "--exemplar", scratch / "exemplar")["pixel"]
+            pixel = tendon("detect", label["file"], *exemplar)["pixel"]
+            frame = Image.open(label["file"]).convert("RGB")
+            stops += [not find(hide(frame, label["pixel"], scene, c), *exemplar) for c in COVERS]
             errors.append(math.dist(pixel, label["pixel"]) if pixel else math.inf)
     print(f"Error in pixels: median {statistics.median(errors):.0f}, worst {max(errors):.0f}")
+    print(f"Hidden and not found, with the scene left out: {sum(stops)} of {len(stops)}")
     return statistics.median(errors) <= 45
 
 

@@ -30,6 +30,23 @@ pub struct Vocabulary {
     pairs: HashMap<(Token, Token), (usize, Token)>,
 }
 
+/// A merge in either of the forms that `tokenizer.json` has had.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Merge {
+    Joined(String),
+    Pair(String, String),
+}
+
+impl Merge {
+    pub fn joined(self) -> String {
+        match self {
+            Self::Joined(both) => both,
+            Self::Pair(left, right) => format!("{left} {right}"),
+        }
+    }
+}
+
 impl Vocabulary {
     /// Takes the pieces in id order, and the merges (`"left right"`) in order of priority.
     pub fn new(pieces: Vec<String>, merges: Vec<String>) -> Result<Self, String> {
@@ -68,12 +85,6 @@ impl Vocabulary {
             vocab: HashMap<String, usize>,
             merges: Vec<Merge>,
         }
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Merge {
-            Joined(String),
-            Pair(String, String),
-        }
 
         let File { model } = serde_json::from_str(json).map_err(|error| error.to_string())?;
         if !model.byte_fallback {
@@ -84,10 +95,7 @@ impl Vocabulary {
         if let Some(gap) = pieces.iter().enumerate().position(|(index, (id, _))| index != *id) {
             return Err(format!("token id {gap} is missing or used twice"));
         }
-        let merges = model.merges.into_iter().map(|merge| match merge {
-            Merge::Joined(both) => both,
-            Merge::Pair(left, right) => format!("{left} {right}"),
-        });
+        let merges = model.merges.into_iter().map(Merge::joined);
         Self::new(pieces.into_iter().map(|(_, piece)| piece).collect(), merges.collect())
     }
 

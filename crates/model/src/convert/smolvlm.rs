@@ -16,6 +16,7 @@ use crate::{
     LanguageShape, Level,
     chat::ChatFiles,
     ggml::{gguf::Header, storage::Storage},
+    vocabulary::Merge,
 };
 
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
@@ -63,13 +64,6 @@ struct Tokenizer {
 struct Pairs {
     vocab: HashMap<String, usize>,
     merges: Vec<Merge>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Merge {
-    Joined(String),
-    Pair([String; 2]),
 }
 
 #[derive(Deserialize)]
@@ -144,12 +138,7 @@ fn describe_tokenizer(
         *pieces.get_mut(id).ok_or_else(|| invalid("it has more tokens than the model"))? = piece;
         kinds[id] = kind;
     }
-    let merges: Vec<_> = (model.merges.into_iter())
-        .map(|merge| match merge {
-            Merge::Joined(text) => text,
-            Merge::Pair(pair) => pair.join(" "),
-        })
-        .collect();
+    let merges: Vec<_> = model.merges.into_iter().map(Merge::joined).collect();
     let named: TokenizerConfig = read_json(&folder.join(TOKENIZER_CONFIG))?;
     let template = named.chat_template.unwrap_or_else(|| "smolvlm".into());
     if pieces.iter().chain(&merges).chain([&template]).any(|t| t.is_empty() || t.contains('\0')) {
