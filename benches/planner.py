@@ -1,6 +1,6 @@
 """Success on simulated tasks of two and three steps: bare, with a typed plan, and with a model's.
 
-python benches/planner.py [--trials N] [--model FILE] [--planner GGUF|NAME|URL] [WAY...]
+python benches/planner.py [--trials N] [--jobs N] [--model FILE] [--planner GGUF|NAME|URL] [WAY...]
 
 Every way meets the same tables and tasks, has the same most answers, and is judged once it has
 ended. It fails unless the typed plan beats the bare instruction.
@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def trial(way: str, steps: int, seed: int, options: argparse.Namespace) -> dict[
     flags += ["--model", options.model] if options.model else []
     if way in ("checked", "model"):
         flags += ["--planner", options.planner, "--yes", "--planner-threads", options.threads]
-        flags += ["--planner-tokens", options.tokens]
+        flags += ["--planner-tokens", options.tokens, "--planner-timeout", 3600]
     with tempfile.NamedTemporaryFile("w") as plan:
         if way in ("typed", "checked"):
             plan.write(typed_plan(run(*task, "--dry-run", "--max-steps", 0)["instruction"]))
@@ -61,9 +62,11 @@ def trial(way: str, steps: int, seed: int, options: argparse.Namespace) -> dict[
 
 def measure(way: str, options: argparse.Namespace) -> int:
     start, cells, endings, successes = time.monotonic(), [], Counter[str](), 0
-    for steps in (2, 3):
-        seeds = range(options.seed, options.seed + options.trials)
-        results = [trial(way, steps, seed, options) for seed in seeds]
+    seeds = range(options.seed, options.seed + options.trials)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        trials = {n: [pool.submit(trial, way, n, seed, options) for seed in seeds] for n in (2, 3)}
+    for steps, finished in trials.items():
+        results = [each.result() for each in finished]
         won = sum(result["outcome"] == "success" for result in results)
         parts = sum(result["judged"][0] for result in results)
         cells.append(f"{won} of {len(seeds)} ({parts} of {steps * len(seeds)} steps)")
@@ -80,6 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ways", nargs="*", default=["bare", "typed", "model"], help=" ".join(WAYS))
     parser.add_argument("--trials", type=int, default=10, help="for each length of task")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="trials at a time")
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--model", help="the policy; by default the demo model")
     parser.add_argument("--planner", default="HuggingFaceTB/SmolVLM-256M-Instruct")
@@ -88,6 +92,12 @@ def main() -> None:
     options = parser.parse_args()
     if not set(options.ways) <= set(WAYS):
         parser.error(f"the ways are {', '.join(WAYS)}")
+    if {"checked", "model"} & set(options.ways):
+        # Trials that start together must not all download it.
+        greeting = ["ask", "Hello", "--sim", "--max-tokens", "1", "--planner-threads", "1"]
+        subprocess.run(
+            [BINARY, *greeting, "--planner", options.planner], check=True, stdout=subprocess.DEVNULL
+        )
     print("| | Two steps | Three steps | Failures ended by | Seconds |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         # Keeps the trials' stop records out of the user's own.
