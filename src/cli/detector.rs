@@ -47,6 +47,11 @@ impl WeightsArgs {
 }
 
 impl DetectorArgs {
+    /// The name of the detector that the user asked for.
+    pub fn chosen(&self) -> Option<&'static str> {
+        self.detector.map(|kind| if kind == Kind::Marker { "marker" } else { "appearance" })
+    }
+
     /// The network, unless the detector is the marker.
     pub fn network(&self, marker_by_default: bool) -> anyhow::Result<Option<Network>> {
         let is_marker = self.detector.map_or(marker_by_default, |kind| kind == Kind::Marker);

@@ -7,6 +7,7 @@ mod bench;
 mod calibrate;
 mod camera;
 mod console;
+mod dataset;
 mod detector;
 mod doctor;
 mod eval;
@@ -91,6 +92,9 @@ enum Command {
     /// Convert, inspect, question and compare models
     #[command(subcommand)]
     Model(model::Command),
+    /// Record, import, check, label and export demonstrations
+    #[command(subcommand)]
+    Dataset(dataset::Command),
     #[command(name = tendon_policy::local::WORKER_COMMAND, hide = true)]
     Worker,
     #[command(name = tendon::runner::sight::network::WORKER_COMMAND, hide = true)]
@@ -128,6 +132,7 @@ pub fn main() -> ExitCode {
         Command::Sim(command) => sim::run(command, &output),
         Command::Bench(command) => bench::run(command, &output),
         Command::Model(command) => model::run(command, &output),
+        Command::Dataset(command) => dataset::run(command, &output),
         Command::Camera(command) => camera::run(command, &output),
         Command::DetectorWorker { weights } => worker::detect(&weights),
         Command::PlannerWorker => worker::plan(),

@@ -13,7 +13,7 @@ use tendon_motion::kinematics::RotationRule;
 use tendon_motion::realtime::Scheduling;
 use tendon_policy::LocalOptions;
 use tendon_sim::{Fault, PlannedFault};
-use tendon_tabletop::Tabletop;
+use tendon_tabletop::{Challenge, Tabletop};
 
 use super::remote::RemoteArgs;
 
@@ -26,6 +26,9 @@ pub struct ArmArgs {
     /// The simulator's scene and task
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "port")]
     pub seed: u64,
+    /// Vary the simulator's light, colours and camera pose with the seed
+    #[arg(long, conflicts_with = "port")]
+    pub vary: bool,
     /// Inject a fault into the simulator at a step (from 1), or before attaching (0)
     #[arg(long, value_name = "NAME@STEP", conflicts_with = "port")]
     pub fault: Vec<PlannedFault>,
@@ -81,7 +84,7 @@ impl ArmArgs {
 
     /// The simulator's starting state.
     pub fn scene(&self, table: Table) -> Scene {
-        Scene { seed: self.seed, table, faults: self.fault.clone() }
+        Scene { seed: self.seed, table, faults: self.fault.clone(), varied: self.vary }
     }
 
     /// `table` is used only by the simulator.
@@ -195,6 +198,14 @@ impl PolicyArgs {
             dry_run: false,
         }
     }
+}
+
+/// Parses the name of a task of the simulated suite.
+pub fn challenge(name: &str) -> Result<Challenge, String> {
+    name.to_lowercase().replace('-', "_").parse().map_err(|_| {
+        let names: Vec<_> = Challenge::ALL.iter().map(Challenge::to_string).collect();
+        format!("choose from {}", names.join(", "))
+    })
 }
 
 /// Parses `N` finite numbers with commas between.

@@ -77,7 +77,7 @@ fn prepare(args: &Args) -> anyhow::Result<(Script, Rig, Scene)> {
         (EpisodeFile::load(&args.file)?, RotationRule::default())
     };
     let rig = args.arm.rig()?;
-    joints_for(&rig, &pose_of(episode.first_state), &poses::START)
+    joints_for(&rig, &pose_of(episode.states[0]), &poses::START)
         .context("the episode's first state cannot be reached")?;
     Ok((Script::Actions(episode, chosen_rule.unwrap_or(usual_rule)), rig, scene))
 }

@@ -11,11 +11,15 @@ use super::files;
 /// About 100,000 steps.
 const MAX_BYTES: u64 = 16 << 20;
 
-/// What replaying needs of an episode.
-#[derive(Debug, PartialEq)]
+/// An episode, as far as its file tells.
+#[derive(Debug, Default, PartialEq)]
 pub struct EpisodeFile {
-    /// x, y, z, roll, pitch, yaw and the gripper's opening.
-    pub first_state: [f64; 7],
+    /// The task. It may be empty.
+    pub instruction: String,
+    /// Where it came from. It may be empty.
+    pub source: String,
+    /// At least one: x, y, z, roll, pitch, yaw and the gripper's opening.
+    pub states: Vec<[f64; 7]>,
     /// One for each step.
     pub actions: Vec<Action>,
 }
@@ -30,7 +34,8 @@ impl EpisodeFile {
     fn parse(text: &str) -> anyhow::Result<Self> {
         let fields: Map<String, Value> = serde_json::from_str(text)
             .context("expected a JSON object with `states` and `actions`")?;
-        let Some(&first_state) = rows(&fields, "states")?.first() else {
+        let states = rows(&fields, "states")?;
+ let Some(first_state) = states.first() else {
             bail!("`states` is empty; give at least the first state")
         };
         let reach = first_state[..3].iter().fold(0.0, |far: f64, axis| far.max(axis.abs()));
@@ -46,7 +51,11 @@ impl EpisodeFile {
                 "`rate_hz` is {value}, but actions are played at 5 a second; resample the episode"
             );
         }
-        Ok(Self { first_state, actions: rows(&fields, "actions")? })
+        let text = |name: &str| {
+            let value = fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+            value.and_then(|(_, value)| value.as_str()).unwrap_or_default().to_owned()
+        };
+        Ok(Self { instruction: text("instruction"), source: text("source"), states, actions: rows(&fields, "actions")? })
     }
 }
 

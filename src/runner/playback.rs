@@ -70,7 +70,7 @@ impl Playback {
             matches!(command.order, Order::Act { compose: true, .. })
         };
         let rule = rule(self.commands.iter().any(composes));
-        Ok((EpisodeFile { first_state: first.origin, actions }, rule))
+        Ok((EpisodeFile { states: vec![first.origin], actions, ..EpisodeFile::default() }, rule))
     }
 
     /// The recorded rig. It is for the simulator: a real arm keeps its own limits.

@@ -42,9 +42,9 @@ pub fn replay(
 ) -> anyhow::Result<Replay> {
     let mut replay = Replay::default();
     let arrived = station.go_to(
-        &pose_of(episode.first_state),
+        &pose_of(episode.states[0]),
         &poses::START,
-        episode.first_state[6],
+        episode.states[0][6],
         observer,
     )?;
     let chunk_length = if continuous { episode.actions.len().max(1) } else { 1 };

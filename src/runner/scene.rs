@@ -25,18 +25,20 @@ pub struct Scene {
     pub seed: u64,
     pub table: Table,
     pub faults: Vec<PlannedFault>,
+    /// Its light, colours and camera pose are not the usual ones.
+    pub varied: bool,
 }
 
 impl Scene {
     /// The table, and its own instruction.
     pub fn lay(&self) -> (Tabletop, String) {
-        let table = match self.table {
-            Table::Empty => Tabletop::empty(),
-            Table::Seeded => Tabletop::new(self.seed),
-            Table::Staged(challenge) => return challenge.stage(self.seed),
+        let worded = |table: Tabletop| (table.clone(), table.instruction());
+        let (table, instruction) = match self.table {
+            Table::Empty => worded(Tabletop::empty()),
+            Table::Seeded => worded(Tabletop::new(self.seed)),
+            Table::Staged(challenge) => challenge.stage(self.seed),
         };
-        let instruction = table.instruction();
-        (table, instruction)
+        (if self.varied { table.varied() } else { table }, instruction)
     }
 
     /// A limp arm at that table.
@@ -54,7 +56,7 @@ impl Scene {
         let early =
             self.faults.iter().filter(|planned| planned.at == 0 && planned.fault.is_physical());
         let faults = early.map(|planned| planned.fault.to_string()).collect();
-        recording::Scene { seed: self.seed.to_string(), table, faults }
+        recording::Scene { seed: self.seed.to_string(), table, faults, varied: self.varied }
     }
 
     /// From a recording.
@@ -67,7 +69,7 @@ impl Scene {
             };
             let fault = |name: &String| Some(PlannedFault { fault: name.parse().ok()?, at: 0 });
             let faults = recorded.faults.iter().map(fault).collect::<Option<_>>()?;
-            Some(Self { seed: recorded.seed.parse().ok()?, table, faults })
+            Some(Self { seed: recorded.seed.parse().ok()?, table, faults, varied: recorded.varied })
         };
         parse().context("this Tendon does not know the recording's scene; upgrade Tendon")
     }

@@ -22,6 +22,6 @@ pub use error::CameraError;
 pub use feed::{Feed, Frame, Viewfinder};
 pub use fit::{BadFit, CameraFit, Known, Sighting, fit_camera};
 pub use marker::{Detection, detect_marker, prompt_pixel};
-pub use picture::read_image;
+pub use picture::{decode_image, read_image};
 pub use projection::{Lens, Projection, distance};
 pub use v4l2::{VideoDevice, list_devices};

@@ -25,7 +25,7 @@ pub(crate) enum Encoded {
 impl Encoded {
     pub fn decode(&self) -> io::Result<RgbImage> {
         match *self {
-            Self::Compressed(ref bytes) => decode(bytes),
+            Self::Compressed(ref bytes) => decode_image(bytes),
             Self::Yuyv { width, .. } if width % 2 == 1 => Err(io::Error::other("its width is odd")),
             Self::Yuyv { ref bytes, width, height, stride } => {
                 Ok(RgbImage::from_fn(width, height, |x, y| {
@@ -51,12 +51,13 @@ pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
     let read = || {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        decode(&bytes)
+         decode_image(&bytes)
     };
     read().map_err(|cause| CameraError::Image { path: path.to_owned(), cause: cause.to_string() })
 }
 
-fn decode(bytes: &[u8]) -> io::Result<RgbImage> {
+/// Decodes a JPEG or PNG, within the limits of [`read_image`].
+pub fn decode_image(bytes: &[u8]) -> io::Result<RgbImage> {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }

@@ -9,7 +9,7 @@ use std::{collections::HashMap, ops::Range};
 
 use tendon_model::{EOS, Token, Vocabulary};
 
-use crate::recorded;
+use crate::{movement, prompt};
 
 /// Versions of one field that are remembered.
 const VERSIONS: usize = 24;
@@ -97,7 +97,8 @@ impl Drafter {
         let prose = (format!("{}.", words.trim_end_matches('.')), words.trim_end_matches('.'));
         // Both ways round, to know every direction's tokens.
         for (value, open) in [(-10.0, false), (10.0, true)] {
-            let plan = recorded::plan_text(&prose.0, prose.1, [100, 100], [value; 6], open);
+            let movement = movement::wording([value; 6], open);
+            let plan = prompt::plan(&prose.0, prose.1, [100, 100], &movement);
             let mut tokens = vocabulary.encode(&plan);
             tokens.extend([actions.start + 128; 6]);
             tokens.extend([actions.start + if open { 0 } else { 128 }, EOS]);

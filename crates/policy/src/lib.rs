@@ -5,7 +5,7 @@ mod answer;
 pub mod decode;
 pub mod draft;
 mod interface;
-mod movement;
+pub mod movement;
 pub mod prompt;
 pub mod recorded;
 pub mod widths;

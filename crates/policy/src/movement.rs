@@ -59,7 +59,7 @@ impl Movement {
 }
 
 /// Millimetres and degrees as the training labels word them.
-pub(crate) fn wording(values: [f64; 6], open: bool) -> String {
+pub fn wording(values: [f64; 6], open: bool) -> String {
     let clause = |(value, (verb, directions)): (f64, (&str, [&str; 2]))| {
         let direction = directions[usize::from(value > 0.0)];
         format!("{verb} {direction} {} steps; ", value.abs().round_ties_even())

@@ -34,6 +34,14 @@ pub fn text(format: PromptFormat, instruction: &str, [x, y]: [i32; 2]) -> String
     }
 }
 
+/// An answer of Emma-X up to its actions, as training words it.
+pub fn plan(reasoning: &str, subtask: &str, [x, y]: [i32; 2], movement: &str) -> String {
+    format!(
+        "REASONING: {reasoning}\nSUBTASK: {subtask}\n\nNEXT GRIPPER: [{x}, {y}]\n\n\
+         MOVEMENT:\n{movement}\n\nPOLICIES:\n"
+    )
+}
+
 /// Refuses an instruction that is empty or would not fit.
 pub fn check_instruction(vocabulary: &Vocabulary, instruction: &str) -> Result<(), PolicyError> {
     check_text(instruction)?;

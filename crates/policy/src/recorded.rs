@@ -11,7 +11,7 @@ use tendon_model::{EOS, PromptFormat, Token, Vocabulary};
 
 use crate::{
     actions::{Action, ActionScale},
-    movement,
+    movement, prompt,
 };
 
 /// Reasons and subtasks with little wording in common, since shared wording flatters drafts.
@@ -123,7 +123,7 @@ impl Episode {
             });
             let open = self.actions[end.min(count - 1)][6] > 0.5;
             let (reasoning, subtask) = prose(index / prose_every);
-            let plan = plan_text(&reasoning, subtask, pixel(&target), values, open);
+            let plan = prompt::plan(&reasoning, subtask, pixel(&target), &movement::wording(values, open));
             let action = scale.encode(&self.actions[index]);
             let tokens = match format {
                 PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),
@@ -147,19 +147,4 @@ fn prose(index: usize) -> (String, &'static str) {
 /// A camera behind the arm and above it.
 fn pixel(&[x, y, z, ..]: &[f64; 7]) -> [i32; 2] {
     [(112.0 - 400.0 * y) as i32, (220.0 - 300.0 * x - 350.0 * z) as i32]
-}
-
-/// An answer's text up to its actions.
-pub(crate) fn plan_text(
-    reasoning: &str,
-    subtask: &str,
-    [x, y]: [i32; 2],
-    values: [f64; 6],
-    open: bool,
-) -> String {
-    format!(
-        "REASONING: {reasoning}\nSUBTASK: {subtask}\n\nNEXT GRIPPER: [{x}, {y}]\n\n\
-         MOVEMENT:\n{}\n\nPOLICIES:\n",
-        movement::wording(values, open)
-    )
 }

@@ -1,6 +1,6 @@
 //! The evaluation's twelve tasks, three in each of the Emma-X paper's four categories.
 //!
-//! Training draws only on [`Tabletop::new`] and [`Tabletop::random_task`]. The new objects and the
+//! The demo model's training draws only on [`Tabletop::new`] and [`Tabletop::random_task`]. The new objects and the
 //! new wordings here are ones that those never produce.
 
 use rand::{Rng, SeedableRng};
@@ -161,7 +161,7 @@ mod tests {
     #[test]
     fn the_leftmost_block_is_leftmost_in_the_picture() {
         for (table, _) in (0..30).map(|seed| Challenge::Leftmost.stage(seed)) {
-            let across = |object: &Object| crate::pixel_of(&object.position)[0];
+            let across = |object: &Object| table.pixel_of(&object.position)[0];
             let chosen = across(&table.objects()[table.task().unwrap().block]);
             let blocks = table.objects().iter().filter(|object| object.shape == Shape::Block);
             assert_eq!(blocks.filter(|block| across(block) < chosen + 10.0).count(), 1);

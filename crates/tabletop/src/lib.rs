@@ -6,7 +6,9 @@
 
 mod challenge;
 mod errand;
+mod demonstration;
 mod expert;
+mod ideal_arm;
 mod layout;
 mod object;
 mod physics;
@@ -14,32 +16,32 @@ mod render;
 mod task;
 
 use image::RgbImage;
-use nalgebra::Isometry3;
+use nalgebra::{Isometry3, Vector3};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_motion::{arm::Joints, kinematics};
+use tendon_motion::arm::{Joints, gripper::CLOSED_OFFSET};
+use tendon_motion::kinematics;
 
 pub use challenge::Challenge;
 pub use errand::Errand;
+pub use demonstration::Moment;
 pub use expert::{Advice, Phase};
 pub use object::{Colour, Object, Shape, TABLE_HEIGHT};
-pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot, marker_pixel, pixel_of};
+pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot};
 pub use task::{Goal, Side, Task, Verdict};
 
 use physics::World;
-use render::Lighting;
+use render::Look;
 
-/// The finger offset at which the pads touch.
-pub const FINGERS_CLOSED: f64 = 0.010;
-/// The finger offset of a fully open gripper.
-pub const FINGERS_OPEN: f64 = 0.035;
+/// Apart from the streams of scenes, demonstrations, challenges and sensor noise.
+const LOOK_STREAM: u64 = 1 << 32;
 
 /// The arm as measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ArmState {
     /// Joint angles.
     pub joints: Joints,
-    /// From [`FINGERS_CLOSED`] to [`FINGERS_OPEN`]. Each pad moves as far as this does.
+    /// As [`tendon_motion::arm::gripper`] measures it. Each pad moves as far as this does.
     pub finger_offset: f64,
 }
 
@@ -50,7 +52,7 @@ impl ArmState {
 
     /// From the tool's centre line to each pad.
     fn half_gap(&self) -> f64 {
-        self.finger_offset - FINGERS_CLOSED
+        self.finger_offset - CLOSED_OFFSET
     }
 }
 
@@ -60,21 +62,28 @@ pub struct Tabletop {
     seed: u64,
     world: World,
     task: Option<Task>,
-    lighting: Lighting,
+    look: Look,
 }
 
 impl Tabletop {
     /// Three blocks, two dishes and a task that is possible and not yet done.
     pub fn new(seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let lighting = Lighting::random(&mut rng);
+        let look = Look::usual(&mut rng);
         let (objects, task) = layout::random_scene(&mut rng);
-        Self { seed, world: World::new(objects), task: Some(task), lighting }
+        Self { seed, world: World::new(objects), task: Some(task), look }
     }
 
     /// A bare table with no task.
     pub fn empty() -> Self {
-        Self { seed: 0, world: World::new(Vec::new()), task: None, lighting: Lighting::NEUTRAL }
+        Self { seed: 0, world: World::new(Vec::new()), task: None, look: Look::neutral() }
+    }
+
+    /// The same scene in other light and colours, from a camera that stands somewhere else.
+    pub fn varied(self) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(LOOK_STREAM);
+        Self { look: Look::varied(&mut rng), ..self }
     }
 
     /// Everything on the table. A [`Task`] refers to objects by their place in this list.
@@ -145,7 +154,7 @@ impl Tabletop {
 
     /// The finger offset below which a block between the fingers stops them.
     pub fn finger_stop(&self) -> Option<f64> {
-        self.world.blocks_fingers().then_some(FINGERS_CLOSED + Shape::Block.radius())
+        self.world.blocks_fingers().then_some(CLOSED_OFFSET + Shape::Block.radius())
     }
 
     /// The mass that the gripper carries.
@@ -165,6 +174,16 @@ impl Tabletop {
 
     /// The camera's picture, [`FRAME_WIDTH`] by [`FRAME_HEIGHT`].
     pub fn render(&self, arm: &ArmState, shot: &Shot) -> RgbImage {
-        render::render(self.objects(), arm, &self.lighting, shot, self.seed)
+        render::render(self.objects(), arm, &self.look, shot, self.seed)
+    }
+
+    /// Where the camera sees a point.
+    pub fn pixel_of(&self, point: &Vector3<f64>) -> [f64; 2] {
+        self.look.pixel_of(point)
+    }
+
+    /// Where the camera sees the marker's centre with the tool at this pose.
+    pub fn marker_pixel(&self, base_from_tool: &Isometry3<f64>) -> [f64; 2] {
+        self.look.marker_pixel(base_from_tool)
     }
 }

@@ -48,7 +48,7 @@ impl Shape {
 }
 
 /// No two objects on a table share a colour.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Colour {
     Red,

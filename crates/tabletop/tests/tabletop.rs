@@ -6,6 +6,7 @@ use std::mem::discriminant;
 use image::{RgbImage, codecs::jpeg::JpegEncoder};
 use nalgebra::Vector3;
 use tendon_camera::detect_marker;
+use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET};
 use tendon_motion::arm::poses::START;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
 use tendon_tabletop::*;
@@ -20,7 +21,7 @@ impl Bench {
     fn new(seed: u64) -> Self {
         Self {
             table: Tabletop::new(seed),
-            arm: ArmState { joints: START, finger_offset: FINGERS_OPEN },
+            arm: ArmState { joints: START, finger_offset: OPEN_OFFSET },
         }
     }
 
@@ -35,7 +36,7 @@ impl Bench {
             let pose = ToolPose { position: from.lerp(&to, share), angles: [0.0, -0.27, 0.0] };
             self.arm.joints = inverse(&pose.isometry(), &self.arm.joints).unwrap();
             self.arm.finger_offset = (from_fingers + share * (fingers - from_fingers))
-                .max(self.table.finger_stop().unwrap_or(FINGERS_CLOSED));
+                .max(self.table.finger_stop().unwrap_or(CLOSED_OFFSET));
             self.table.advance(&self.arm, 0.01);
         }
     }
@@ -45,7 +46,7 @@ impl Bench {
     }
 
     fn follow(&mut self, advice: Advice) {
-        self.go(self.tool() + advice.step, if advice.open { FINGERS_OPEN } else { FINGERS_CLOSED });
+        self.go(self.tool() + advice.step, if advice.open { OPEN_OFFSET } else { CLOSED_OFFSET });
     }
 
     fn position(&self, object: usize) -> Vector3<f64> {
@@ -55,15 +56,15 @@ impl Bench {
     /// Comes down `miss` away from a block, closes and lifts.
     fn grasp(&mut self, block: usize, miss: Vector3<f64>) {
         let aim = self.position(block) + miss;
-        self.go(aim + 0.1 * Vector3::z(), FINGERS_OPEN);
-        self.go(aim, FINGERS_OPEN);
-        self.go(aim, FINGERS_CLOSED);
-        self.go(aim + 0.1 * Vector3::z(), FINGERS_CLOSED);
+        self.go(aim + 0.1 * Vector3::z(), OPEN_OFFSET);
+        self.go(aim, OPEN_OFFSET);
+        self.go(aim, CLOSED_OFFSET);
+        self.go(aim + 0.1 * Vector3::z(), CLOSED_OFFSET);
     }
 
     fn drop_over(&mut self, place: Vector3<f64>) {
         let above = Vector3::new(place.x, place.y, 0.1);
-        for fingers in [FINGERS_CLOSED, FINGERS_OPEN, FINGERS_OPEN] {
+        for fingers in [CLOSED_OFFSET, OPEN_OFFSET, OPEN_OFFSET] {
             self.go(above, fingers);
         }
     }
@@ -136,8 +137,8 @@ fn a_grasp_takes_near_the_block_and_misses_beyond_it() {
 fn fingers_that_arrive_shut_take_nothing() {
     let mut bench = Bench::new(1);
     let block = bench.position(BLOCK);
-    bench.go(block + 0.1 * Vector3::z(), FINGERS_CLOSED);
-    bench.go(block, FINGERS_CLOSED);
+    bench.go(block + 0.1 * Vector3::z(), CLOSED_OFFSET);
+    bench.go(block, CLOSED_OFFSET);
     assert_eq!((bench.table.held(), bench.table.finger_stop()), (None, None));
 }
 
@@ -177,7 +178,8 @@ fn left_is_the_pictures_left_and_the_other_side_does_not_count() {
     assert!(bench.table.instruction().contains("left of"));
     (0..40).for_each(|_| bench.follow(bench.advice()));
     assert_eq!(bench.table.verdict(), Verdict::Success);
-    assert!(pixel_of(&bench.position(left.block))[0] < pixel_of(&bench.position(other))[0]);
+    let across = |object| bench.table.pixel_of(&bench.position(object))[0];
+ assert!(across(left.block) < across(other));
     bench.table.set_task(Task { goal: Goal::Beside(other, Side::Right), ..left });
     assert_eq!(bench.table.verdict(), Verdict::Half);
 }
@@ -209,7 +211,7 @@ fn the_marker_is_found_all_over_the_workspace_with_a_block_in_hand() {
                 bench.table.advance(&bench.arm, 0.01);
                 assert!(bench.table.held().is_some());
                 let frame = bench.table.render(&bench.arm, &Shot::default());
-                let [column, row] = marker_pixel(&forward(&bench.arm.joints));
+                let [column, row] = bench.table.marker_pixel(&forward(&bench.arm.joints));
                 for frame in [through_jpeg(&frame, 60), frame] {
                     let found =
                         detect_marker(&frame).unwrap_or_else(|| panic!("lost at {x} {y} {z}"));

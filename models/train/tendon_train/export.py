@@ -7,45 +7,42 @@ from typing import Any
 import safetensors.torch
 from tokenizers import Tokenizer
 
-from . import actions, sizes
-from .files import write_atomically
+from . import sizes
+from .labels import ACTION_BINS
 from .learner import Learner
-from .sizes import IMAGE_SIDE, TOWERS
+from .sizes import VISION
 from .vocabulary import BOS_ID, EOS_ID, PAD_ID
 
-LANGUAGE_PREFIX = "language_model."
+_LANGUAGE_PREFIX = "language_model."
 _PILLOW_BICUBIC = 3
 
 
-def export(model: Learner, tokenizer: Tokenizer, folder: Path) -> None:
-    language = {LANGUAGE_PREFIX + name: w for name, w in model.language.hub_tensors().items()}
+def export(model: Learner, tokenizer: Tokenizer, folder: Path, config: dict[str, Any]) -> None:
+    language = {_LANGUAGE_PREFIX + name: w for name, w in model.language.hub_tensors().items()}
     tensors = {
         name: weight.detach().cpu().bfloat16().contiguous()
         for name, weight in (model.vision.state_dict() | language).items()
     }
-    write_atomically(
-        folder / "model.safetensors", safetensors.torch.save(tensors, {"format": "pt"})
-    )
-    write_atomically(folder / "tokenizer.json", tokenizer.to_str().encode() + b"\n")
-    for name, fields in (("config", _config()), ("preprocessor_config", _preprocessor_config())):
-        write_atomically(folder / f"{name}.json", json.dumps(fields, indent=2).encode() + b"\n")
+    folder.mkdir()
+    (folder / "model.safetensors").write_bytes(safetensors.torch.save(tensors, {"format": "pt"}))
+    (folder / "tokenizer.json").write_bytes(tokenizer.to_str().encode() + b"\n")
+    configs = {"config": _config() | config, "preprocessor_config": _preprocessor_config()}
+    for name, fields in configs.items():
+        (folder / f"{name}.json").write_text(json.dumps(fields, indent=2) + "\n")
 
 
 def _config() -> dict[str, Any]:
-    statistics = {"q01": actions.Q01, "q99": actions.Q99, "mask": actions.MASK}
     return {
         "arch_specifier": "no-align+fused-gelu-mlp",
         "architectures": ["OpenVLAForActionPrediction"],
         "image_resize_strategy": "resize-naive",
-        "image_sizes": [IMAGE_SIDE] * len(TOWERS),
+        "image_sizes": [VISION.image_side] * len(VISION.towers),
         "llm_backbone_id": "tendon-demo-llama",
         "llm_max_length": sizes.CONTEXT,
         "model_type": "openvla",
-        "n_action_bins": actions.BINS,
-        "norm_stats": {"bridge_orig": {"action": statistics}},
+        "n_action_bins": ACTION_BINS,
         "pad_to_multiple_of": 64,
         "pad_token_id": PAD_ID,
-        "prompt_format": "emma-x",
         "text_config": {
             "model_type": "llama",
             "bos_token_id": BOS_ID,
@@ -64,27 +61,27 @@ def _config() -> dict[str, Any]:
             "vocab_size": sizes.VOCABULARY,
         },
         "torch_dtype": "bfloat16",
-        "towers": [{"heads": tower.heads, "blocks_used": tower.blocks} for tower in TOWERS],
+        "towers": [{"heads": tower.heads, "blocks_used": tower.blocks} for tower in VISION.towers],
         "use_fused_vision_backbone": True,
         "vision_backbone_id": "tendon-demo-towers",
     }
 
 
 def _preprocessor_config() -> dict[str, Any]:
-    square = [IMAGE_SIDE, IMAGE_SIDE]
+    square = [VISION.image_side, VISION.image_side]
     resize = {"antialias": True, "interpolation": _PILLOW_BICUBIC, "max_size": None, "size": square}
     return {
         "image_processor_type": "PrismaticImageProcessor",
         "image_resize_strategy": "resize-naive",
-        "input_sizes": [[3, *square] for _ in TOWERS],
-        "interpolations": ["bicubic" for _ in TOWERS],
-        "means": [tower.mean for tower in TOWERS],
+        "input_sizes": [[3, *square] for _ in VISION.towers],
+        "interpolations": ["bicubic" for _ in VISION.towers],
+        "means": [tower.mean for tower in VISION.towers],
         "processor_class": "PrismaticProcessor",
-        "stds": [tower.std for tower in TOWERS],
-        "tvf_crop_params": [{"output_size": square} for _ in TOWERS],
+        "stds": [tower.std for tower in VISION.towers],
+        "tvf_crop_params": [{"output_size": square} for _ in VISION.towers],
         "tvf_do_letterbox": False,
         "tvf_letterbox_fill": None,
-        "tvf_normalize_params": [{"inplace": False, "mean": t.mean, "std": t.std} for t in TOWERS],
-        "tvf_resize_params": [resize for _ in TOWERS],
+        "tvf_normalize_params": [{"inplace": False, "mean": t.mean, "std": t.std} for t in VISION.towers],
+        "tvf_resize_params": [resize for _ in VISION.towers],
         "use_fused_vision_backbone": True,
     }

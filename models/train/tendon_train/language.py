@@ -1,4 +1,4 @@
-"""Llama, with fixed shapes and no host-side checks, so that a CUDA graph can hold a whole step."""
+"""The demo model's Llama, whose action tokens learn together."""
 
 import math
 
@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .actions import BINS
 from .attention import attend
+from .labels import ACTION_BINS
 from .sizes import CONTEXT, HEADS, LAYERS, MLP_WIDTH, RMS_EPS, ROPE_THETA, VOCABULARY, WIDTH
 from .vocabulary import FIRST_ACTION_ID
 
@@ -22,11 +22,11 @@ class TokenTable(nn.Module):
 
     def __init__(self, scale: float) -> None:
         super().__init__()
-        is_action = slice(FIRST_ACTION_ID, FIRST_ACTION_ID + BINS)
+        is_action = slice(FIRST_ACTION_ID, FIRST_ACTION_ID + ACTION_BINS)
         own = scale * torch.randn(VOCABULARY, WIDTH)
         own[is_action] = 0
         cosines = torch.zeros(VOCABULARY, _COSINES)
-        phases = torch.outer((torch.arange(BINS) + 0.5) / BINS, torch.arange(_COSINES) * math.pi)
+        phases = torch.outer((torch.arange(ACTION_BINS) + 0.5) / ACTION_BINS, torch.arange(_COSINES) * math.pi)
         cosines[is_action] = phases.cos()
         self.register_buffer("cosines", cosines, persistent=False)
         self.own = nn.Parameter(own)

@@ -1,4 +1,4 @@
-"""Muon for the hidden matrices and AdamW for the rest, in a form that a CUDA graph can hold."""
+"""Muon for the hidden matrices and AdamW for the rest."""
 
 from collections import defaultdict
 from typing import Any
@@ -30,9 +30,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module, device: torch.device) -> None:
-        # A tensor, so that a captured graph sees it change.
-        self.rate = torch.zeros((), device=device)
+    def __init__(self, model: nn.Module) -> None:
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         others: list[Tensor] = []
         for name, weight in model.named_parameters():
@@ -41,19 +39,15 @@ class Optimiser:
         # Matrices of one shape are updated as a batch, which saves hundreds of small kernels.
         self._groups = list(by_shape.values())
         self._momenta = [torch.zeros_like(torch.stack(group)) for group in self._groups]
-        self._adam = torch.optim.AdamW(
-            others,
-            self.rate,
-            (0.9, 0.98),
-            weight_decay=0.01,
-            fused=True,
-            capturable=device.type == "cuda",
-        )
+        self._adam = torch.optim.AdamW(others, 0, (0.9, 0.98), weight_decay=0.01, fused=True)
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, rate: float) -> None:
+        self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         for group, momentum in zip(self._groups, self._momenta, strict=True):
+            if all(weight.grad is None for weight in group):
+                continue
             gradients = torch.stack(
                 [torch.zeros_like(w) if w.grad is None else w.grad for w in group]
             )
@@ -62,7 +56,7 @@ class Optimiser:
             # Scaled to the size of an AdamW update, so that one rate serves both.
             scale = 0.2 * max(directions.shape[1:]) ** 0.5
             updates = scale * _orthogonalise(directions).reshape(gradients.shape)
-            updates = self.rate * (updates + _WEIGHT_DECAY * torch.stack(group))
+            updates = rate * (updates + _WEIGHT_DECAY * torch.stack(group))
             for weight, update in zip(group, updates, strict=True):
                 weight.sub_(update)
 
@@ -73,4 +67,3 @@ class Optimiser:
         for momentum, saved in zip(self._momenta, state["momenta"], strict=True):
             momentum.copy_(saved)
         self._adam.load_state_dict({**self._adam.state_dict(), "state": state["adam"]})
-        self._adam.param_groups[0]["lr"] = self.rate

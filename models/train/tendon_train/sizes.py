@@ -2,11 +2,6 @@
 
 from dataclasses import dataclass
 
-IMAGE_SIDE = 160
-PATCH_SIDE = 20
-GRID = IMAGE_SIDE // PATCH_SIDE
-PATCHES = GRID * GRID
-
 # Small enough to train on one CPU core.
 WIDTH = 128
 MLP_WIDTH = 256
@@ -17,27 +12,35 @@ RMS_EPS = 1e-5
 ROPE_THETA = 10_000.0
 CONTEXT = 512
 
-# Prompt and answer are padded to this many tokens in training, BOS included.
-TEXT_LENGTH = 96
-# The prompt and the first words of the answer fit in this many.
-OPENING_LENGTH = 32
-
 
 @dataclass(frozen=True)
 class TowerSize:
     width: int
+    mlp_width: int
     heads: int
     blocks: int
     # As in DINOv2: a class token, registers and LayerScale.
     dino: bool
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class VisionSize:
+    image_side: int
+    patch_side: int
+    towers: tuple[TowerSize, ...]
+    projector_widths: tuple[int, ...]
+
+    @property
+    def grid(self) -> int:
+        return self.image_side // self.patch_side
 
 
 # The means and deviations are exact in bf16, so no reader can round them differently.
-TOWERS = (
-    TowerSize(
-        96, 3, 3, True, (0.484375, 0.455078125, 0.40625), (0.228515625, 0.2236328125, 0.224609375)
-    ),
-    TowerSize(32, 1, 1, False, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+_DINO_PIXELS = (0.484375, 0.455078125, 0.40625), (0.228515625, 0.2236328125, 0.224609375)
+_TOWERS = (
+    TowerSize(96, 384, 3, 3, True, *_DINO_PIXELS),
+    TowerSize(32, 128, 1, 1, False, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
 )
+VISION = VisionSize(160, 20, _TOWERS, (WIDTH, WIDTH, WIDTH))

@@ -1,177 +1,171 @@
-"""The training loop. Its schedule runs on the clock, so a run takes the time it is given."""
+"""The training loop: in one process or several, saving as it goes."""
 
-import io
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from tokenizers import Tokenizer
-from torch import Tensor
+from torch.utils.data import DataLoader
 
-from . import examples, simulator, vocabulary
-from .export import export
-from .files import write_atomically
-from .learner import Learner
-from .optimiser import Optimiser, fast_type
-from .pool import Batch, Pool
+from . import labels
+from .batches import Batches, Mix
+from .files import Refusal, replacing
+from .optimiser import fast_type
+from .recipe import Recipe
+from .scratch import Scratch, learn_vocabulary
 
-_PEAK_RATE = 3e-3
 _WARM_UP_STEPS = 100
-_DECAY_SHARE = 0.5
-# On a CPU, the towers train alone until the first share of the time, and the answer's opening
-# until the second. A GPU would only wait for frames.
-_STAGE_ENDS = (0.14, 0.45)
+_DECAY_SHARE = 0.4
 _REPORT_SECONDS = 15
 _SAVE_SECONDS = 120
-_VOCABULARY_FRAMES = 200
-
-Step = Callable[[Batch], dict[str, Tensor]]
+_GPU_LOADERS = 4
+# Below this many steps, compiling takes longer than it saves.
+_COMPILED_STEPS = 2000
 
 
 @dataclass(frozen=True)
 class Settings:
-    sampler: Path
-    state: Path
+    datasets: list[Path]
     out: Path
-    minutes: float
+    base: Path | None
+    steps: int
     batch: int
-    pool_frames: int
-    workers: int
-    device: torch.device
-    compiled: bool = False
+    rate: float | None
+    rank: int
+    questions: float
+    format: str
+    seed: int
+    cpu: bool
 
-
-@dataclass
-class Progress:
-    steps: int = 0
-    seconds: float = 0.0
-    # Stream 0 gives the vocabulary. A resumed run takes new streams, and so new scenes.
-    next_stream: int = 1
+    @property
+    def state(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.state")
 
 
 def train(settings: Settings) -> None:
-    saved = torch.load(settings.state, "cpu") if settings.state.exists() else None
-    progress = Progress(**saved["progress"]) if saved else Progress()
-    tokenizer = (
-        Tokenizer.from_str(saved["tokenizer"]) if saved else learn_vocabulary(settings.sampler)
+    if settings.out.exists():
+        raise Refusal(f"{settings.out} exists; name a new folder with --out")
+    # The early stages of training from scratch leave some weights without gradients.
+    unused = DistributedDataParallelKwargs(find_unused_parameters=settings.base is None)
+    accelerator = Accelerator(cpu=settings.cpu, kwargs_handlers=[unused])
+    corpus = labels.read(
+        settings.datasets, reasoning=settings.format == "emma-x", questions=settings.questions > 0
     )
-    streams = range(progress.next_stream, progress.next_stream + settings.workers)
-    progress.next_stream = streams.stop
-    # The workers fork, so they must start before CUDA does.
-    pool = Pool(settings.sampler, streams, tokenizer, settings.pool_frames, settings.device)
+    saved = torch.load(settings.state, "cpu") if settings.state.exists() else None
+    if saved and saved["run"] != _identity(settings, corpus):
+        raise Refusal(f"{settings.state} is of other data or options; delete it to start afresh")
 
-    torch.manual_seed(streams.start)
+    torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)
-    if settings.device.type == "cuda":
-        torch.set_float32_matmul_precision("high")
-    model = Learner().to(settings.device)
-    optimiser = Optimiser(model, settings.device)
+    recipe = _recipe(settings, corpus, saved, accelerator)
+    rank, processes = accelerator.process_index, accelerator.num_processes
+    mix = Mix(settings.batch, settings.questions, settings.seed, rank, processes)
+    batches = Batches(corpus, recipe.tokenizer, recipe.image_side, mix)
+    recipe.model.to(accelerator.device)
+    recipe.begin(batches, settings.steps)
     if saved:
-        model.load_state_dict(saved["model"])
-        optimiser.restore(saved["optimiser"])
-        print(f"Resuming {settings.state} after {progress.seconds / 60:.1f} minutes", flush=True)
-
-    def save() -> None:
-        state = io.BytesIO()
-        weights = {"model": model.state_dict(), "optimiser": optimiser.state()}
-        torch.save(
-            {**weights, "tokenizer": tokenizer.to_str(), "progress": asdict(progress)}, state
-        )
-        write_atomically(settings.state, state.getvalue())
-
-    # A pool that starts small is learnt by heart.
-    first_frames = min(settings.pool_frames, 64 * settings.batch)
-    try:
-        pool.top_up(at_least=first_frames)
-        losses: list[Step] = [model.look, model.aim, model.forward]
-        if settings.compiled:
-            losses = [torch.compile(each, dynamic=False) for each in losses]
-        stages = [_make_step(each, model, optimiser, settings.device) for each in losses]
-        if settings.device.type == "cuda":
-            stages = [_as_cuda_graph(stages[-1], pool.sample(settings.batch))] * len(stages)
-        _run_schedule(settings, progress, pool, stages, optimiser.rate, save)
-    finally:
-        pool.close()
-    save()
-    export(model, tokenizer, settings.out)
+        recipe.model.load_state_dict(saved["weights"], strict=False)
+        recipe.restore_optimiser(saved["optimiser"])
+    accelerator.print(
+        f"{len(corpus.demonstrations)} samples and {len(corpus.questions)} questions, in "
+        f"{processes} processes on {accelerator.device.type}, from step {saved['step'] if saved else 0}"
+    )
+    run = _Run(settings, recipe, accelerator, _identity(settings, corpus))
+    run.take_steps(batches, saved["step"] if saved else 0)
+    if accelerator.is_main_process:
+        statistics = {"tendon": {"action": corpus.statistics}}
+        with replacing(settings.out) as partial:
+            recipe.export(partial, {"norm_stats": statistics, "prompt_format": settings.format})
+        print(f"Wrote {settings.out}")
+    accelerator.end_training()
 
 
-def learn_vocabulary(sampler: Path) -> Tokenizer:
-    rng = np.random.default_rng(0)
-    with simulator.start(sampler, "draw", "--stream=0") as source:
-        records = [source.read()[0] for _ in range(_VOCABULARY_FRAMES)]
-    return vocabulary.train(text for record in records for text in examples.texts(record, rng))
+def _identity(settings: Settings, corpus: labels.Corpus) -> str:
+    """What a resumed run must share with the one that was saved."""
+    free = ("out", "steps", "rate", "cpu")
+    fixed = {key: value for key, value in asdict(settings).items() if key not in free}
+    return repr((fixed, len(corpus.demonstrations), corpus.statistics))
 
 
-def _run_schedule(
+def _recipe(
     settings: Settings,
-    progress: Progress,
-    pool: Pool,
-    stages: list[Step],
-    rate: Tensor,
-    save: Callable[[], None],
-) -> None:
-    began = time.monotonic() - progress.seconds
-    first = progress.steps
-    # The drawing processes yield the cores to us, so wait for them rather than overfit.
-    most_uses = 16 if settings.device.type == "cuda" else 8
-    reported = saved = progress.seconds
-    while (share_left := 1 - progress.seconds / (60 * settings.minutes)) > 0:
-        progress.steps += 1
-        rate.fill_(_PEAK_RATE * min(1, progress.steps / _WARM_UP_STEPS, share_left / _DECAY_SHARE))
-        step = stages[sum(1 - share_left >= end for end in _STAGE_ENDS)]
-        figures = step(pool.sample(settings.batch))
-        pool.top_up(at_least=(progress.steps - first) * settings.batch // most_uses)
-        if not figures["loss"].isfinite():
-            raise RuntimeError(f"training diverged at step {progress.steps}; lower the peak rate")
-        progress.seconds = time.monotonic() - began
-        if progress.seconds - reported >= _REPORT_SECONDS:
-            reported = progress.seconds
-            shown = "  ".join(f"{name} {value.item():.3f}" for name, value in figures.items())
-            print(
-                f"{reported:5.0f} s  step {progress.steps}  frames {pool.drawn}  {shown}",
-                flush=True,
-            )
-        if progress.seconds - saved >= _SAVE_SECONDS:
-            saved = progress.seconds
-            save()
+    corpus: labels.Corpus,
+    saved: dict[str, Any] | None,
+    accelerator: Accelerator,
+) -> Recipe:
+    if settings.base:
+        # peft and transformers take seconds to import.
+        from .lora import Lora
+
+        dtype = torch.bfloat16 if accelerator.device.type == "cuda" else torch.float32
+        return Lora(settings.base, settings.rank, dtype)
+    texts = [saved["tokenizer"] if saved else learn_vocabulary(corpus).to_str()]
+    if accelerator.num_processes > 1:
+        torch.distributed.broadcast_object_list(texts)
+    recipe = Scratch(corpus, Tokenizer.from_str(texts[0]))
+    if settings.steps >= _COMPILED_STEPS:
+        recipe.model.compile(dynamic=False)
+    return recipe
 
 
-def _make_step(losses: Step, model: Learner, optimiser: Optimiser, device: torch.device) -> Step:
-    use_bf16 = fast_type(device) == torch.bfloat16
+@dataclass
+class _Run:
+    settings: Settings
+    recipe: Recipe
+    accelerator: Accelerator
+    identity: str
 
-    def step(batch: Batch) -> dict[str, Tensor]:
-        model.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=use_bf16, cache_enabled=False):
-            figures = losses(batch)
-        figures["loss"].backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
-        optimiser.step()
-        return {name: value.detach() for name, value in figures.items()}
+    def take_steps(self, batches: Batches, first: int) -> None:
+        device, steps = self.accelerator.device, range(first, self.settings.steps)
+        model = self.accelerator.prepare_model(self.recipe.model)
+        workers = _GPU_LOADERS if device.type == "cuda" else 0
+        loader = DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers)
+        use_bf16 = fast_type(device) == torch.bfloat16
+        began = reported = saved = time.monotonic()
+        recent = []
+        for step, batch in zip(steps, loader, strict=True):
+            batch = {key: rows.to(device) for key, rows in self.recipe.shape(batch, step).items()}
+            model.zero_grad()
+            with torch.autocast(device.type, torch.bfloat16, enabled=use_bf16):
+                figures = model(batch)
+            self.accelerator.backward(figures["loss"])
+            recent.append({name: value.item() for name, value in figures.items()})
+            if not figures["loss"].isfinite():
+                raise Refusal(f"training diverged at step {step}; give a lower --rate")
+            self.recipe.update(self._rate(step))
+            now, is_last = time.monotonic(), step == steps[-1]
+            if now - reported >= _REPORT_SECONDS or is_last:
+                self._report(f"{now - began:5.0f} s  step {step + 1}", recent)
+                reported, recent = now, []
+            if now - saved >= _SAVE_SECONDS or is_last:
+                self._save(step + 1)
+                saved = now
 
-    return step
+    def _rate(self, step: int) -> float:
+        steps = self.settings.steps
+        rising = (step + 1) / min(_WARM_UP_STEPS, 1 + steps // 10)
+        falling = (1 - step / steps) / _DECAY_SHARE
+        return (self.settings.rate or self.recipe.peak_rate) * min(1, rising, falling)
 
+    def _report(self, heading: str, recent: list[dict[str, float]]) -> None:
+        alike = [figures for figures in recent if figures.keys() == recent[-1].keys()]
+        means = {name: sum(each[name] for each in alike) / len(alike) for name in alike[0]}
+        shown = "  ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+        self.accelerator.print(f"{heading}  {shown}", flush=True)
 
-def _as_cuda_graph(step: Step, inputs: Batch) -> Step:
-    """So small a model would spend most of its time launching kernels one by one."""
-    # Capture needs a warm-up on a side stream. The rate is still 0, so no weight moves.
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step(inputs)
-    torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        figures = step(inputs)
-
-    def replay(batch: Batch) -> dict[str, Tensor]:
-        for key, rows in batch.items():
-            inputs[key].copy_(rows)
-        graph.replay()
-        return figures
-
-    return replay
+    def _save(self, step: int) -> None:
+        if not self.accelerator.is_main_process:
+            return
+        weights = self.recipe.model.named_parameters()
+        state = {
+            "run": self.identity,
+            "step": step,
+            "tokenizer": self.recipe.tokenizer.to_str(),
+            "weights": {name: weight for name, weight in weights if weight.requires_grad},
+            "optimiser": self.recipe.optimiser_state(),
+        }
+        with replacing(self.settings.state) as partial:
+            torch.save(state, partial)

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .attention import attend
-from .sizes import GRID, PATCH_SIDE, PATCHES, TOWERS, WIDTH, TowerSize
+from .sizes import TowerSize, VisionSize
 
+TOWER_NAMES = ("featurizer", "fused_featurizer")
 _REGISTERS = 4
 
 
@@ -31,7 +32,7 @@ class Block(nn.Module):
         )
         self.norm2 = nn.LayerNorm(width, eps=1e-6)
         self.mlp = nn.ModuleDict(
-            {"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)}
+            {"fc1": nn.Linear(width, size.mlp_width), "fc2": nn.Linear(size.mlp_width, width)}
         )
         self.ls1 = LayerScale(width) if size.dino else nn.Identity()
         self.ls2 = LayerScale(width) if size.dino else nn.Identity()
@@ -44,26 +45,26 @@ class Block(nn.Module):
         return rows + self.ls2(self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm2(rows)))))
 
 
-def _position_waves(width: int) -> Tensor:
+def _position_waves(grid: int, width: int) -> Tensor:
     """Smooth waves of each patch's column and row, so that places compare from the start."""
-    side = (torch.arange(GRID) + 0.5) / GRID - 0.5
+    side = (torch.arange(grid) + 0.5) / grid - 0.5
     phases = (
         torch.cartesian_prod(side, side)[:, :, None] * torch.logspace(0, 1, width // 4) * math.pi
     )
-    return 0.5 * torch.cat([phases.sin(), phases.cos()], dim=-1).reshape(1, PATCHES, width)
+    return 0.5 * torch.cat([phases.sin(), phases.cos()], dim=-1).reshape(1, grid * grid, width)
 
 
 class Tower(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, size: TowerSize) -> None:
+    def __init__(self, size: TowerSize, grid: int, patch_side: int) -> None:
         super().__init__()
-        self.dino = size.dino
+        self.dino, self.side, self.patches = size.dino, patch_side, grid * grid
         self.register_buffer("mean", torch.tensor(size.mean), persistent=False)
         self.register_buffer("std", torch.tensor(size.std), persistent=False)
-        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, size.width, PATCH_SIDE, PATCH_SIDE)})
-        self.pos_embed = nn.Parameter(_position_waves(size.width))
+        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, size.width, self.side, self.side)})
+        self.pos_embed = nn.Parameter(_position_waves(grid, size.width))
         if size.dino:
             self.cls_token = nn.Parameter(0.5 * torch.randn(1, 1, size.width))
             self.reg_token = nn.Parameter(0.5 * torch.randn(1, _REGISTERS, size.width))
@@ -72,33 +73,28 @@ class Tower(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         image = (pixels / 255 - self.mean) / self.std
         # Patches do not overlap, so the convolution is one matrix product.
-        patches = image.unfold(1, PATCH_SIDE, PATCH_SIDE).unfold(2, PATCH_SIDE, PATCH_SIDE)
+        patches = image.unfold(1, self.side, self.side).unfold(2, self.side, self.side)
         kernel = dict(self.patch_embed["proj"].named_parameters())
         rows = functional.linear(
-            patches.reshape(len(image), PATCHES, -1), kernel["weight"].flatten(1), kernel["bias"]
+            patches.reshape(len(image), self.patches, -1), kernel["weight"].flatten(1), kernel["bias"]
         )
         rows = rows + self.pos_embed
         if self.dino:
             prefix = torch.cat([self.cls_token, self.reg_token], dim=1)
             rows = torch.cat([prefix.expand(len(rows), -1, -1), rows], dim=1)
-        return self.blocks(rows)[:, -PATCHES:]
+        return self.blocks(rows)[:, -self.patches:]
 
 
 class Vision(nn.Module):
     """From bytes, batch by rows by columns by colours, to one language model row per patch."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: VisionSize) -> None:
         super().__init__()
-        first, second = TOWERS
-        self.vision_backbone = nn.ModuleDict(
-            {"featurizer": Tower(first), "fused_featurizer": Tower(second)}
-        )
+        towers = (Tower(tower, size.grid, size.patch_side) for tower in size.towers)
+        self.vision_backbone = nn.ModuleDict(dict(zip(TOWER_NAMES, towers, strict=True)))
+        widths = (sum(tower.width for tower in size.towers), *size.projector_widths)
         self.projector = nn.ModuleDict(
-            {
-                "fc1": nn.Linear(first.width + second.width, WIDTH),
-                "fc2": nn.Linear(WIDTH, WIDTH),
-                "fc3": nn.Linear(WIDTH, WIDTH),
-            }
+            {f"fc{layer}": nn.Linear(widths[layer - 1], widths[layer]) for layer in (1, 2, 3)}
         )
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -7,19 +7,19 @@ from itertools import pairwise
 
 from tokenizers import Tokenizer, decoders, models, normalizers, processors, trainers
 
-from .actions import BINS
+from .labels import ACTION_BINS
 from .sizes import VOCABULARY
 
 BOS_ID = 1
 EOS_ID = 2
 NEWLINE_ID = 3 + ord("\n")
 PAD_ID = VOCABULARY - 1
-FIRST_ACTION_ID = PAD_ID - BINS
+FIRST_ACTION_ID = PAD_ID - ACTION_BINS
 
 _CONTROLS = ["<unk>", "<s>", "</s>"]
 _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 # Unicode has exactly 256 Braille patterns, and no instruction will hold one.
-_ACTIONS = [chr(0x2800 + index) for index in range(BINS)]
+_ACTIONS = [chr(0x2800 + index) for index in range(ACTION_BINS)]
 _CHARACTERS = ["▁", *map(chr, range(ord("!"), ord("~") + 1))]
 _PHRASES = 128
 _MERGED_PIECES = FIRST_ACTION_ID - len(_CONTROLS) - len(_BYTES) - len(_CHARACTERS) - _PHRASES
@@ -39,10 +39,9 @@ def train(texts: Iterable[str]) -> Tokenizer:
     learner.train_from_iterator(words, trainer)
     learned = learner.get_vocab()
     merged = sorted((piece for piece in learned if len(piece) > 1), key=learned.__getitem__)
-    if len(merged) < _MERGED_PIECES:
-        raise ValueError(f"the texts give only {len(merged)} pieces; lower sizes.VOCABULARY")
     by_word = _assemble(merged)
-    return _assemble(merged + _phrases([by_word.encode(text).tokens for text in texts]))
+    phrases = _phrases([by_word.encode(text).tokens for text in texts])
+    return _assemble(list(dict.fromkeys(merged + phrases)))
 
 
 def _phrases(texts: list[list[str]]) -> list[str]:
@@ -58,6 +57,8 @@ def _phrases(texts: list[list[str]]) -> list[str]:
         pairs: Counter[tuple[str, str]] = Counter()
         for run, count in runs:
             pairs.update(dict.fromkeys(pairwise(run.split()), count))
+        if not pairs:
+            break
         left, right = pairs.most_common(1)[0][0]
         runs = [(run.replace(f" {left} {right} ", f" {left}{right} "), n) for run, n in runs]
         if left + right not in phrases:
@@ -66,7 +67,9 @@ def _phrases(texts: list[list[str]]) -> list[str]:
 
 
 def _assemble(merged: list[str]) -> Tokenizer:
-    pieces = [*_CONTROLS, *_BYTES, *merged, *_CHARACTERS, *_ACTIONS]
+    pieces = [*_CONTROLS, *_BYTES, *merged, *_CHARACTERS]
+    # Texts with few words leave ids over.
+    pieces += [*(f"<unused{index}>" for index in range(len(pieces), FIRST_ACTION_ID)), *_ACTIONS]
     ids = {piece: index for index, piece in enumerate(pieces)}
     # SentencePiece joins any two neighbours that make a piece, so every split is listed.
     merges = [

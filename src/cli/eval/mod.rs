@@ -146,9 +146,8 @@ impl Args {
         if self.arm.sim {
             let thinking = options.simulated_thinking.as_millis();
             settings.push(format!("{thinking} ms to think, seeds from {}", self.arm.seed));
-            settings.extend(
-                self.arm
-                    .fault
+            settings.extend(self.arm.vary.then(|| "varied scenes".into()));
+ settings.extend( self.arm .fault
                     .iter()
                     .map(|planned| format!("{} at step {}", planned.fault, planned.at)),
             );

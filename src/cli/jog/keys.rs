@@ -20,7 +20,8 @@ pub enum Request {
     Slower,
     Faster,
     Mark,
-    Park,
+ Discard,
+ Park,
     Quit,
 }
 
@@ -39,7 +40,8 @@ pub fn request_for(key: u8) -> Option<Request> {
         b',' => Request::Slower,
         b'.' => Request::Faster,
         b'\n' => Request::Mark,
-        b'P' => Request::Park,
+        0x7F | 0x08 => Request::Discard,
+ b'P' => Request::Park,
         b'q' => Request::Quit,
         _ => return None,
     })

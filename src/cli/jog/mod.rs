@@ -1,5 +1,6 @@
 //! `tendon jog`
 
+mod demonstrate;
 mod gamepad;
 mod keys;
 mod screen;
@@ -9,14 +10,14 @@ use anyhow::{Context, ensure};
 use nalgebra::Vector3;
 use serde_json::json;
 use tendon::runner::rig::{Rig, set_value};
-use tendon::runner::station::Station;
+use tendon::runner::station::{Arm, Station};
 use tendon_motion::arm::{JOINTS, Joints, Purpose, poses};
 use tendon_motion::control::Command;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
 use tendon_motion::safety::{Cause, Excess, Zone};
 use tendon_tabletop::Tabletop;
 
-pub use session::by_hand;
+pub use session::{Errand, by_hand};
 
 use super::operator::Operator;
 use super::options::{ArmArgs, numbers};
@@ -48,6 +49,8 @@ pub struct Args {
     /// Store the pose that the arm ends in, in the rig file
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
+ #[command(flatten)]
+ demonstration: demonstrate::Args,
     #[command(flatten)]
     arm: ArmArgs,
 }
@@ -77,9 +80,11 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         is_scripted || args.save.is_some() || operator.is_present(),
         "jogging needs a terminal; in a script, use --pose, --joints, --tool, --by or --gripper"
     );
-    let mut station = attach(&args.arm, rig, &operator)?;
+    let arm = args.arm.open(args.demonstration.table(&args.arm))?;
+    let mut studio = args.demonstration.studio(&arm, &rig)?;
+    let mut station = attach_to(arm, rig, &operator)?;
     if !is_scripted && operator.is_present() {
-        by_hand(&mut station, &operator, None);
+        by_hand(&mut station, &operator, studio.as_mut().map_or(Errand::None, Errand::Demonstrate));
     } else if let Err(cause) = make_move(&mut station, goal, &args)? {
         aftermath::report_stop(station.stop(cause), &station);
         aftermath::attend(&mut station, &operator, false);
@@ -87,6 +92,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     aftermath::report_rest(&station);
     let last = *station.pilot.latest();
     drop((station, operator));
+ if let Some(studio) = &mut studio {
+studio.save()?;
+ output.note(format_args!("Saved {} episodes.", studio.saved));
+}
 
     let (joints, state) = (last.readings.joints(), last.measured_state());
     if let Some((name, path)) = args.save.zip(save_to).filter(|_| last.cause.is_none()) {
@@ -97,15 +106,19 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         })?;
     }
     let outcome = if last.cause.is_some() { "stopped" } else { "finished" };
-    let fields = json!({ "outcome": outcome, "cause": last.cause.map(Cause::name), "joints": joints, "state": state, "torque_on": last.readings.torque_on() });
+    let fields = json!({ "outcome": outcome, "cause": last.cause.map(Cause::name), "joints": joints, "state": state, "torque_on": last.readings.torque_on(), "episodes": studio.map(|studio| studio.saved) });
     output.report(&fields, format_args!("joints (rad): {joints:.3?}\nstate: {state:.3?}"))?;
     Ok(if last.cause.is_some() { Exit::SafetyStop } else { Exit::Normal })
 }
 
 /// Attaches under the limits for jogging.
-pub fn attach(arm: &ArmArgs, mut rig: Rig, operator: &Operator) -> anyhow::Result<Station> {
+pub fn attach(arm: &ArmArgs, rig: Rig, operator: &Operator) -> anyhow::Result<Station> {
+    attach_to(arm.open(Tabletop::empty())?, rig, operator)
+}
+
+fn attach_to(arm: Arm, mut rig: Rig, operator: &Operator) -> anyhow::Result<Station> {
     rig.limits.tool_speed = rig.limits.tool_speed.min(MAX_TOOL_SPEED);
-    Station::attach(arm.open(Tabletop::empty())?, rig, Purpose::Work, operator.stop.clone())
+    Station::attach(arm, rig, Purpose::Work, operator.stop.clone())
 }
 
 fn absolute_goal(args: &Args, rig: &Rig) -> anyhow::Result<Option<Joints>> {

@@ -1,6 +1,7 @@
 //! Jogging by hand: each key repeat or gamepad reading buys 0.15 s of motion.
 
 use nalgebra::Vector3;
+use tendon::dataset::take::Studio;
 use tendon::runner::station::Station;
 use tendon::runner::stop_report;
 use tendon_motion::control::{Command, Jog};
@@ -24,21 +25,35 @@ struct Session<'a> {
     gear: usize,
     status: String,
     marks: Vec<Vector3<f64>>,
+    /// What the gripper was last told.
+    is_open: bool,
 }
 
-/// Runs until the operator quits or parks. With a `task`, Enter marks points, which are returned.
+/// What Enter is for.
+pub enum Errand<'a> {
+    None,
+    /// Marking points, as this asks.
+    Mark(&'a str),
+    /// Beginning and saving demonstrations.
+    Demonstrate(&'a mut Studio),
+}
+
+/// Runs until the operator quits or parks. Returns the points that were marked.
 pub fn by_hand(
     station: &mut Station,
     operator: &Operator,
-    task: Option<&str>,
+    mut errand: Errand,
 ) -> Vec<Vector3<f64>> {
     let (screen, gamepad) = (Screen::open(), Gamepad::find());
-    let mut session =
-        Session { station, joint: 0, gear: 2, status: String::new(), marks: Vec::new() };
+    let is_open = !station.pilot.latest().is_squeezing() && station.pilot.latest().readings.opening() > 0.5;
+ let mut session = Session { is_open, station, joint: 0, gear: 2, status: String::new(), marks: Vec::new() };
     let mut parks = false;
     operator.take_keys(true);
     for tick in 0.. {
         session.watch();
+        if let Errand::Demonstrate(studio) = &mut errand {
+            studio.follow(session.station.pilot.latest(), session.is_open);
+        }
         let from_pad = gamepad
             .as_ref()
             .filter(|_| tick % TICKS_PER_GAMEPAD_READ == 0)
@@ -46,13 +61,15 @@ pub fn by_hand(
         // Old repeats must not go on moving the arm, and a stop must not wait behind them.
         let requests: Vec<_> =
             std::iter::from_fn(|| operator.key()).filter_map(request_for).chain(from_pad).collect();
-        match requests.iter().find(|request| **request == Request::Stop).or(requests.last()) {
+        let first_of = |wanted: &[Request]| requests.iter().find(|request| wanted.contains(request));
+        let pressed_once = || first_of(&[Request::Mark, Request::Discard]);
+        match first_of(&[Request::Stop]).or_else(pressed_once).or(requests.last()) {
             _ if !operator.is_present() => break,
             Some(request @ (Request::Quit | Request::Park)) => {
                 parks = *request == Request::Park;
                 break;
             }
-            Some(Request::Mark) if task.is_none() => {}
+            Some(request @ (Request::Mark | Request::Discard)) => session.run_errand(&mut errand, *request),
             Some(request) => session.obey(*request),
             None => {}
         }
@@ -61,7 +78,11 @@ pub fn by_hand(
             let heading = format!(
                 "Jogging by {source} at {:.0} mm/s. {}",
                 session.speed() * session.station.rig.limits.pace * 1e3,
-                task.unwrap_or_default()
+                match &errand {
+                    Errand::None => String::new(),
+                    Errand::Mark(task) => task.to_string(),
+                    Errand::Demonstrate(studio) => studio.status(),
+                }
             );
             screen.draw(session.station, session.joint, &heading, &session.status);
         }
@@ -103,6 +124,22 @@ impl Session<'_> {
         }
     }
 
+    fn run_errand(&mut self, errand: &mut Errand, request: Request) {
+        match (errand, request) {
+            (Errand::Mark(_), Request::Mark) => {
+                self.marks.push(self.station.pilot.latest().measured_pose().position);
+                self.status = format!("Marked point {}. Press q when all are marked.", self.marks.len());
+            }
+            (Errand::Demonstrate(studio), Request::Mark) => {
+                if let Err(failure) = studio.toggle() {
+                    self.status = format!("{failure:#}");
+                }
+            }
+            (Errand::Demonstrate(studio), _) => studio.discard(),
+            _ => {}
+        }
+    }
+
     fn obey(&mut self, request: Request) {
         let speed = self.speed();
         // The loop drops a jog that is faster than the rig's joints may go.
@@ -114,18 +151,16 @@ impl Session<'_> {
             Request::Turn(direction) => Command::Jog(Jog::Joints(std::array::from_fn(|joint| {
                 f64::from(joint == self.joint) * direction * turning
             }))),
-            Request::Grip(opening) => Command::Grip(opening),
+            Request::Grip(opening) => {
+self.is_open = opening > 0.5;
+Command::Grip(opening)
+}
             Request::Reset => return self.reset(),
             Request::Stop => return self.station.pilot.stop_handle().stop(Cause::StopKey),
             Request::Choose(joint) => return self.joint = joint,
             Request::Slower => return self.gear = self.gear.saturating_sub(1),
             Request::Faster => return self.gear = (self.gear + 1).min(SPEEDS.len() - 1),
-            Request::Mark => {
-                self.marks.push(self.station.pilot.latest().measured_pose().position);
-                return self.status =
-                    format!("Marked point {}. Press q when all are marked.", self.marks.len());
-            }
-            Request::Park | Request::Quit => return,
+            Request::Mark | Request::Discard | Request::Park | Request::Quit => return,
         };
         if self.station.pilot.latest().cause.is_none() {
             self.status.clear();

@@ -6,6 +6,7 @@ pub(super) mod convert;
 pub(super) mod frames;
 mod inspect;
 mod questions;
+mod quiz;
 mod trace;
 
 use super::{Exit, Output};
@@ -22,6 +23,8 @@ pub enum Command {
     Ask(ask::Arguments),
     /// Measure how far two models' actions differ on a folder of frames
     Compare(compare::Arguments),
+    /// Score a model on a dataset's questions
+    Quiz(quiz::Arguments),
     /// Save each stage's values for one image, to check them against PyTorch
     Trace(trace::Arguments),
 }
@@ -33,6 +36,7 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
         Command::Inspect(arguments) => inspect::run(arguments, output),
         Command::Ask(arguments) => ask::run(arguments, output),
         Command::Compare(arguments) => compare::run(arguments, output),
-        Command::Trace(arguments) => trace::run(arguments, output),
+        Command::Quiz(arguments) => quiz::run(arguments, output),
+Command::Trace(arguments) => trace::run(arguments, output),
     }
 }

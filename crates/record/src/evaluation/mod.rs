@@ -6,4 +6,4 @@ mod tally;
 
 pub use results::{Contender, Plan, RESULTS_FILE, Results, Slot, Task, Trial, VERSION};
 pub use tables::{markdown_table, summary_csv, trials_csv};
-pub use tally::{Level, Row, Tally, rows};
+pub use tally::{Level, Row, Tally, rows, wilson};

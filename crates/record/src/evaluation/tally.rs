@@ -85,7 +85,8 @@ fn tally(results: &Results, model: usize, includes: &dyn Fn(usize) -> bool) -> T
     tally
 }
 
-fn wilson(total: f64, trials: usize) -> Option<[f64; 3]> {
+/// A rate, then its 95% Wilson interval. `None` with no trials.
+pub fn wilson(total: f64, trials: usize) -> Option<[f64; 3]> {
     let (count, z_squared) = (trials as f64, Z_95 * Z_95);
     let centre = (total + z_squared / 2.0) / (count + z_squared);
     let half =

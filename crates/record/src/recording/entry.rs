@@ -57,6 +57,9 @@ pub struct Scene {
     pub table: String,
     /// The faults that were there before attaching.
     pub faults: Vec<String>,
+    /// Its light, colours and camera pose were varied.
+    #[serde(default)]
+    pub varied: bool,
 }
 
 /// Which model answered.

@@ -59,7 +59,7 @@ impl Topic {
         match self {
             Self::Setup => object(&[
                 ("version", &integer), ("program rig_text", &text), ("arguments", &texts), ("dry_run", &boolean),
-                ("scene", &object(&[("seed table", &text), ("faults", &texts)])),
+                ("scene", &object(&[("seed table", &text), ("faults", &texts), ("varied", &boolean)])),
                 ("model", &object(&[("description fingerprint detector", &text)])),
                 ("limits", &object(&[
                     ("workspace_low workspace_high joint_low joint_high torque_allowance", &numbers),

@@ -62,9 +62,9 @@ pub(super) fn decoy_marker() -> Solid {
     marker(DECOY_POSITION.into())
 }
 
-pub(super) fn object(object: &Object) -> Vec<Solid> {
+pub(super) fn object(object: &Object, shade: &Vec3) -> Vec<Solid> {
     let pose = Isometry3::new(object.position, Vector3::z() * object.yaw);
-    let colour = paint(object.colour);
+    let colour = paint(object.colour).component_mul(shade);
     let (rim, height) = (object.shape.radius() as f32, object.shape.height());
     let foot = match object.shape {
         Shape::Block => return vec![cuboid(&pose, [0.0; 3], [2.0 * rim; 3], colour)],

@@ -2,6 +2,7 @@
 
 mod bins;
 mod figures;
+mod look;
 mod solid;
 mod tracer;
 mod view;
@@ -9,14 +10,16 @@ mod wood;
 
 use image::RgbImage;
 use nalgebra::{Isometry3, UnitQuaternion, Vector3};
-use rand::{Rng, RngCore, SeedableRng};
+use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::{ArmState, Object};
+pub(crate) use look::Look;
 use solid::Vec3;
 use tracer::Tracer;
 pub use view::{FRAME_HEIGHT, FRAME_WIDTH};
-use wood::TABLE;
+use view::View;
+use wood::Backdrop;
 
 const WIDTH: usize = FRAME_WIDTH as usize;
 /// A pixel whose colour differs this much from a neighbour's lies on an edge, and gets more rays.
@@ -38,55 +41,41 @@ pub struct Shot {
     pub camera_bumped: bool,
 }
 
-/// The brightness and tint of a scene's light, as a gain on each channel.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Lighting(Vec3);
-
-impl Lighting {
-    pub const NEUTRAL: Self = Self(Vec3::new(1.0, 1.0, 1.0));
-
-    pub fn random(rng: &mut impl Rng) -> Self {
-        let warmth: f32 = rng.random_range(-0.07..0.07);
-        Self(Vec3::new(1.0 + warmth, 1.0, 1.0 - warmth) * rng.random_range(0.85..1.12))
+impl Look {
+    pub fn marker_pixel(&self, base_from_tool: &Isometry3<f64>) -> [f64; 2] {
+        self.pixel_of(&(base_from_tool * figures::MARKER_IN_TOOL).coords)
     }
-}
 
-/// Where the camera sees the marker's centre with the tool at this pose.
-pub fn marker_pixel(base_from_tool: &Isometry3<f64>) -> [f64; 2] {
-    pixel_of(&(base_from_tool * figures::MARKER_IN_TOOL).coords)
-}
-
-/// Where the camera sees a point.
-pub fn pixel_of(point: &Vector3<f64>) -> [f64; 2] {
-    view::project(&point.cast()).map(f64::from)
+    pub fn pixel_of(&self, point: &Vector3<f64>) -> [f64; 2] {
+        self.view.project(&point.cast()).map(f64::from)
+    }
 }
 
 pub(crate) fn render(
     objects: &[Object],
-    arm: &ArmState,
-    lighting: &Lighting,
+    arm: &ArmState, look: &Look,
     shot: &Shot,
     seed: u64,
 ) -> RgbImage {
     let mut solids = figures::arm(arm);
-    solids.extend(objects.iter().flat_map(figures::object));
+    solids.extend(objects.iter().flat_map(|object| figures::object(object, look.shade_of(object.colour))));
     solids.extend(shot.decoy_marker.then(figures::decoy_marker));
     if !shot.hide_gripper {
         solids.extend(figures::gripper(arm));
     }
     let mut noise = ChaCha8Rng::seed_from_u64(seed);
     noise.set_stream(!shot.frame_number);
-    let colours = trace(&Tracer::new(&solids, objects));
-    expose(&if shot.camera_bumped { bumped(&colours) } else { colours }, lighting, &mut noise)
+    let colours = trace(&Tracer::new(look.view, &solids, objects), look.backdrop());
+    expose(&if shot.camera_bumped { bumped(&look.view, &colours) } else { colours }, &look.light, &mut noise)
 }
 
 /// A camera that only turns sees the same rays, so its picture is the old one resampled. The edge
 /// is repeated where the old one ends.
-fn bumped(colours: &[Vec3]) -> Vec<Vec3> {
+fn bumped(view: &View, colours: &[Vec3]) -> Vec<Vec3> {
     let turn = UnitQuaternion::from_scaled_axis(Vec3::new(0.0, 0.022, 0.048));
     let sample = |index: usize| {
-        let ray = turn * view::ray((index % WIDTH) as f32 + 0.5, (index / WIDTH) as f32 + 0.5);
-        let [x, y] = view::project(&(view::EYE + ray));
+        let ray = turn * view.ray((index % WIDTH) as f32 + 0.5, (index / WIDTH) as f32 + 0.5);
+        let [x, y] = view.project(&(view.eye + ray));
         let inside = |value: f32, side: u32| (value - 0.5).clamp(0.0, side as f32 - 1.01);
         let (x, y) = (inside(x, FRAME_WIDTH), inside(y, FRAME_HEIGHT));
         let corner = y as usize * WIDTH + x as usize;
@@ -96,8 +85,7 @@ fn bumped(colours: &[Vec3]) -> Vec<Vec3> {
     (0..colours.len()).map(sample).collect()
 }
 
-fn trace(tracer: &Tracer) -> Vec<Vec3> {
-    let table = TABLE.as_slice();
+fn trace(tracer: &Tracer, table: &Backdrop) -> Vec<Vec3> {
     let place = |index: usize, [right, down]: [f32; 2]| {
         [(index % WIDTH) as f32 + right, (index / WIDTH) as f32 + down]
     };
@@ -122,12 +110,12 @@ fn trace(tracer: &Tracer) -> Vec<Vec3> {
 }
 
 /// Turns light into bytes, with a gamma of 2 and noise of about one level.
-fn expose(colours: &[Vec3], lighting: &Lighting, noise: &mut ChaCha8Rng) -> RgbImage {
+fn expose(colours: &[Vec3], light: &Vec3, noise: &mut ChaCha8Rng) -> RgbImage {
     let mut image = RgbImage::new(FRAME_WIDTH, FRAME_HEIGHT);
     noise.fill_bytes(&mut image);
     for (pixel, colour) in image.pixels_mut().zip(colours) {
         for channel in 0..3 {
-            let level = 255.0 * (colour[channel] * lighting.0[channel]).sqrt();
+            let level = 255.0 * (colour[channel] * light[channel]).sqrt();
             pixel[channel] = (level + f32::from(pixel[channel]) / 100.0 - 0.8) as u8;
         }
     }

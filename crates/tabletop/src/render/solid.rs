@@ -60,6 +60,7 @@ impl Solid {
     }
 
     /// The first surface ahead of `origin`, with a normal that is not of unit length.
+    #[inline(always)]
     pub fn hit(&self, origin: &Vec3, direction: &Vec3) -> Option<Hit> {
         let origin = self.base_from_own.tr_mul(&(origin - self.centre));
         let direction = self.base_from_own.tr_mul(direction);

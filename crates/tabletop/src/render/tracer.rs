@@ -2,7 +2,7 @@
 
 use super::bins::{Bins, each};
 use super::solid::{Solid, Vec3};
-use super::view::{self, AHEAD, EYE, FRAME_WIDTH};
+use super::view::{FRAME_WIDTH, View};
 use super::wood::table_point;
 use crate::object::{Object, TABLE_HEIGHT};
 
@@ -17,9 +17,8 @@ const FILL: f32 = 0.38;
 const HALO: f32 = 0.016;
 
 pub(super) struct Tracer<'a> {
-    solids: &'a [Solid],
-    objects: &'a [Object],
-    seen: Bins,
+    view: View,
+ solids: &'a [Solid], objects: &'a [Object], seen: Bins,
     shading: Bins,
     haloes: Bins,
 }
@@ -30,20 +29,17 @@ fn shadow_of(point: &Vec3) -> [f32; 2] {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(solids: &'a [Solid], objects: &'a [Object]) -> Self {
-        let outlines = |flatten: fn(&Vec3) -> [f32; 2]| {
-            solids.iter().map(move |s| s.corners().map(|c| flatten(&c)))
-        };
+    pub fn new(view: View, solids: &'a [Solid], objects: &'a [Object]) -> Self {
+        let outlines = |flatten: &dyn Fn(&Vec3) -> [f32; 2]| -> Vec<_> { solids.iter().map(|s| s.corners().map(|c| flatten(&c))).collect() };
         let haloes = objects.iter().map(|object| {
             let (centre, reach) =
                 (object.position.cast::<f32>(), object.shape.radius() as f32 + HALO);
-            [[centre.x - reach, centre.y - reach], [centre.x + reach, centre.y + reach]]
+            [[-reach, -reach], [reach, -reach], [-reach, reach], [reach, reach]].map(|[x, y]| [centre.x + x, centre.y + y])
         });
-        Self {
-            solids,
+        Self { view, solids,
             objects,
-            seen: Bins::new([0.0; 2], FRAME_WIDTH as f32, outlines(view::project)),
-            shading: Bins::new([-0.25, -0.4], 0.8, outlines(shadow_of)),
+            seen: Bins::new([0.0; 2], FRAME_WIDTH as f32, outlines(&|point| view.project(point))),
+            shading: Bins::new([-0.25, -0.4], 0.8, outlines(&shadow_of)),
             haloes: Bins::new([-0.25, -0.4], 0.8, haloes),
         }
     }
@@ -56,7 +52,7 @@ impl<'a> Tracer<'a> {
     /// The colour at any point of a pixel, given the wood behind it.
     pub fn anywhere(&self, [x, y]: [f32; 2], wood: &Vec3) -> Vec3 {
         self.solid_colour([x, y])
-            .unwrap_or_else(|| wood * self.table_light(&table_point(&view::ray(x, y))))
+            .unwrap_or_else(|| wood * self.table_light(&table_point(&self.view, [x, y])))
     }
 
     fn solid_colour(&self, pixel: [f32; 2]) -> Option<Vec3> {
@@ -64,16 +60,17 @@ impl<'a> Tracer<'a> {
         if candidates == 0 {
             return None;
         }
-        let ray = view::ray(pixel[0], pixel[1]);
+        let View { eye, ahead, .. } = self.view;
+ let ray = self.view.ray(pixel[0], pixel[1]);
         let (solid, (distance, normal)) = each(candidates)
-            .filter_map(|index| Some((&self.solids[index], self.solids[index].hit(&EYE, &ray)?)))
+            .filter_map(|index| Some((&self.solids[index], self.solids[index].hit(&eye, &ray)?)))
             .min_by(|(_, (a, _)), (_, (b, _))| a.total_cmp(b))?;
         let normal = normal.normalize();
-        let point = EYE + ray * distance + normal * 2e-4;
+        let point = eye + ray * distance + normal * 2e-4;
         let facing_lamp = normal.dot(&TO_LAMP);
         let lamp = if facing_lamp > 0.0 && self.is_lit(&point) { facing_lamp } else { 0.0 };
         let light = AMBIENT + LAMP * lamp + FILL * normal.dot(&TO_FILL).max(0.0);
-        let gloss = 0.07 * lamp * normal.dot(&(TO_LAMP - AHEAD).normalize()).max(0.0).powi(16);
+        let gloss = 0.07 * lamp * normal.dot(&(TO_LAMP - ahead).normalize()).max(0.0).powi(16);
         Some((solid.colour * (solid.glow + (1.0 - solid.glow) * light)).add_scalar(gloss))
     }
 

@@ -4,9 +4,11 @@ use nalgebra::Vector3;
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
+use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET, offset_for};
 use tendon_motion::arm::poses::START;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
-use tendon_tabletop::{ArmState, FINGERS_CLOSED, FINGERS_OPEN, Tabletop};
+
+use crate::{ArmState, Tabletop};
 
 /// The corners of Emma-X's workspace.
 const LOWEST: Vector3<f64> = Vector3::new(0.10, -0.20, -0.01);
@@ -25,7 +27,6 @@ pub fn start_pose() -> ToolPose {
     ToolPose::from_isometry(&forward(&START))
 }
 
-#[derive(Clone)]
 pub struct IdealArm {
     pub state: ArmState,
     target: ToolPose,
@@ -34,14 +35,12 @@ pub struct IdealArm {
 impl IdealArm {
     pub fn at_start() -> Self {
         Self {
-            state: ArmState { joints: START, finger_offset: FINGERS_OPEN },
+            state: ArmState { joints: START, finger_offset: OPEN_OFFSET },
             target: start_pose(),
         }
     }
 
-    pub fn pose(&self) -> ToolPose {
-        ToolPose::from_isometry(&forward(&self.state.joints))
-    }
+    
 
     /// Adds a move and a turn to the target, and goes there while the fingers go to `opening`.
     /// A target out of reach is refused, as on the real arm.
@@ -61,10 +60,10 @@ impl IdealArm {
         let from = self.state;
         let Ok(joints) = inverse(&settled.isometry(), &from.joints) else { return };
         self.target = ToolPose { position, angles: angles.into() };
-        let fingers = FINGERS_CLOSED + opening.clamp(0.0, 1.0) * (FINGERS_OPEN - FINGERS_CLOSED);
+        let fingers = offset_for(opening);
         for tick in 1..=TICKS_PER_STEP {
             let blend = |a: f64, b: f64| a + (b - a) * f64::from(tick) / f64::from(TICKS_PER_STEP);
-            let stop = table.finger_stop().unwrap_or(FINGERS_CLOSED);
+            let stop = table.finger_stop().unwrap_or(CLOSED_OFFSET);
             self.state = ArmState {
                 joints: std::array::from_fn(|joint| blend(from.joints[joint], joints[joint])),
                 finger_offset: blend(from.finger_offset, fingers).max(stop),

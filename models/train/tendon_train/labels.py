@@ -1,0 +1,91 @@
+"""Reads what `tendon dataset label` and `vqa` wrote. Nothing is labelled or worded here."""
+
+import json
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .files import Refusal
+
+_VERSION = 1
+ACTION_BINS = 256
+
+Fields = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Example:
+    pictures: str
+    offset: int
+    length: int
+    prompt: str
+    answer: str
+    # Counted from the first action token. A question has none.
+    action: list[int] = field(default_factory=list)
+    # The answer of the episode's example before this one.
+    earlier_answer: str = ""
+    # Of simulated frames, as JSON, which takes a fifth of the memory.
+    truth: str = ""
+
+
+@dataclass
+class Corpus:
+    demonstrations: list[Example] = field(default_factory=list)
+    questions: list[Example] = field(default_factory=list)
+    statistics: Fields = field(default_factory=dict)
+    object_names: set[str] = field(default_factory=set)
+
+
+def read(datasets: list[Path], *, reasoning: bool, questions: bool) -> Corpus:
+    corpus = Corpus()
+    for dataset in datasets:
+        if not (dataset / "dataset.json").is_file():
+            raise Refusal(f"{dataset} is not a dataset; see `tendon dataset --help`")
+        before = len(corpus.demonstrations)
+        for episode in sorted((dataset / "episodes").glob("[!.]*")):
+            try:
+                _add_episode(corpus, episode, reasoning, questions)
+            except (OSError, ValueError, LookupError, TypeError) as cause:
+                print(f"Skipped {episode.name!r}: {cause!r}", file=sys.stderr)
+        if len(corpus.demonstrations) == before:
+            raise Refusal(f"{dataset} has no samples; run `tendon dataset label {dataset}`")
+    if questions and not corpus.questions:
+        raise Refusal("the datasets have no questions; run `tendon dataset vqa` on them")
+    return corpus
+
+
+def _load(path: Path) -> Fields:
+    fields = json.loads(path.read_bytes())
+    if fields["version"] != _VERSION:
+        raise Refusal(f"{path} is version {fields['version']}; use the trainer of that Tendon")
+    return fields
+
+
+def _add_episode(corpus: Corpus, folder: Path, reasoning: bool, questions: bool) -> None:
+    labels, pictures = _load(folder / "labels.json"), folder / "pictures"
+    corpus.statistics = corpus.statistics or labels["statistics"]
+    if labels["statistics"] != corpus.statistics:
+        raise Refusal(
+            f"{folder} has another scale of actions than the episodes before it; "
+            "label every dataset again, with the same `--scale-of`"
+        )
+    path, examples = str(pictures), list[Example]()
+    for step in labels["steps"]:
+        if sample := step.get("sample"):
+            offset, length = sample["picture"]
+            prompt = sample["prompt"] if reasoning else labels["openvla_prompt"]
+            answer = sample["answer"] if reasoning else ""
+            earlier = examples[-1].answer if examples else answer
+            truth = json.dumps(sample["truth"]) if "truth" in sample else ""
+            corpus.object_names.update(sample.get("truth", {}).get("objects", ()))
+            action = step["action_tokens"]
+            examples.append(Example(path, offset, length, prompt, answer, action, earlier, truth))
+    if examples and examples[-1].offset + examples[-1].length > pictures.stat().st_size:
+        raise ValueError("its pictures are cut off")
+    if questions and (folder / "questions.json").exists():
+        corpus.questions += [
+            Example(path, pair["picture"][0], pair["picture"][1], pair["prompt"], pair["reply"])
+            for pair in _load(folder / "questions.json")["pairs"]
+        ]
+    corpus.demonstrations += examples

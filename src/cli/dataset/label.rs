@@ -1,0 +1,76 @@
+//! `tendon dataset label`
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::task::Poll;
+use std::time::Duration;
+
+use anyhow::Context;
+use image::RgbImage;
+use serde_json::json;
+use tendon::dataset::label::Labeller;
+use tendon::dataset::segment::Distance;
+use tendon::dataset::{Dataset, Fatal};
+use tendon::runner::rig::Rig;
+use tendon::runner::sight::Detector;
+use tendon_camera::prompt_pixel;
+
+use super::{Exit, Output, ScaleArgs, conclude};
+use crate::cli::detector::DetectorArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    dataset: PathBuf,
+    /// How far apart two steps are, for segmenting
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    distance: Distance,
+    #[command(flatten)]
+    scale: ScaleArgs,
+    #[command(flatten)]
+    detector: DetectorArgs,
+}
+
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let episodes = Dataset::open(&args.dataset)?.episodes()?;
+    let statistics = args.scale.statistics(&episodes)?;
+    // The network is started, and perhaps downloaded, only if an episode needs it.
+    let network = Mutex::new(None);
+    let detect = |frame: &RgbImage| {
+        if args.detector.chosen() == Some("marker") {
+            return find(&mut Detector::Marker, frame);
+        }
+        match &mut *network.lock().expect("detecting does not panic") {
+            Some(detector) => find(detector, frame),
+            none => {
+                let detector = args.detector.detector(&Rig::default(), false).context(Fatal)?;
+                find(none.insert(detector), frame)
+            }
+        }
+    };
+    let labeller = Labeller {
+        distance: args.distance,
+        statistics: statistics.clone(),
+        narrator: None,
+        detect: &detect,
+        chosen_detector: args.detector.chosen(),
+    };
+    let (tally, total) = labeller.label_all(&episodes)?;
+    let mut words = format!("{} samples in {} segments.", total.samples, total.segments);
+    if total.samples == 0 {
+        words += " A sample needs a picture; import the episodes with theirs.";
+    }
+    words.extend(total.labelled_by.iter().map(|(by, count)| format!("\n{count} are {by}.")));
+    let mut fields = json!(total);
+    fields["statistics"] = json!(statistics);
+    conclude("Labelled", &tally, fields, &words, output)
+}
+
+fn find(detector: &mut Detector, frame: &RgbImage) -> anyhow::Result<Option<[i32; 2]>> {
+    detector.begin(frame);
+    loop {
+        if let Poll::Ready(finding) = detector.poll(frame, Duration::from_secs(1)) {
+            let pixel = finding.context(Fatal)?.pixel;
+            return Ok(pixel.map(|pixel| prompt_pixel(pixel, frame.width(), frame.height())));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A dataset on disk: `dataset.json`, and a folder for each episode under `episodes`.
+
+use std::fmt;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Episode, Fatal, VERSION};
+use crate::runner::files;
+
+const MARK: &str = "dataset.json";
+const EPISODES: &str = "episodes";
+const EPISODE: &str = "episode.json";
+const PICTURES: &str = "pictures";
+const MAX_JSON_BYTES: u64 = 32 << 20;
+const MAX_STEM_CHARACTERS: usize = 40;
+
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    version: u32,
+}
+
+/// Episodes are only ever added, each whole or not at all.
+pub struct Dataset {
+    episodes: PathBuf,
+}
+
+/// One episode's folder.
+pub struct Stored(PathBuf);
+
+impl Dataset {
+    /// Opens an existing one.
+    pub fn open(folder: &Path) -> anyhow::Result<Self> {
+        ensure!(
+            folder.join(MARK).exists(),
+            "{} is not a dataset; make one with `tendon dataset record`, `tendon dataset import` or `tendon jog --demonstrate`",
+            folder.display()
+        );
+        let Mark { version } = read_json(&folder.join(MARK))?;
+        check_version(version).with_context(|| format!("in the dataset {}", folder.display()))?;
+        Ok(Self { episodes: folder.join(EPISODES) })
+    }
+
+    /// Opens one, or makes it in a folder that is new or empty.
+    pub fn open_or_create(folder: &Path) -> anyhow::Result<Self> {
+        if !folder.join(MARK).exists() {
+            ensure!(
+                fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none()),
+                "{} holds other files; name a new folder for the dataset",
+                folder.display()
+            );
+            let mark = serde_json::to_vec(&Mark { version: VERSION })?;
+            files::write_atomically(&folder.join(MARK), &mark)?;
+        }
+        let dataset = Self::open(folder)?;
+        fs::create_dir_all(&dataset.episodes)
+            .with_context(|| format!("cannot write in {}; check its permissions", folder.display()))?;
+        Ok(dataset)
+    }
+
+    /// Every episode, by name. There is at least one.
+    pub fn episodes(&self) -> anyhow::Result<Vec<Stored>> {
+        let folders = super::pictures::listed(&self.episodes).unwrap_or_default();
+        let episodes: Vec<_> = folders.into_iter().filter(|f| f.is_dir()).map(Stored).collect();
+        ensure!(!episodes.is_empty(), "{} is empty; record or import some", self.episodes.display());
+        Ok(episodes)
+    }
+
+    /// Whether an episode has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.episodes.join(name).exists()
+    }
+
+    /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
+    pub fn add_once(&self, stem: &str, episode: Episode, pictures: &[Vec<u8>]) -> anyhow::Result<bool> {
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(&serde_json::to_vec(&episode)?);
+        pictures.iter().for_each(|picture| checksum.update(picture));
+        let plain = |c: char| if c.is_alphanumeric() { c } else { '-' };
+        let stem: String = stem.chars().map(plain).take(MAX_STEM_CHARACTERS).collect();
+        self.add(&format!("{stem}-{:08x}", checksum.finalize()), episode, pictures)
+    }
+
+    /// Adds an episode with its encoded pictures. False if the name is taken.
+    pub fn add(&self, name: &str, mut episode: Episode, pictures: &[Vec<u8>]) -> anyhow::Result<bool> {
+        episode.picture_bytes = pictures.iter().map(|picture| picture.len() as u32).collect();
+        episode.check()?;
+        if self.has(name) {
+            return Ok(false);
+        }
+        let write = || -> anyhow::Result<()> {
+            let partial = partial_folder(&self.episodes)?;
+            files::write_atomically(&partial.path().join(PICTURES), &pictures.concat())?;
+            files::write_atomically(&partial.path().join(EPISODE), &serde_json::to_vec(&episode)?)?;
+            Ok(fs::rename(partial.path(), self.episodes.join(name))?)
+        };
+        match write() {
+            Ok(()) => Ok(true),
+            // Another thread was given the same episode.
+            Err(_) if self.has(name) => Ok(false),
+            Err(error) => Err(error.context(Fatal)),
+        }
+    }
+}
+
+/// A hidden folder, which goes when dropped unless it has been renamed.
+pub(super) fn partial_folder(parent: &Path) -> anyhow::Result<tempfile::TempDir> {
+    let folder = tempfile::Builder::new()
+        .prefix(".partial-")
+        .permissions(fs::Permissions::from_mode(0o777))
+        .tempdir_in(parent);
+    folder.with_context(|| {
+        format!("cannot write in {}; check its permissions and free space", parent.display())
+    })
+}
+
+impl Stored {
+    /// Reads and checks it.
+    pub fn episode(&self) -> anyhow::Result<Episode> {
+        let episode: Episode = read_json(&self.0.join(EPISODE))?;
+        episode.check()?;
+        Ok(episode)
+    }
+
+    pub(super) fn pictures_path(&self) -> PathBuf {
+        self.0.join(PICTURES)
+    }
+
+    /// A file that was made from the episode, or `None` if there is none yet.
+    pub(super) fn read<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<Option<T>> {
+        let path = self.0.join(name);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let text = files::read_text(&path, MAX_JSON_BYTES)?;
+        let damaged = || format!("{} is damaged; mend it, or delete it", path.display());
+        check_version(serde_json::from_str::<Mark>(&text).with_context(damaged)?.version)?;
+        serde_json::from_str(&text).map(Some).with_context(damaged)
+    }
+
+    pub(super) fn write(&self, name: &str, fields: &impl Serialize) -> anyhow::Result<()> {
+        files::write_atomically(&self.0.join(name), &serde_json::to_vec(fields)?).context(Fatal)
+    }
+}
+
+impl fmt::Display for Stored {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.file_name().unwrap_or_default().display().fmt(formatter)
+    }
+}
+
+fn check_version(version: u32) -> anyhow::Result<()> {
+    ensure!(
+        version == VERSION,
+        "it is version {version}, and this Tendon reads {VERSION}; upgrade Tendon"
+    );
+    Ok(())
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    serde_json::from_str(&files::read_text(path, MAX_JSON_BYTES)?)
+        .with_context(|| format!("{} is damaged; mend it, or copy it again", path.display()))
+}

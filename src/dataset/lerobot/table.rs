@@ -1,0 +1,188 @@
+//! Parquet files, written a column at a time and read a row at a time.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
+use parquet::column::writer::ColumnWriter;
+use parquet::data_type::ByteArray;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::SerializedFileReader;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::record::Field;
+use parquet::schema::types::Type;
+
+/// Rows can hold pictures, so few are read ahead.
+const READ_AHEAD_ROWS: usize = 16;
+
+pub enum Values {
+    Whole(Vec<i64>),
+    Single(Vec<f32>),
+    Double(Vec<f64>),
+    Text(Vec<String>),
+    /// Encoded, as the `datasets` library keeps them.
+    Pictures(Vec<Vec<u8>>),
+}
+
+pub struct Column {
+    pub name: String,
+    /// Of one row, as in NumPy. Only the first side may be more than 1.
+    pub shape: Vec<usize>,
+    pub values: Values,
+}
+
+impl Column {
+    pub fn new(name: &str, shape: &[usize], values: Values) -> Self {
+        Self { name: name.into(), shape: shape.into(), values }
+    }
+
+    fn schema(&self) -> parquet::errors::Result<Type> {
+        let leaf = |name, kind, converted| {
+            let builder = Type::primitive_type_builder(name, kind).with_converted_type(converted);
+            builder.with_repetition(Repetition::REQUIRED).build()
+        };
+        let group = |name, repetition, converted, fields: Vec<Type>| {
+            let builder = Type::group_type_builder(name).with_converted_type(converted);
+            builder.with_repetition(repetition).with_fields(fields.into_iter().map(Arc::new).collect()).build()
+        };
+        let name_at = |depth: usize| if depth == 0 { self.name.as_str() } else { "element" };
+        let (name, plain) = (name_at(self.shape.len()), ConvertedType::NONE);
+        let mut schema = match self.values {
+            Values::Whole(_) => leaf(name, Physical::INT64, plain)?,
+            Values::Single(_) => leaf(name, Physical::FLOAT, plain)?,
+            Values::Double(_) => leaf(name, Physical::DOUBLE, plain)?,
+            Values::Text(_) => leaf(name, Physical::BYTE_ARRAY, ConvertedType::UTF8)?,
+            Values::Pictures(_) => {
+                let bytes = leaf("bytes", Physical::BYTE_ARRAY, plain)?;
+                let path = leaf("path", Physical::BYTE_ARRAY, ConvertedType::UTF8)?;
+                group(name, Repetition::REQUIRED, plain, vec![bytes, path])?
+            }
+        };
+        for depth in (0..self.shape.len()).rev() {
+            let items = group("list", Repetition::REPEATED, plain, vec![schema])?;
+            schema = group(name_at(depth), Repetition::REQUIRED, ConvertedType::LIST, vec![items])?;
+        }
+        Ok(schema)
+    }
+}
+
+/// A file that is being written.
+pub struct Table(SerializedFileWriter<File>);
+
+impl Table {
+    /// For rows with these columns. `pandas` is that library's note on the index.
+    pub fn create(path: &Path, like: &[Column], pandas: Option<&str>) -> anyhow::Result<Self> {
+        let fields = like.iter().map(|column| column.schema().map(Arc::new));
+        let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?);
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_key_value_metadata(pandas.map(|note| vec![KeyValue::new("pandas".into(), note.to_owned())]));
+        std::fs::create_dir_all(path.with_file_name(""))?;
+        let (schema, properties) = (Arc::new(schema.build()?), Arc::new(properties.build()));
+        Ok(Self(SerializedFileWriter::new(File::create(path)?, schema, properties)?))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.bytes_written()
+    }
+
+    /// Adds the rows as one group.
+    pub fn append(&mut self, columns: Vec<Column>) -> anyhow::Result<()> {
+        let mut group = self.0.next_row_group()?;
+        for Column { shape, values, .. } in columns {
+            let leaves = match values {
+                Values::Pictures(pictures) => {
+                    let paths = vec![String::new(); pictures.len()];
+                    vec![Values::Pictures(pictures), Values::Text(paths)]
+                }
+                values => vec![values],
+            };
+            for values in leaves {
+                let mut leaf = group.next_column()?.context("the columns have changed")?;
+                write_leaf(leaf.untyped(), &shape, values)?;
+                leaf.close()?;
+            }
+        }
+        Ok(group.close().map(drop)?)
+    }
+
+    pub fn finish(self) -> anyhow::Result<()> {
+        Ok(self.0.into_inner()?.sync_all()?)
+    }
+}
+
+fn write_leaf(writer: &mut ColumnWriter, shape: &[usize], values: Values) -> anyhow::Result<()> {
+    macro_rules! write {
+        ($writer:expr, $values:expr) => {{
+            let values = $values;
+            let depths = vec![shape.len() as i16; values.len()];
+            let width = shape.first().copied().unwrap_or(1);
+            let repeats: Vec<_> = (0..values.len()).map(|at| i16::from(at % width != 0)).collect();
+            let is_list = !shape.is_empty();
+            $writer.write_batch(&values, is_list.then_some(&depths[..]), is_list.then_some(&repeats[..]))?
+        }};
+    }
+    let arrays = |items: Vec<Vec<u8>>| items.into_iter().map(ByteArray::from).collect::<Vec<_>>();
+    match (writer, values) {
+        (ColumnWriter::Int64ColumnWriter(to), Values::Whole(values)) => write!(to, values),
+        (ColumnWriter::FloatColumnWriter(to), Values::Single(values)) => write!(to, values),
+        (ColumnWriter::DoubleColumnWriter(to), Values::Double(values)) => write!(to, values),
+        (ColumnWriter::ByteArrayColumnWriter(to), Values::Pictures(all)) => write!(to, arrays(all)),
+        (ColumnWriter::ByteArrayColumnWriter(to), Values::Text(texts)) => {
+            write!(to, arrays(texts.into_iter().map(String::into_bytes).collect()))
+        }
+        _ => anyhow::bail!("the columns have changed"),
+    };
+    Ok(())
+}
+
+/// One row's fields, by name.
+pub struct Row(HashMap<String, Field>);
+
+pub fn rows(path: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Row>>> {
+    let unreadable = move || format!("cannot read {}; copy it again", path.display());
+    let open = || anyhow::Ok(SerializedFileReader::new(File::open(path)?)?);
+    let rows = open().with_context(unreadable)?.into_iter().with_batch_size(READ_AHEAD_ROWS);
+    Ok(rows.map(move |row| Ok(Row(row.with_context(unreadable)?.into_columns().into_iter().collect()))))
+}
+
+impl Row {
+    /// A number, or a list's numbers.
+    pub fn numbers(&self, name: &str) -> anyhow::Result<Vec<f64>> {
+        let number = |field: &Field| match *field {
+            // Through its shortest decimal, so that 0.1 comes back as 0.1.
+            Field::Float(value) => value.to_string().parse().ok(),
+            Field::Double(value) => Some(value),
+            Field::Long(value) => Some(value as f64),
+            Field::Int(value) => Some(value.into()),
+            _ => None,
+        };
+        let numbers = self.0.get(name).and_then(|field| match field {
+            Field::ListInternal(list) => list.elements().iter().map(number).collect(),
+            single => number(single).map(|value| vec![value]),
+        });
+        numbers.with_context(|| format!("a row has no numbers in `{name}`; check the dataset"))
+    }
+
+    pub fn number(&self, name: &str) -> anyhow::Result<f64> {
+        self.numbers(name)?.first().copied().with_context(|| format!("`{name}` is empty"))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        if let Some(Field::Str(text)) = self.0.get(name) { Some(text) } else { None }
+    }
+
+    pub fn picture(&self, name: &str) -> Option<&[u8]> {
+        let Some(Field::Group(parts)) = self.0.get(name) else { return None };
+        parts.get_column_iter().find_map(|part| match part {
+            (name, Field::Bytes(bytes)) if name == "bytes" => Some(bytes.data()),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! Demonstrations: recorded or imported, cut into subtasks, and labelled as Emma-X's were.
+
+mod batch;
+pub mod bridge;
+pub mod check;
+mod episode;
+pub mod expert;
+mod folder;
+mod hdbscan;
+pub mod label;
+pub mod lerobot;
+pub mod narrate;
+pub mod pictures;
+pub mod plot;
+pub mod questions;
+pub mod segment;
+mod spread;
+pub mod take;
+mod track;
+mod video;
+
+pub use batch::{Fatal, Skipped, Tally, in_parallel};
+pub use episode::{Episode, Note, Notes};
+pub use folder::{Dataset, Stored};
+
+/// Of a dataset's folder, and of every file in it.
+pub const VERSION: u32 = 1;
+/// Steps a second, as in Bridge.
+pub const RATE_HZ: u32 = 5;
