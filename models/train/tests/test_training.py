@@ -1,53 +1,52 @@
-"""The trainer, from the simulator's frames to a checkpoint that transformers runs."""
+"""The trainer, from a labelled dataset to a checkpoint that transformers and Tendon run."""
 
+import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+import random_checkpoint
 import torch
-from tendon_train import actions, examples, simulator, wording
-from tendon_train.evaluation import evaluate
-from tendon_train.export import export
-from tendon_train.learner import Learner
-from tendon_train.optimiser import Optimiser
-from tendon_train.policy import Policy
-from tendon_train.sizes import PATCHES
-from tendon_train.training import Settings, learn_vocabulary, train
+from model_fixtures import DEMO_CHECKPOINT, ROOT, shared, tendon
+from model_reference import Reference
+from PIL import Image
+from safetensors.torch import load_file
+from tendon_train import checkpoint, labels, training
+from tendon_train.batches import GIVEN, UNTAUGHT, Batches, Mix
+from tendon_train.files import Refusal
+from tendon_train.frames import squeezed
+from tendon_train.scratch import Scratch, learn_vocabulary
+from tendon_train.training import Settings, train
 from tendon_train.vocabulary import FIRST_ACTION_ID, NEWLINE_ID, PAD_ID
 
-CPU = torch.device("cpu")
+TRAINER = ROOT / "models/train"
 
 
 @pytest.fixture(scope="module")
-def tokenizer(sampler):
-    return learn_vocabulary(sampler)
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training") / "dataset"
+    tendon("dataset", "record", folder, "--sim", "--episodes", 12, "--pictures", 3)
+    tendon("dataset", "label", folder, "--scale-of", ROOT / "models/demo.gguf")
+    tendon("dataset", "vqa", folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
-def batch(sampler, tokenizer):
-    rng = np.random.default_rng(0)
-    with simulator.start(sampler, "draw", "--stream=0") as source:
-        frames = [examples.build(*source.read(), tokenizer, rng) for _ in range(2)]
-    rows = {key: torch.from_numpy(np.stack([f[key] for f in frames])) for key in frames[0]}
-    return rows | {key: rows[key][:, 0] for key in ("tokens", "roles", "geometry")}
+def corpus(dataset):
+    return labels.read([dataset], reasoning=True, questions=False)
 
 
-def test_actions_use_the_ids_of_emma_x():
-    ids = [31843, 31752, 31957, 31836, 31905, 31811, 31744]
-    action = [0.006277766, 0.038427056, -0.015051285, 0.023489106, -0.02958478, 0.096641173, 1]
-    assert actions.encode(action, 32000) == ids
-    assert actions.decode(ids, 32000) == pytest.approx([*action[:6], 0.996078431], abs=1e-8)
-    assert actions.encode([9, -9, 0, 0, 0, 0, 0], 32000)[::6] == [31744, 31872]
+@pytest.fixture(scope="module")
+def tokenizer(corpus):
+    return learn_vocabulary(corpus)
 
 
-def test_a_movement_is_worded_as_in_emma_x():
-    assert wording.movement([0.022, -0.032, -0.142], [0.035, -0.157, 0], True) == (
-        "move forward 22 steps; move right 32 steps; move downward 142 steps; roll upward 2 steps; "
-        "pitch downward 9 steps; yaw clockwise 0 steps; open gripper;"
-    )
+@pytest.fixture
+def settings(dataset, tmp_path):
+    return Settings([dataset], tmp_path / "out", None, 6, 2, None, 4, 0.0, "emma-x", 1, True)
 
 
 def test_the_tokenizer_is_laid_out_like_llamas_and_spells_anything(tokenizer):
@@ -58,65 +57,137 @@ def test_the_tokenizer_is_laid_out_like_llamas_and_spells_anything(tokenizer):
     assert tokenizer.decode(tokenizer.encode(text).ids) == text
 
 
-def test_the_optimiser_fits_a_batch(batch):
+def test_only_an_examples_own_answer_is_taught(corpus, tokenizer):
+    batch = Batches(corpus, tokenizer, 160, Mix(60, 0, 1))[0]
+    own = {(e.prompt, tuple(e.action)): e.answer for e in corpus.demonstrations}
+    whole = 0
+    for tokens, roles in zip(batch["tokens"], batch["roles"], strict=True):
+        answer, action = tokens[roles != GIVEN][:-8], tokens[roles != GIVEN][-8:-1]
+        prompt = tokenizer.decode(tokens[: (roles != GIVEN).int().argmax()].tolist())
+        wanted = own[prompt, tuple((action - FIRST_ACTION_ID).tolist())]
+        taught = tokenizer.decode(answer[roles[roles != GIVEN][:-8] != UNTAUGHT].tolist())
+        assert wanted.startswith(taught)
+        whole += taught == wanted
+    assert 20 < whole < 50
+
+
+def test_the_optimiser_fits_a_batch(corpus, tokenizer):
     torch.manual_seed(0)
-    model = Learner()
-    optimiser = Optimiser(model, CPU)
-    optimiser.rate.fill_(1e-3)
-    losses = []
+    recipe, batches = Scratch(corpus, tokenizer), Batches(corpus, tokenizer, 160, Mix(2, 0, 1))
+    recipe.begin(batches, 0)
+    batch, losses = batches[0], []
     for _ in range(40):
-        model.zero_grad()
-        loss = model(batch)["loss"]
+        recipe.model.zero_grad()
+        loss = recipe.model(batch)["loss"]
         loss.backward()
-        optimiser.step()
+        recipe.update(1e-3)
         losses.append(loss.item())
     assert losses[-1] < 0.5 * losses[0]
 
 
 @torch.no_grad()
-def test_transformers_gives_the_trainers_logits_from_an_export(batch, tokenizer, tmp_path):
+def test_transformers_gives_the_trainers_logits_from_an_export(corpus, tokenizer, tmp_path):
     torch.manual_seed(0)
-    model = Learner()
-    for weight in model.parameters():
+    recipe, batch = Scratch(corpus, tokenizer), Batches(corpus, tokenizer, 160, Mix(2, 0, 1))[0]
+    for weight in recipe.model.parameters():
         weight.copy_(weight.bfloat16())
-    export(model, tokenizer, tmp_path)
-    tokens, language = batch["tokens"].long(), model.language
-    ours = language(model.vision(batch["pixels"]), tokens) @ language.outputs().T
-    policy = Policy(tmp_path, CPU)
-    rows = torch.stack(policy.embed(batch["pixels"], tokens.tolist()))
-    theirs = policy.llama(inputs_embeds=rows).logits[:, 1 + PATCHES :]
+    recipe.export(tmp_path / "out", {})
+    vision, language = recipe.model.vision, recipe.model.language
+    ours = language(vision(batch["pixels"]), batch["tokens"]) @ language.outputs().T
+    hub = checkpoint.load(tmp_path / "out", torch.float32)
     # The action rows are sums, which the export rounds to bf16.
-    torch.testing.assert_close(theirs, ours, atol=5e-3, rtol=0)
+    torch.testing.assert_close(hub.logits(batch["pixels"], batch["tokens"]), ours, atol=5e-3, rtol=0)
 
 
-def test_a_second_run_resumes_the_first_on_new_scenes(sampler, tmp_path):
-    settings = Settings(sampler, tmp_path / "state.pt", tmp_path / "out", 1e-9, 2, 64, 1, CPU)
+def test_an_interrupted_run_resumes_to_the_same_weights(settings, tmp_path, monkeypatch):
     train(settings)
-    first = torch.load(settings.state)
-    train(replace(settings, minutes=first["progress"]["seconds"] / 60 + 1e-9))
-    second = torch.load(settings.state)
-    assert [state["progress"]["steps"] for state in (first, second)] == [1, 2]
-    assert second["progress"]["next_stream"] > first["progress"]["next_stream"]
-    assert second["optimiser"]["adam"][0]["step"] == 2
-    assert (settings.out / "model.safetensors").is_file()
+    again, update, calls = replace(settings, out=tmp_path / "again"), Scratch.update, []
+
+    def interrupt_once(self, rate):
+        calls.append(rate)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        update(self, rate)
+
+    monkeypatch.setattr(training, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(Scratch, "update", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(again)
+    assert not again.out.exists()
+    with pytest.raises(Refusal, match="other data or options"):
+        train(replace(again, batch=3))
+    train(again)
+    assert len(calls) == 7
+    first, second = (load_file(each.out / "model.safetensors") for each in (settings, again))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
-def test_an_untrained_model_fails_its_trials_by_name(sampler, tokenizer, tmp_path):
-    torch.manual_seed(0)
-    export(Learner(), tokenizer, tmp_path)
-    trials = evaluate(Policy(tmp_path, CPU), sampler, first_seed=7, count=2)
-    assert [(t.seed, t.outcome) for t in trials] == [(7, "parse_failure"), (8, "parse_failure")]
+def test_a_model_without_reasoning_converts_as_openvla(settings, tmp_path):
+    train(replace(settings, format="openvla"))
+    converted = tendon("model", "convert", settings.out, "--out", tmp_path / "plain.gguf")
+    assert converted["prompt_format"] == "openvla"
+
+
+def test_lora_in_two_processes_learns_to_answer_and_still_runs(dataset, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    options = ["--base", DEMO_CHECKPOINT, "--steps=150", "--batch=4", "--questions=0.5", "--cpu"]
+    command = [*launch, "-m", "tendon_train", dataset, "--out", tmp_path / "tuned", *options]
+    done = subprocess.run(command, cwd=TRAINER, capture_output=True, text=True)
+    assert done.returncode == 0 and "in 2 processes" in done.stdout, done.stderr
+    model = tmp_path / "tuned.gguf"
+    tendon("model", "convert", tmp_path / "tuned", "--out", model, "--quant", "Q8_0")
+    assert tendon("model", "quiz", dataset, "--model", model, "--per-kind", 5)["right"] >= 10
+    assert tendon("run", "--sim", "--model", model, "--max-steps", 3, "--no-record")["steps"] == 3
+
+
+@torch.no_grad()
+def test_a_checkpoint_in_openvlas_layout_is_read_as_timm_reads_it(corpus, tmp_path):
+    random_checkpoint.write(shared("model/openvla-7b"), tmp_path, small=True)
+    pixels, reference = squeezed(corpus.demonstrations[0], 224).copy(), Reference(tmp_path)
+    prompt, answer = reference.prompt("emma-x", "go", (9, 9)), [5195, 31800, 2]
+    theirs = reference.logits(reference.see(pixels)["projector"], prompt, answer)
+    tokens = torch.tensor([prompt + answer[:-1]])
+    ours = checkpoint.load(tmp_path, torch.float32).logits(torch.from_numpy(pixels)[None], tokens)
+    torch.testing.assert_close(ours[0, -3:], theirs, atol=1e-3, rtol=0)
+
+
+def test_lora_of_such_a_checkpoint_changes_its_linear_layers_and_converts(settings, corpus, tmp_path):
+    base = tmp_path / "base"
+    random_checkpoint.write(shared("model/openvla-7b"), base, small=True)
+    train(replace(settings, base=base, steps=2, batch=1, rate=0.01))
+    for shard in checkpoint.shards(base):
+        old, new = load_file(shard), load_file(settings.out / shard.name)
+        assert old.keys() == new.keys()
+        for name in old:
+            is_changed = not torch.equal(old[name], new[name])
+            if name.endswith(("q_proj.weight", "blocks.0.mlp.fc1.weight", "projector.fc3.weight")):
+                assert is_changed, name
+            elif "norm" in name or "lm_head" in name or "embed" in name:
+                assert not is_changed, name
+    model, frame = tmp_path / "tuned.gguf", tmp_path / "frame.png"
+    assert tendon("model", "convert", settings.out, "--out", model)["unnorm_key"] == "tendon"
+    Image.fromarray(np.array(squeezed(corpus.demonstrations[0], 224))).save(frame)
+    assert tendon("model", "ask", "go", "--image", frame, "--model", model)["tokens"]
+
+
+def test_datasets_on_different_scales_are_refused(dataset, tmp_path):
+    other = shutil.copytree(dataset, tmp_path / "other")
+    path = next(other.glob("episodes/*/labels.json"))
+    fields = json.loads(path.read_text())
+    fields["statistics"]["q99"][0] *= 2
+    path.write_text(json.dumps(fields))
+    with pytest.raises(Refusal, match="--scale-of"):
+        labels.read([dataset, other], reasoning=True, questions=False)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "remedy"),
+    ("change", "remedy"),
     [
-        (["train", "--sampler", "missing"], "cargo build"),
-        (["train", "--minutes", "nan"], "above 0"),
-        (["evaluate", "--checkpoint", "missing"], "run `train` first"),
+        ({"datasets": [TRAINER]}, "not a dataset"),
+        ({"base": TRAINER}, "not a checkpoint"),
+        ({"out": TRAINER}, "name a new folder"),
     ],
 )
-def test_bad_arguments_name_the_remedy(arguments, remedy):
-    command = [sys.executable, "-m", "tendon_train", *arguments]
-    result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    assert result.returncode == 2 and remedy in result.stderr
+def test_bad_input_names_the_remedy(settings, change, remedy):
+    with pytest.raises(Refusal, match=remedy):
+        train(replace(settings, **change))

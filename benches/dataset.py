@@ -1,0 +1,74 @@
+"""Segmenting beside scikit-learn, and the memory that labelling takes.
+
+    python benches/dataset.py EPISODES
+
+EPISODES is a folder of Bridge episodes. They are repeated with noise, so that no two are the same.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/reference"))
+
+import numpy as np
+from model_fixtures import ROOT, tendon
+from segment_reference import starts
+
+TENDON = ROOT / "target/release/tendon"
+
+
+def grow(dataset: Path, originals: list[Path], numbers: range) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for number in numbers:
+            episode = json.loads(originals[number % len(originals)].read_text())
+            states = np.array(episode["states"])
+            states[:, :6] += np.random.default_rng(number).normal(0, 0.002, states[:, :6].shape)
+            actions = np.array(episode["actions"])
+            actions[:, :6] = np.diff(states, axis=0)[:, :6]
+            episode |= {"states": states.round(6).tolist(), "actions": actions.round(6).tolist()}
+            Path(folder, f"{number:05}.json").write_text(json.dumps(episode))
+        tendon("dataset", "import", folder, "--out", dataset)
+
+
+def race(dataset: Path) -> None:
+    """Both sides read the files, and both have one core."""
+    command = ["taskset", "-c", "0", TENDON, "--json", "dataset", "segment", dataset]
+    began = time.perf_counter()
+    ours = json.loads(subprocess.check_output(list(map(str, command))))["episodes"]
+    our_seconds = time.perf_counter() - began
+    print(f"Tendon: {len(ours)} episodes in {our_seconds:.3f} s")
+    for name, precomputed in (("a distance function", False), ("a distance matrix", True)):
+        began = time.perf_counter()
+        theirs = {
+            path.parent.name: starts(json.loads(path.read_text()), precomputed=precomputed)
+            for path in dataset.glob("episodes/*/episode.json")
+        }
+        seconds = time.perf_counter() - began
+        same = sum(ours[episode] == cuts for episode, cuts in theirs.items())
+        print(f"scikit-learn with {name}: {seconds:.2f} s, ", end="")
+        print(f"{seconds / our_seconds:.0f} times as long; {same} are cut the same")
+
+
+def labelling_megabytes(dataset: Path) -> float:
+    command = ["/usr/bin/time", "-f", "%M", str(TENDON), "dataset", "label", str(dataset)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return int(done.stderr.split()[-1]) / 1000
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("episodes", type=Path)
+    files = sorted(parser.parse_args().episodes.glob("*.json"))
+    with tempfile.TemporaryDirectory() as scratch:
+        count = 0
+        for wanted in (100, 1000, 4000):
+            grow(Path(scratch, "set"), files, range(count, wanted))
+            count = wanted
+            if count == 1000:
+                race(Path(scratch, "set"))
+            print(f"Labelling {count} peaks at {labelling_megabytes(Path(scratch, 'set')):.1f} MB")
