@@ -3,6 +3,9 @@ FEATURES ?= $(if $(wildcard /etc/nv_tegra_release),cuda)
 CARGO_FLAGS = --release --locked --features "$(FEATURES)"
 TENDON = target/release/tendon
 PYTHON = .venv/bin/python
+# For retraining the demo model.
+EPISODES = 20000
+STEPS = 30000
 export PATH := $(PATH):/usr/local/cuda/bin
 
 .PHONY: build demo test lint deb retrain build-tools test-tools
@@ -31,18 +34,23 @@ deb: build
 	@packaging/need dpkg-dev
 	packaging/build-deb
 
+# Each stage goes on where it was. Delete out/demo-* to start afresh.
 retrain: build .venv/installed
-	cargo build --release --locked -p tendon-samples
-	cd models/train && ../../$(PYTHON) -m tendon_train train $(if $(MINUTES),--minutes $(MINUTES))
+	$(TENDON) dataset record out/demo-data --sim --episodes $(EPISODES) --vary --pictures 4
+	$(TENDON) dataset label out/demo-data
+	rm -rf out/demo-checkpoint
+	PYTHONPATH=models/train $(PYTHON) -m tendon_train out/demo-data --out out/demo-checkpoint --steps $(STEPS)
+	cp out/demo-checkpoint/* models/demo-checkpoint
 	$(TENDON) model convert models/demo-checkpoint --out models/demo.gguf --quant Q8_0
 	cargo build $(CARGO_FLAGS)
-	$(TENDON) eval --sim
+	$(TENDON) eval --sim --trials 100
+	$(TENDON) eval --sim --trials 100 --vary
 
 build-tools:
 	@packaging/need cmake g++ libclang-dev
 
 test-tools: build-tools
-	@packaging/need python3-venv chromium openssl procps
+	@packaging/need python3-venv chromium ffmpeg openssl procps
 
 .venv/installed: tests/requirements.txt tests/requirements-alone.txt models/train/requirements.txt | test-tools
 	python3 -m venv .venv

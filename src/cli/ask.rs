@@ -44,7 +44,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     // The frame comes after loading, which may be long, so that it shows the scene as it is now.
     pictures.extend(args.camera.as_deref().map(camera::snap).transpose()?);
     if args.sim {
-        let scene = Scene { seed: args.seed, table: Table::Seeded, faults: Vec::new() };
+        let scene =
+            Scene { seed: args.seed, table: Table::Seeded, faults: Vec::new(), varied: false };
         pictures.extend(scene.arm().simulation().map(|simulation| simulation.world().photograph()));
     }
     let parts: Vec<_> =

@@ -66,7 +66,9 @@ pub fn in_parallel<T: Display + Sync>(
         while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
             let outcome = work(item);
             let (tally, told) = &mut *state.lock().expect("counting does not panic");
-            tally.count(item, outcome).inspect_err(|_| next.store(items.len(), Ordering::Relaxed))?;
+            tally
+                .count(item, outcome)
+                .inspect_err(|_| next.store(items.len(), Ordering::Relaxed))?;
             if told.elapsed() >= PROGRESS_EVERY {
                 *told = Instant::now();
                 tracing::info!("{} of {} episodes", tally.done + tally.unchanged, items.len());

@@ -27,7 +27,11 @@ pub struct Findings {
 }
 
 /// Fails for a broken episode, or a picture that cannot be decoded.
-pub fn examine(stored: &Stored, episode: &Episode, scale: &ActionStatistics) -> anyhow::Result<Findings> {
+pub fn examine(
+    stored: &Stored,
+    episode: &Episode,
+    scale: &ActionStatistics,
+) -> anyhow::Result<Findings> {
     let pictures = Pictures::open(stored, episode)?;
     let steps = || 0..episode.actions.len();
     let is_out_of_range = |step: &usize| {
@@ -52,9 +56,10 @@ pub fn examine(stored: &Stored, episode: &Episode, scale: &ActionStatistics) -> 
             decoded(&picture, state)?;
         }
         let is_late = state > 0
-            && episode.times.get(state - 1..=state).is_some_and(|times| {
-                (times[1] - times[0]) * f64::from(RATE_HZ) > LATE_PERIODS
-            });
+            && episode
+                .times
+                .get(state - 1..=state)
+                .is_some_and(|times| (times[1] - times[0]) * f64::from(RATE_HZ) > LATE_PERIODS);
         let is_frozen = state > 0 && picture == before && !episode.is_idle(state - 1);
         if picture.is_empty() || is_late || is_frozen {
             findings.dropped.push(state);

@@ -72,7 +72,10 @@ impl Lesson {
         let states: Vec<usize> = (0..moments.len()).collect();
         let Some(count) = self.pictures else { return Ok(states) };
         let steps = &states[..states.len() - 1];
-        Ok(steps.choose_multiple_weighted(rng, count, |&step| moments[step].weight())?.copied().collect())
+        Ok(steps
+            .choose_multiple_weighted(rng, count, |&step| moments[step].weight())?
+            .copied()
+            .collect())
     }
 }
 
@@ -96,7 +99,10 @@ fn describe(moments: &[Moment]) -> Episode {
         states: moments.iter().map(|moment| rounded(moment.state())).collect(),
         actions: steps.iter().map(action).collect(),
         gripper_pixels: moments.iter().map(marker).collect(),
-        notes: Some(Notes { labelled_by: "script-labelled (the simulator's expert)".into(), segments }),
+        notes: Some(Notes {
+            labelled_by: "script-labelled (the simulator's expert)".into(),
+            segments,
+        }),
         ..Episode::default()
     }
 }

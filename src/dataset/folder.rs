@@ -57,8 +57,9 @@ impl Dataset {
             files::write_atomically(&folder.join(MARK), &mark)?;
         }
         let dataset = Self::open(folder)?;
-        fs::create_dir_all(&dataset.episodes)
-            .with_context(|| format!("cannot write in {}; check its permissions", folder.display()))?;
+        fs::create_dir_all(&dataset.episodes).with_context(|| {
+            format!("cannot write in {}; check its permissions", folder.display())
+        })?;
         Ok(dataset)
     }
 
@@ -66,7 +67,11 @@ impl Dataset {
     pub fn episodes(&self) -> anyhow::Result<Vec<Stored>> {
         let folders = super::pictures::listed(&self.episodes).unwrap_or_default();
         let episodes: Vec<_> = folders.into_iter().filter(|f| f.is_dir()).map(Stored).collect();
-        ensure!(!episodes.is_empty(), "{} is empty; record or import some", self.episodes.display());
+        ensure!(
+            !episodes.is_empty(),
+            "{} is empty; record or import some",
+            self.episodes.display()
+        );
         Ok(episodes)
     }
 
@@ -76,7 +81,12 @@ impl Dataset {
     }
 
     /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
-    pub fn add_once(&self, stem: &str, episode: Episode, pictures: &[Vec<u8>]) -> anyhow::Result<bool> {
+    pub fn add_once(
+        &self,
+        stem: &str,
+        episode: Episode,
+        pictures: &[Vec<u8>],
+    ) -> anyhow::Result<bool> {
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(&serde_json::to_vec(&episode)?);
         pictures.iter().for_each(|picture| checksum.update(picture));
@@ -86,7 +96,12 @@ impl Dataset {
     }
 
     /// Adds an episode with its encoded pictures. False if the name is taken.
-    pub fn add(&self, name: &str, mut episode: Episode, pictures: &[Vec<u8>]) -> anyhow::Result<bool> {
+    pub fn add(
+        &self,
+        name: &str,
+        mut episode: Episode,
+        pictures: &[Vec<u8>],
+    ) -> anyhow::Result<bool> {
         episode.picture_bytes = pictures.iter().map(|picture| picture.len() as u32).collect();
         episode.check()?;
         if self.has(name) {

@@ -54,14 +54,34 @@ fn visit(count: usize, distance: impl Fn(usize, usize) -> f64) -> (Vec<usize>, V
     (order, edges)
 }
 
+/// Each edge's place in the order of length.
+///
+/// Equal edges are common, and their order can move a cut. scikit-learn leaves it to NumPy's
+/// `argsort`, which on x86-64 sorts up to 256 values with a bitonic network. So does this.
+fn ranks(edges: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..edges.len()).collect();
+    for size in (1..=edges.len().next_power_of_two().ilog2()).map(|power| 1usize << power) {
+        let halvings = (0..size.ilog2() - 1).rev().map(|power| 1 << power);
+        for mask in std::iter::once(size - 1).chain(halvings) {
+            for (low, high) in (0..edges.len()).map(|low| (low, low ^ mask)) {
+                if low < high && high < edges.len() && edges[order[high]] < edges[order[low]] {
+                    order.swap(low, high);
+                }
+            }
+        }
+    }
+    let mut ranks = vec![0; edges.len()];
+    order.into_iter().enumerate().for_each(|(rank, edge)| ranks[edge] = rank);
+    ranks
+}
+
 /// The root, then every cluster, breadth first.
 fn condense(edges: &[f64]) -> Vec<Cluster> {
-    let all = 0..edges.len() + 1;
+    let (all, ranks) = (0..edges.len() + 1, ranks(edges));
     let mut clusters = vec![Cluster { places: all.clone(), parent: 0, birth: 0.0, stability: 0.0 }];
     let mut queue = VecDeque::from([(all, 0)]);
     while let Some((places, cluster)) = queue.pop_front() {
-        // Of equal edges the last is merged last, and so is cut first.
-        let longest = (places.start..places.end - 1).max_by(|&a, &b| edges[a].total_cmp(&edges[b]));
+        let longest = (places.start..places.end - 1).max_by_key(|&edge| ranks[edge]);
         let cut = longest.expect("a cluster has edges");
         let density = edges[cut].recip();
         let halves = [places.start..cut + 1, cut + 1..places.end];
@@ -74,7 +94,12 @@ fn condense(edges: &[f64]) -> Vec<Cluster> {
             clusters[cluster].stability += (density - clusters[cluster].birth) * half.len() as f64;
             if is_split {
                 queue.push_back((half.clone(), clusters.len()));
-                clusters.push(Cluster { places: half, parent: cluster, birth: density, stability: 0.0 });
+                clusters.push(Cluster {
+                    places: half,
+                    parent: cluster,
+                    birth: density,
+                    stability: 0.0,
+                });
             }
         }
     }

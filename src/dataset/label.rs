@@ -118,7 +118,8 @@ pub fn statistics(episodes: &[Stored]) -> anyhow::Result<ActionStatistics> {
         }
         Ok(true)
     })?;
-    let mut statistics = ActionStatistics { q01: [0.0; 7], q99: [1.0; 7], mask: array::from_fn(|axis| axis < 6) };
+    let mut statistics =
+        ActionStatistics { q01: [0.0; 7], q99: [1.0; 7], mask: array::from_fn(|axis| axis < 6) };
     for (axis, spread) in axes.into_inner().expect("adding does not panic").iter().enumerate() {
         let (low, high) = (spread.quantile(0.01), spread.quantile(0.99));
         let margin = (LEAST_RANGE - (high - low)).max(0.0) / 2.0;
@@ -174,6 +175,15 @@ impl Labeller<'_> {
         };
         let notes = match notes {
             Some(old) => old.notes.clone(),
+            None if self.narrator.is_none()
+                && old.as_ref().is_some_and(|old| {
+                    old.notes.labelled_by.starts_with(narrate::MODEL_LABELLED)
+                }) =>
+            {
+                anyhow::bail!(
+                    "a model worded its subtasks for the other --distance; give --planner too"
+                )
+            }
             None => self.notes(&episode, &pictures)?,
         };
         let labels = Labels {
@@ -185,7 +195,11 @@ impl Labeller<'_> {
             gripper_pixels,
             notes,
             statistics: self.statistics.clone(),
-            openvla_prompt: prompt::text(PromptFormat::OpenVla, &plain(&episode.instruction), [0; 2]),
+            openvla_prompt: prompt::text(
+                PromptFormat::OpenVla,
+                &plain(&episode.instruction),
+                [0; 2],
+            ),
         };
         stored.write(FILE, &labels)?;
         Ok((labels, true))
@@ -213,7 +227,13 @@ impl Labeller<'_> {
         }
     }
 
-    fn steps(&self, episode: &Episode, pictures: &Pictures, notes: &Notes, pixels: &[[i32; 2]]) -> Vec<Step> {
+    fn steps(
+        &self,
+        episode: &Episode,
+        pictures: &Pictures,
+        notes: &Notes,
+        pixels: &[[i32; 2]],
+    ) -> Vec<Step> {
         let scale = ActionScale { tokens: 0..ACTION_BINS, statistics: self.statistics.clone() };
         let (count, instruction) = (episode.actions.len(), plain(&episode.instruction));
         // A model that learns a pause never leaves it, since it sees one frame. The last rest stays.

@@ -5,45 +5,51 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 use image::RgbImage;
+use tendon_planner::{Part, VisionLanguage};
 
 use super::label::plain;
 use super::pictures::Pictures;
 use super::{Episode, Fatal, Note, Notes};
 
+pub(super) const MODEL_LABELLED: &str = "model-labelled";
 /// A reply is cut to its first sentence, and to this many words: every word costs time at run time.
 const MAX_WORDS: [usize; 2] = [12, 30];
 /// A segment that goes less far than this, in metres, has no direction.
 const LEAST_TRAVEL: f64 = 0.01;
 const DIRECTIONS: [[&str; 2]; 3] = [["backward", "forward"], ["right", "left"], ["down", "up"]];
 
-/// Answers a question about some frames, in at most so many tokens.
-pub type Ask = Box<dyn FnMut(&[RgbImage], &str, usize) -> anyhow::Result<String> + Send>;
-
 /// A vision-language model.
 pub struct Narrator {
-    name: String,
-    ask: Mutex<Ask>,
+    mark: String,
+    model: Mutex<Box<dyn VisionLanguage>>,
 }
 
 impl Narrator {
-    /// `name` goes into the labels.
-    pub fn new(name: &str, ask: Ask) -> Self {
-        Self { name: name.into(), ask: Mutex::new(ask) }
+    /// Its name goes into the labels.
+    pub fn new(model: Box<dyn VisionLanguage>) -> Self {
+        Self { mark: format!("{MODEL_LABELLED} ({})", model.name()), model: Mutex::new(model) }
     }
 
-    pub(super) fn mark(&self) -> String {
-        format!("model-labelled ({})", self.name)
+    pub(super) fn mark(&self) -> &str {
+        &self.mark
     }
 
     /// Two short questions a segment, because a small model cannot keep to a format.
-    pub(super) fn narrate(&self, episode: &Episode, pictures: &Pictures, starts: &[usize]) -> anyhow::Result<Notes> {
+    pub(super) fn narrate(
+        &self,
+        episode: &Episode,
+        pictures: &Pictures,
+        starts: &[usize],
+    ) -> anyhow::Result<Notes> {
         let instruction = plain(&episode.instruction);
         let mut segments = Vec::new();
         for (index, steps) in spans(episode, starts).enumerate() {
             let nearest = |wanted: usize| {
-                let pictured = (0..episode.states.len()).filter(|&state| episode.has_picture(state));
+                let pictured =
+                    (0..episode.states.len()).filter(|&state| episode.has_picture(state));
                 let state = pictured.min_by_key(|state| state.abs_diff(wanted));
-                pictures.frame(state.context("it has no pictures for a model to see; import them too")?)
+                pictures
+                    .frame(state.context("it has no pictures for a model to see; import them too")?)
             };
             let frames = [nearest(steps.start)?, nearest(steps.end)?];
             let scene = format!(
@@ -55,16 +61,25 @@ impl Narrator {
             let what = format!("{scene} In a few words, what is the gripper doing in this part?");
             let subtask = self.sentence(&frames, &what, MAX_WORDS[0])?;
             let subtask = subtask.trim_end_matches('.').to_owned();
-            let why = format!("{scene} This part is: {subtask}. In one sentence, why does the scene call for that?");
+            let why = format!(
+                "{scene} This part is: {subtask}. In one sentence, why does the scene call for that?"
+            );
             let reasoning = self.sentence(&frames, &why, MAX_WORDS[1])?;
             segments.push(Note { start: steps.start, subtask, reasoning });
         }
-        Ok(Notes { labelled_by: self.mark(), segments })
+        Ok(Notes { labelled_by: self.mark.clone(), segments })
     }
 
-    fn sentence(&self, frames: &[RgbImage], question: &str, words: usize) -> anyhow::Result<String> {
-        let reply = (self.ask.lock().expect("asking does not panic"))(frames, question, 2 * words);
-        let reply = plain(&reply.context(Fatal)?);
+    fn sentence(
+        &self,
+        frames: &[RgbImage],
+        question: &str,
+        words: usize,
+    ) -> anyhow::Result<String> {
+        let parts: Vec<_> =
+            frames.iter().cloned().map(Part::Image).chain([Part::Text(question.into())]).collect();
+        let reply = self.model.lock().expect("asking does not panic").answer(&parts, 2 * words);
+        let reply = plain(&reply.context(Fatal)?.text);
         let first = reply.split_inclusive(". ").find(|part| part.contains(char::is_alphabetic));
         let sentence: Vec<_> = first.unwrap_or_default().split_whitespace().take(words).collect();
         ensure!(!sentence.is_empty(), "the model's reply had no words; try a larger model");
@@ -106,7 +121,8 @@ fn spans(episode: &Episode, starts: &[usize]) -> impl Iterator<Item = Range<usiz
 
 /// Such as "Closing the gripper and moving up".
 fn motion(episode: &Episode, steps: &Range<usize>) -> String {
-    let grip = match (episode.is_open(steps.start.saturating_sub(1)), episode.is_open(steps.start)) {
+    let grip = match (episode.is_open(steps.start.saturating_sub(1)), episode.is_open(steps.start))
+    {
         (true, false) => Some("Closing the gripper"),
         (false, true) => Some("Opening the gripper"),
         _ => None,

@@ -64,7 +64,7 @@ impl Pictures {
     /// Decoded.
     pub fn frame(&self, state: usize) -> anyhow::Result<RgbImage> {
         ensure!(state + 1 < self.offsets.len(), "it has no state {state}; label it again");
- decoded(&self.bytes(state)?, state)
+        decoded(&self.bytes(state)?, state)
     }
 }
 

@@ -18,7 +18,11 @@ const MARKS: [(&str, &str); 3] =
     [("idle", "#999999"), ("dropped frame", "#cc79a7"), ("out of range", "#e69f00")];
 
 /// One episode's strip, for [`page`].
-pub fn strip(episode: &Episode, starts: &[usize], findings: &Findings) -> Result<String, std::fmt::Error> {
+pub fn strip(
+    episode: &Episode,
+    starts: &[usize],
+    findings: &Findings,
+) -> Result<String, std::fmt::Error> {
     let step_width = (WIDTH - 2.0 * MARGIN) / episode.actions.len() as f64;
     let across = |step: usize| MARGIN + step_width * step as f64;
     let title = one_line(&format!("{}: {}", findings.episode, episode.instruction));
@@ -27,8 +31,15 @@ pub fn strip(episode: &Episode, starts: &[usize], findings: &Findings) -> Result
     for (index, &start) in starts.iter().enumerate() {
         let (x, shade) = (across(start), ["#f3f3f3", "#dde6ee"][index % 2]);
         let width = WIDTH - MARGIN - x;
-        writeln!(svg, r#"<rect class="segment" x="{x:.1}" width="{width:.1}" height="{PLOT_HEIGHT}" fill="{shade}"/>"#)?;
-        writeln!(svg, r#"<text x="{:.1}" y="11" font-size="10" fill="dimgray">{start}</text>"#, x + 2.0)?;
+        writeln!(
+            svg,
+            r#"<rect class="segment" x="{x:.1}" width="{width:.1}" height="{PLOT_HEIGHT}" fill="{shade}"/>"#
+        )?;
+        writeln!(
+            svg,
+            r#"<text x="{:.1}" y="11" font-size="10" fill="dimgray">{start}</text>"#,
+            x + 2.0
+        )?;
     }
     for (_, axis, colour) in LINES {
         let values = || episode.states.iter().map(|state| state[axis]);
@@ -36,16 +47,26 @@ pub fn strip(episode: &Episode, starts: &[usize], findings: &Findings) -> Result
         // A range of at least 5 cm keeps an axis that only trembles flat.
         let range = (values().fold(low, f64::max) - low).max(0.05);
         let point = |(step, value): (usize, f64)| {
-            format!("{:.1},{:.1} ", across(step), (PLOT_HEIGHT - 16.0) * (1.0 - (value - low) / range) + 14.0)
+            format!(
+                "{:.1},{:.1} ",
+                across(step),
+                (PLOT_HEIGHT - 16.0) * (1.0 - (value - low) / range) + 14.0
+            )
         };
         let points: String = values().enumerate().map(point).collect();
-        writeln!(svg, r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5"/>"#)?;
+        writeln!(
+            svg,
+            r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5"/>"#
+        )?;
     }
     let found = [&findings.idle, &findings.dropped, &findings.out_of_range];
     for (row, (steps, (_, colour))) in found.into_iter().zip(MARKS).enumerate() {
         let y = PLOT_HEIGHT + 2.0 + 6.0 * row as f64;
         for x in steps.iter().map(|&step| across(step)) {
-            writeln!(svg, r#"<rect x="{x:.1}" y="{y}" width="{step_width:.1}" height="5" fill="{colour}"/>"#)?;
+            writeln!(
+                svg,
+                r#"<rect x="{x:.1}" y="{y}" width="{step_width:.1}" height="5" fill="{colour}"/>"#
+            )?;
         }
     }
     Ok(svg)

@@ -68,7 +68,10 @@ struct Survey {
 }
 
 /// Writes up to `per_kind` questions of each kind for each episode. Returns how many, by kind.
-pub fn write_all(episodes: &[Stored], per_kind: usize) -> anyhow::Result<(Tally, BTreeMap<String, usize>)> {
+pub fn write_all(
+    episodes: &[Stored],
+    per_kind: usize,
+) -> anyhow::Result<(Tally, BTreeMap<String, usize>)> {
     let mut survey = Survey::default();
     for episode in episodes.iter().filter_map(|stored| stored.episode().ok()) {
         let lengths = (0..episode.actions.len()).map(|at| episode.displacement(at, at + 1).norm());
@@ -83,7 +86,12 @@ pub fn write_all(episodes: &[Stored], per_kind: usize) -> anyhow::Result<(Tally,
         let episode = stored.episode()?;
         let labels = Labels::read(stored, &episode)?
             .context("it has no labels, or has changed since; run `tendon dataset label`")?;
-        let quiz = Quiz { episode: &episode, labels: &labels, tertiles, instructions: &survey.instructions };
+        let quiz = Quiz {
+            episode: &episode,
+            labels: &labels,
+            tertiles,
+            instructions: &survey.instructions,
+        };
         let seed = crc32fast::hash(stored.to_string().as_bytes());
         let file = File { version: VERSION, pairs: quiz.pairs(per_kind, seed.into()) };
         stored.write(FILE, &file)?;
@@ -128,7 +136,16 @@ impl<'a> Quiz<'a> {
                 let gripper = self.labels.gripper_pixels[step];
                 let prompt = prompt::text(PromptFormat::EmmaX, &question, gripper);
                 let reply = format!("{ANSWER_HEADER} {answer}");
-                Some(Pair { kind: kind.into(), step, question, answer, gripper, picture, prompt, reply })
+                Some(Pair {
+                    kind: kind.into(),
+                    step,
+                    question,
+                    answer,
+                    gripper,
+                    picture,
+                    prompt,
+                    reply,
+                })
             };
             let all: Vec<Pair> = (0..self.labels.steps.len()).filter_map(pair).collect();
             pairs.extend(all.choose_multiple(&mut rng, per_kind).cloned());
@@ -145,7 +162,8 @@ impl<'a> Quiz<'a> {
         let grip = (step + 1..self.labels.steps.len())
             .find(|&later| self.episode.is_open(later) != self.episode.is_open(step))?;
         let across = self.labels.gripper_pixels[grip][0] - self.labels.gripper_pixels[step][0];
-        let side = (across.abs() >= CLEAR_PIXELS).then_some(if across < 0 { "left" } else { "right" })?;
+        let side =
+            (across.abs() >= CLEAR_PIXELS).then_some(if across < 0 { "left" } else { "right" })?;
         self.about_task("In the picture, is the gripper's next target to its left or right?", side)
     }
 
@@ -160,7 +178,8 @@ impl<'a> Quiz<'a> {
     fn progress(&self, step: usize, _: &mut ChaCha8Rng) -> Posed {
         let segments = &self.labels.notes.segments;
         let done = segments.iter().filter(|note| note.start <= step).count() - 1;
-        let share = done as f64 / segments.len() as f64 + step as f64 / self.labels.steps.len() as f64;
+        let share =
+            done as f64 / segments.len() as f64 + step as f64 / self.labels.steps.len() as f64;
         let percent = 25.0 * (2.0 * share).round();
         self.about_task("What percentage is done: 0, 25, 50, 75 or 100?", &percent.to_string())
     }
@@ -189,7 +208,10 @@ impl<'a> Quiz<'a> {
         let is_open = self.episode.is_open(step.saturating_sub(1));
         // Fingers that are on their way look like neither.
         (is_open == (self.episode.states[step][6] > 0.9)).then(|| {
-            ("Is the gripper open or closed?".into(), if is_open { "open" } else { "closed" }.into())
+            (
+                "Is the gripper open or closed?".into(),
+                if is_open { "open" } else { "closed" }.into(),
+            )
         })
     }
 

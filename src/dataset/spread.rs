@@ -27,7 +27,8 @@ impl Default for Spread {
 
 impl Spread {
     pub fn add(&mut self, value: f64) {
-        (self.count, self.min, self.max) = (self.count + 1, self.min.min(value), self.max.max(value));
+        (self.count, self.min, self.max) =
+            (self.count + 1, self.min.min(value), self.max.max(value));
         self.sums = [self.sums[0] + value, self.sums[1] + value * value];
         let step = (value * STEPS_PER_UNIT).round() as i64;
         *self.bins.entry(step >> self.coarseness).or_default() += 1;

@@ -99,7 +99,9 @@ impl Studio {
             // After a late frame the beat starts afresh, and is not caught up in a burst.
             let beat = if report.time < take.due + PERIOD / 2 { take.due } else { report.time };
             (take.is_waiting, take.due) = (true, beat + PERIOD);
-        } else if take.is_waiting && let Some(frame) = self.camera.take() {
+        } else if take.is_waiting
+            && let Some(frame) = self.camera.take()
+        {
             take.is_waiting = false;
             let added = take.add(report, is_open, &frame, self.calibration.as_ref());
             take.ended = added.err().map(|failure| format!("{failure:#}"));

@@ -17,8 +17,13 @@ const TRIES: usize = 100;
 const RIDGE: f64 = 1e-6;
 
 /// `detections` are in the prompt's square, one for each state.
-pub fn track(states: &[[f64; 7]], detections: &[Option<[i32; 2]>], pictures: usize) -> anyhow::Result<Vec<[i32; 2]>> {
-    let place = |state: usize| Vector4::new(states[state][0], states[state][1], states[state][2], 1.0);
+pub fn track(
+    states: &[[f64; 7]],
+    detections: &[Option<[i32; 2]>],
+    pictures: usize,
+) -> anyhow::Result<Vec<[i32; 2]>> {
+    let place =
+        |state: usize| Vector4::new(states[state][0], states[state][1], states[state][2], 1.0);
     let pixel = |state: usize| detections[state].map(|at| RowVector2::from(at.map(f64::from)));
     let fit = |chosen: &[usize]| {
         let mut normal = Matrix4::from_diagonal(&Vector4::new(RIDGE, RIDGE, RIDGE, 0.0));
@@ -59,9 +64,11 @@ mod tests {
     use super::*;
 
     fn path() -> (Vec<[f64; 7]>, Vec<[i32; 2]>) {
-        let state = |t: f64| [0.3 + 0.1 * t.sin(), 0.15 * (0.7 * t).cos(), 0.03 * t, 0., 0., 0., 1.];
+        let state =
+            |t: f64| [0.3 + 0.1 * t.sin(), 0.15 * (0.7 * t).cos(), 0.03 * t, 0., 0., 0., 1.];
         let states: Vec<_> = (0..30).map(|step| state(f64::from(step) / 5.0)).collect();
-        let seen = |s: &[f64; 7]| [112.0 + 400.0 * s[1], 40.0 + 300.0 * (s[0] - s[2])].map(|v| v as i32);
+        let seen =
+            |s: &[f64; 7]| [112.0 + 400.0 * s[1], 40.0 + 300.0 * (s[0] - s[2])].map(|v| v as i32);
         let pixels = states.iter().map(seen).collect();
         (states, pixels)
     }

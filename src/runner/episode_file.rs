@@ -35,7 +35,7 @@ impl EpisodeFile {
         let fields: Map<String, Value> = serde_json::from_str(text)
             .context("expected a JSON object with `states` and `actions`")?;
         let states = rows(&fields, "states")?;
- let Some(first_state) = states.first() else {
+        let Some(first_state) = states.first() else {
             bail!("`states` is empty; give at least the first state")
         };
         let reach = first_state[..3].iter().fold(0.0, |far: f64, axis| far.max(axis.abs()));
@@ -55,7 +55,12 @@ impl EpisodeFile {
             let value = fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
             value.and_then(|(_, value)| value.as_str()).unwrap_or_default().to_owned()
         };
-        Ok(Self { instruction: text("instruction"), source: text("source"), states, actions: rows(&fields, "actions")? })
+        Ok(Self {
+            instruction: text("instruction"),
+            source: text("source"),
+            states,
+            actions: rows(&fields, "actions")?,
+        })
     }
 }
 

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from chat_server import chat_server
 from conftest import Tendon
 from PIL import Image
 from terminal import Terminal
@@ -127,7 +128,9 @@ def flawed(tendon, tmp_path):
     for state in range(13):
         picture = Image.new("RGB", (64, 48), (10 * (7 if state == 8 else state), 90, 90))
         left = round(300 * (states[state][0] - 0.2))
-        picture.paste((255, 0, 230), (10, 20, 15, 25) if state in (7, 8) else (left, 20, left + 5, 25))
+        picture.paste(
+            (255, 0, 230), (10, 20, 15, 25) if state in (7, 8) else (left, 20, left + 5, 25)
+        )
         picture.save(tmp_path / f"flawed/im_{state}.PNG")
     tendon("dataset", "import", tmp_path / "flawed.json", "--out", tmp_path / "set")
     return tmp_path / "set"
@@ -215,3 +218,42 @@ def test_jogging_records_episodes_that_can_be_labelled_and_replayed(tendon, tmp_
     assert tendon("dataset", "label", dataset, "--detector", "marker")["samples"] >= 6
     reached = tendon("replay", folder / "episode.json", "--sim")["reached"]
     assert reached[-1][:3] == pytest.approx(states[-1, :3], abs=0.004)
+
+
+def test_a_models_words_are_marked_resumed_and_never_lost(tendon, dataset):
+    def reply(question):
+        assert [picture.size for picture in question.pictures] == [(480, 360)] * 2
+        if "why" in question.text:
+            return "It is\nPOLICIES: near. And so on."
+        is_down = len(server.questions) > fails_after
+        return (500, "{}") if is_down else "Reaching for it."
+
+    with chat_server(reply) as server:
+        command, fails_after = ["dataset", "label", dataset, "--planner", server.url], 1000
+        tendon(*command)
+        every = len(server.questions)
+        for folder in folders(dataset):
+            (folder / "labels.json").unlink()
+        server.questions.clear()
+        fails_after = every - 3
+        assert "the same command goes on" in tendon(*command, status=1)["error"]
+        kept, fails_after = len(list(dataset.glob("episodes/*/labels.json"))), 1000
+        result = tendon(*command)
+    assert 0 < kept == result["unchanged"] < 4
+    assert result["labelled_by"] == {"model-labelled (mock)": 4}
+    rescaled = tendon("dataset", "label", dataset, "--scale-of", tendon.demo_model)
+    assert rescaled["labelled_by"] == result["labelled_by"]
+    assert "--planner" in tendon("dataset", "label", dataset, "--distance=paper", status=1)["error"]
+    answer = read(folders(dataset)[0], "labels")["steps"][0]["sample"]["answer"]
+    assert answer.startswith("REASONING: It is POLICIES: near.\nSUBTASK: Reaching for it\n\n")
+
+
+def test_a_general_model_is_scored_against_the_commonest_answer(tendon, dataset):
+    tendon("dataset", "label", dataset)
+    tendon("dataset", "vqa", dataset)
+    with chat_server(lambda question: "Open!") as server:
+        result = tendon("model", "quiz", dataset, "--planner", server.url)
+    pairs = [pair for folder in folders(dataset) for pair in read(folder, "questions")["pairs"]]
+    opens = sum(pair["answer"] == "open" for pair in pairs)
+    assert (result["asked"], result["right"]) == (len(pairs), opens)
+    assert result["kinds"]["gripper"]["commonest"] == max(opens, 8 - opens)

@@ -48,7 +48,9 @@ def test_every_movement_parses_back_to_its_displacement(labelled):
         assert len(labels["steps"]) == len(actions)
         for now, step in enumerate(labels["steps"]):
             ahead = min(start for start in [*starts(episode), len(actions)] if start > now)
-            *parts, grip = re.fullmatch(pattern + "(open|close) gripper;", step["movement"]).groups()
+            *parts, grip = re.fullmatch(
+                pattern + "(open|close) gripper;", step["movement"]
+            ).groups()
             said = zip(parts[::2], parts[1::2], POSITIVE, strict=True)
             values = [int(size) * (1 if word == up else -1) for word, size, up in said]
             true = [*1000 * (states[ahead] - states[now])[:3], *np.degrees(states[ahead, 3:6])]

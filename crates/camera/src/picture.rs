@@ -51,7 +51,7 @@ pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
     let read = || {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-         decode_image(&bytes)
+        decode_image(&bytes)
     };
     read().map_err(|cause| CameraError::Image { path: path.to_owned(), cause: cause.to_string() })
 }

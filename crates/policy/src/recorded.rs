@@ -123,7 +123,8 @@ impl Episode {
             });
             let open = self.actions[end.min(count - 1)][6] > 0.5;
             let (reasoning, subtask) = prose(index / prose_every);
-            let plan = prompt::plan(&reasoning, subtask, pixel(&target), &movement::wording(values, open));
+            let plan =
+                prompt::plan(&reasoning, subtask, pixel(&target), &movement::wording(values, open));
             let action = scale.encode(&self.actions[index]);
             let tokens = match format {
                 PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),

@@ -128,7 +128,8 @@ impl Bench {
         let Self { table, arm, rng, .. } = self;
         let advice = table.expert(&arm.state)?;
         let moment = Moment { table: table.clone(), arm: arm.state, advice };
-        let followed = self.last_advice.replace(advice).filter(|_| self.acts_late).unwrap_or(advice);
+        let followed =
+            self.last_advice.replace(advice).filter(|_| self.acts_late).unwrap_or(advice);
         let fumbles = rng.random_bool(if moment.is_near() { 0.06 } else { 0.006 });
         let shove = if rng.random_bool(0.04) { 0.02 } else { self.jostle };
         let step = followed.step + gaussian(rng, shove);

@@ -34,13 +34,8 @@ pub struct IdealArm {
 
 impl IdealArm {
     pub fn at_start() -> Self {
-        Self {
-            state: ArmState { joints: START, finger_offset: OPEN_OFFSET },
-            target: start_pose(),
-        }
+        Self { state: ArmState { joints: START, finger_offset: OPEN_OFFSET }, target: start_pose() }
     }
-
-    
 
     /// Adds a move and a turn to the target, and goes there while the fingers go to `opening`.
     /// A target out of reach is refused, as on the real arm.

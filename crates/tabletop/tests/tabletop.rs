@@ -179,7 +179,7 @@ fn left_is_the_pictures_left_and_the_other_side_does_not_count() {
     (0..40).for_each(|_| bench.follow(bench.advice()));
     assert_eq!(bench.table.verdict(), Verdict::Success);
     let across = |object| bench.table.pixel_of(&bench.position(object))[0];
- assert!(across(left.block) < across(other));
+    assert!(across(left.block) < across(other));
     bench.table.set_task(Task { goal: Goal::Beside(other, Side::Right), ..left });
     assert_eq!(bench.table.verdict(), Verdict::Half);
 }
@@ -240,4 +240,27 @@ fn a_bare_table_has_no_task() {
     let table = Tabletop::empty();
     assert_eq!(table.instruction(), "");
     assert_eq!((table.verdict(), table.expert(&Bench::new(0).arm)), (Verdict::Failure, None));
+}
+
+#[test]
+fn a_varied_scene_keeps_its_task_and_its_marker_but_moves_the_picture() {
+    let mut shifts = Vec::new();
+    for seed in 0..20 {
+        let Bench { table, arm } = Bench::new(seed);
+        let (varied, tool) = (table.clone().varied(), forward(&arm.joints));
+        assert_eq!((varied.objects(), varied.task()), (table.objects(), table.task()));
+        let found = detect_marker(&varied.render(&arm, &Shot::default())).unwrap().pixel;
+        assert!(tendon_camera::distance(found, varied.marker_pixel(&tool)) < 2.0);
+        shifts.push(tendon_camera::distance(found, table.marker_pixel(&tool)));
+    }
+    assert!(shifts.iter().sum::<f64>() > 20.0 * 5.0, "{shifts:?}");
+}
+
+#[test]
+fn demonstrations_recover_from_missed_grasps_and_end_in_success() {
+    let shown: Vec<_> = (0..200).filter_map(|seed| Tabletop::new(seed).demonstrate(true)).collect();
+    assert!(shown.len() > 190);
+    let reopens = |moment: &Moment| moment.advice.phase == Phase::Reopen;
+    assert!(shown.iter().filter(|moments| moments.iter().any(reopens)).count() > 10);
+    assert!(shown.iter().all(|moments| moments.last().unwrap().advice.phase == Phase::Finish));
 }

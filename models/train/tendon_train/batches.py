@@ -103,7 +103,9 @@ class Batches(Dataset[Batch]):
         roles += [TRANSLATION] * len(action[:3]) + [WORD] * (len(action[3:]) + 1)
         return [*prompt, *words, *action, EOS_ID], roles
 
-    def _truth(self, example: Example, shift: NDArray[np.float64]) -> dict[str, NDArray[np.float32]]:
+    def _truth(
+        self, example: Example, shift: NDArray[np.float64]
+    ) -> dict[str, NDArray[np.float32]]:
         """Each object and then the tool, as a landmark. Absent ones lie far off."""
         things = np.full((len(self._names) + 1, 3), -1000.0)
         hand, geometry = np.zeros(2), np.zeros(GEOMETRY_VALUES)

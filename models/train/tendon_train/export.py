@@ -81,7 +81,9 @@ def _preprocessor_config() -> dict[str, Any]:
         "tvf_crop_params": [{"output_size": square} for _ in VISION.towers],
         "tvf_do_letterbox": False,
         "tvf_letterbox_fill": None,
-        "tvf_normalize_params": [{"inplace": False, "mean": t.mean, "std": t.std} for t in VISION.towers],
+        "tvf_normalize_params": [
+            {"inplace": False, "mean": t.mean, "std": t.std} for t in VISION.towers
+        ],
         "tvf_resize_params": [resize for _ in VISION.towers],
         "use_fused_vision_backbone": True,
     }

@@ -26,7 +26,9 @@ class TokenTable(nn.Module):
         own = scale * torch.randn(VOCABULARY, WIDTH)
         own[is_action] = 0
         cosines = torch.zeros(VOCABULARY, _COSINES)
-        phases = torch.outer((torch.arange(ACTION_BINS) + 0.5) / ACTION_BINS, torch.arange(_COSINES) * math.pi)
+        phases = torch.outer(
+            (torch.arange(ACTION_BINS) + 0.5) / ACTION_BINS, torch.arange(_COSINES) * math.pi
+        )
         cosines[is_action] = phases.cos()
         self.register_buffer("cosines", cosines, persistent=False)
         self.own = nn.Parameter(own)

@@ -76,13 +76,15 @@ class Tower(nn.Module):
         patches = image.unfold(1, self.side, self.side).unfold(2, self.side, self.side)
         kernel = dict(self.patch_embed["proj"].named_parameters())
         rows = functional.linear(
-            patches.reshape(len(image), self.patches, -1), kernel["weight"].flatten(1), kernel["bias"]
+            patches.reshape(len(image), self.patches, -1),
+            kernel["weight"].flatten(1),
+            kernel["bias"],
         )
         rows = rows + self.pos_embed
         if self.dino:
             prefix = torch.cat([self.cls_token, self.reg_token], dim=1)
             rows = torch.cat([prefix.expand(len(rows), -1, -1), rows], dim=1)
-        return self.blocks(rows)[:, -self.patches:]
+        return self.blocks(rows)[:, -self.patches :]
 
 
 class Vision(nn.Module):

@@ -96,7 +96,9 @@ def test_transformers_gives_the_trainers_logits_from_an_export(corpus, tokenizer
     ours = language(vision(batch["pixels"]), batch["tokens"]) @ language.outputs().T
     hub = checkpoint.load(tmp_path / "out", torch.float32)
     # The action rows are sums, which the export rounds to bf16.
-    torch.testing.assert_close(hub.logits(batch["pixels"], batch["tokens"]), ours, atol=5e-3, rtol=0)
+    torch.testing.assert_close(
+        hub.logits(batch["pixels"], batch["tokens"]), ours, atol=5e-3, rtol=0
+    )
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(settings, tmp_path, monkeypatch):
@@ -151,7 +153,9 @@ def test_a_checkpoint_in_openvlas_layout_is_read_as_timm_reads_it(corpus, tmp_pa
     torch.testing.assert_close(ours[0, -3:], theirs, atol=1e-3, rtol=0)
 
 
-def test_lora_of_such_a_checkpoint_changes_its_linear_layers_and_converts(settings, corpus, tmp_path):
+def test_lora_of_such_a_checkpoint_changes_its_linear_layers_and_converts(
+    settings, corpus, tmp_path
+):
     base = tmp_path / "base"
     random_checkpoint.write(shared("model/openvla-7b"), base, small=True)
     train(replace(settings, base=base, steps=2, batch=1, rate=0.01))

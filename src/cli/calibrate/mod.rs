@@ -77,7 +77,9 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
             let touches = jog::by_hand(
                 &mut station,
                 &operator,
-                jog::Errand::Mark("Touch the table in each corner of the work area, and press Enter at each."),
+                jog::Errand::Mark(
+                    "Touch the table in each corner of the work area, and press Enter at each.",
+                ),
             );
             aftermath::report_rest(&station);
             store(workspace::fit(&touches, top)?, &path, output)

@@ -62,5 +62,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
 
 fn describe(Findings { episode, idle, dropped, out_of_range }: &Findings) -> String {
     let (idle, dropped, outside) = (idle.len(), dropped.len(), out_of_range.len());
-    format!("{episode}: {idle} idle steps, {dropped} dropped frames, {outside} actions out of range\n")
+    format!(
+        "{episode}: {idle} idle steps, {dropped} dropped frames, {outside} actions out of range\n"
+    )
 }

@@ -9,6 +9,7 @@ use anyhow::Context;
 use image::RgbImage;
 use serde_json::json;
 use tendon::dataset::label::Labeller;
+use tendon::dataset::narrate::Narrator;
 use tendon::dataset::segment::Distance;
 use tendon::dataset::{Dataset, Fatal};
 use tendon::runner::rig::Rig;
@@ -17,6 +18,7 @@ use tendon_camera::prompt_pixel;
 
 use super::{Exit, Output, ScaleArgs, conclude};
 use crate::cli::detector::DetectorArgs;
+use crate::cli::planner::PlannerArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,11 +30,14 @@ pub struct Args {
     scale: ScaleArgs,
     #[command(flatten)]
     detector: DetectorArgs,
+    #[command(flatten)]
+    planner: PlannerArgs,
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let episodes = Dataset::open(&args.dataset)?.episodes()?;
     let statistics = args.scale.statistics(&episodes)?;
+    let narrator = args.planner.open()?.map(Narrator::new);
     // The network is started, and perhaps downloaded, only if an episode needs it.
     let network = Mutex::new(None);
     let detect = |frame: &RgbImage| {
@@ -50,7 +55,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let labeller = Labeller {
         distance: args.distance,
         statistics: statistics.clone(),
-        narrator: None,
+        narrator: narrator.as_ref(),
         detect: &detect,
         chosen_detector: args.detector.chosen(),
     };

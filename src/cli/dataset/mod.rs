@@ -62,7 +62,13 @@ impl ScaleArgs {
 }
 
 /// Reports a batch, with `fields` and `words` of the command's own. It fails if all was skipped.
-pub fn conclude(verb: &str, tally: &Tally, mut fields: Value, words: &str, output: &Output) -> anyhow::Result<Exit> {
+pub fn conclude(
+    verb: &str,
+    tally: &Tally,
+    mut fields: Value,
+    words: &str,
+    output: &Output,
+) -> anyhow::Result<Exit> {
     let Tally { done, unchanged, skipped } = tally;
     if let Some(first) = skipped.first().filter(|_| done + unchanged == 0) {
         anyhow::bail!("no episode could be used. {}: {}", first.episode, first.cause);

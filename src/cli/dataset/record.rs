@@ -37,7 +37,8 @@ pub struct Args {
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let dataset = Dataset::open_or_create(&args.dataset)?;
-    let lesson = Lesson { task: args.task, vary: args.vary, pictures: args.pictures.map(Into::into) };
+    let lesson =
+        Lesson { task: args.task, vary: args.vary, pictures: args.pictures.map(Into::into) };
     let seeds: Vec<u64> = (0..args.episodes).map(|index| args.seed.wrapping_add(index)).collect();
     let tally = in_parallel(&seeds, |&seed| lesson.record(seed, &dataset))?;
     conclude("Recorded", &tally, json!({}), "", output)

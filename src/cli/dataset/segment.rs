@@ -23,7 +23,8 @@ pub struct Args {
 pub fn run(Args { source, distance }: Args, output: &Output) -> anyhow::Result<Exit> {
     if !source.is_dir() {
         let starts = starts(&bridge::read(&source)?, distance);
-        output.report(&json!({ "starts": starts }), format_args!("Segments start at {starts:?}."))?;
+        output
+            .report(&json!({ "starts": starts }), format_args!("Segments start at {starts:?}."))?;
         return Ok(Exit::Normal);
     }
     let all = Mutex::new(BTreeMap::new());

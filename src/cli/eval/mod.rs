@@ -36,6 +36,9 @@ pub struct Args {
     /// Trials of each task [default: 10, or 50 seeds with no suite]
     #[arg(long, value_name = "N")]
     trials: Option<std::num::NonZeroUsize>,
+    /// With --sim and no suite, try this one task of the simulated suite on each seed
+    #[arg(long, value_name = "NAME", value_parser = super::options::challenge, conflicts_with_all = ["suite", "port"])]
+    task: Option<tendon_tabletop::Challenge>,
     /// A further model for a suite. On an arm, the models take turns in a hidden order
     #[arg(long, value_name = "FILE")]
     against: Vec<PathBuf>,
@@ -147,7 +150,9 @@ impl Args {
             let thinking = options.simulated_thinking.as_millis();
             settings.push(format!("{thinking} ms to think, seeds from {}", self.arm.seed));
             settings.extend(self.arm.vary.then(|| "varied scenes".into()));
- settings.extend( self.arm .fault
+            settings.extend(
+                self.arm
+                    .fault
                     .iter()
                     .map(|planned| format!("{} at step {}", planned.fault, planned.at)),
             );

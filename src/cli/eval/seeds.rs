@@ -15,7 +15,8 @@ pub fn run(args: &Args, rig: &Rig, output: &Output) -> anyhow::Result<Exit> {
     let (mut policy, mut sight) = args.start_simulated(&source, rig)?;
     let (trials, mut results) = (args.trials.map_or(USUAL_SEEDS, Into::into), Vec::new());
     for seed in (0..trials as u64).map(|trial| args.arm.seed.wrapping_add(trial)) {
-        let scene = Scene { seed, ..args.arm.scene(Table::Seeded) };
+        let scene =
+            Scene { seed, ..args.arm.scene(args.task.map_or(Table::Seeded, Table::Staged)) };
         let mut trial = run_trial(
             policy.as_mut(),
             &mut sight,

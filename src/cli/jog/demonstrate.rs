@@ -34,7 +34,8 @@ impl Args {
     }
 
     pub fn studio(&self, arm: &Arm, rig: &Rig) -> anyhow::Result<Option<Studio>> {
-        let Some((dataset, instruction)) = self.demonstrate.as_ref().zip(self.instruction.as_ref()) else {
+        let Some((dataset, instruction)) = self.demonstrate.as_ref().zip(self.instruction.as_ref())
+        else {
             return Ok(None);
         };
         let camera = match arm.simulation() {

@@ -20,8 +20,8 @@ pub enum Request {
     Slower,
     Faster,
     Mark,
- Discard,
- Park,
+    Discard,
+    Park,
     Quit,
 }
 
@@ -41,7 +41,7 @@ pub fn request_for(key: u8) -> Option<Request> {
         b'.' => Request::Faster,
         b'\n' => Request::Mark,
         0x7F | 0x08 => Request::Discard,
- b'P' => Request::Park,
+        b'P' => Request::Park,
         b'q' => Request::Quit,
         _ => return None,
     })

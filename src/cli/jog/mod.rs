@@ -49,8 +49,8 @@ pub struct Args {
     /// Store the pose that the arm ends in, in the rig file
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
- #[command(flatten)]
- demonstration: demonstrate::Args,
+    #[command(flatten)]
+    demonstration: demonstrate::Args,
     #[command(flatten)]
     arm: ArmArgs,
 }
@@ -92,10 +92,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     aftermath::report_rest(&station);
     let last = *station.pilot.latest();
     drop((station, operator));
- if let Some(studio) = &mut studio {
-studio.save()?;
- output.note(format_args!("Saved {} episodes.", studio.saved));
-}
+    if let Some(studio) = &mut studio {
+        studio.save()?;
+        output.note(format_args!("Saved {} episodes.", studio.saved));
+    }
 
     let (joints, state) = (last.readings.joints(), last.measured_state());
     if let Some((name, path)) = args.save.zip(save_to).filter(|_| last.cause.is_none()) {

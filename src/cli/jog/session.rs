@@ -45,8 +45,10 @@ pub fn by_hand(
     mut errand: Errand,
 ) -> Vec<Vector3<f64>> {
     let (screen, gamepad) = (Screen::open(), Gamepad::find());
-    let is_open = !station.pilot.latest().is_squeezing() && station.pilot.latest().readings.opening() > 0.5;
- let mut session = Session { is_open, station, joint: 0, gear: 2, status: String::new(), marks: Vec::new() };
+    let is_open =
+        !station.pilot.latest().is_squeezing() && station.pilot.latest().readings.opening() > 0.5;
+    let mut session =
+        Session { is_open, station, joint: 0, gear: 2, status: String::new(), marks: Vec::new() };
     let mut parks = false;
     operator.take_keys(true);
     for tick in 0.. {
@@ -61,7 +63,8 @@ pub fn by_hand(
         // Old repeats must not go on moving the arm, and a stop must not wait behind them.
         let requests: Vec<_> =
             std::iter::from_fn(|| operator.key()).filter_map(request_for).chain(from_pad).collect();
-        let first_of = |wanted: &[Request]| requests.iter().find(|request| wanted.contains(request));
+        let first_of =
+            |wanted: &[Request]| requests.iter().find(|request| wanted.contains(request));
         let pressed_once = || first_of(&[Request::Mark, Request::Discard]);
         match first_of(&[Request::Stop]).or_else(pressed_once).or(requests.last()) {
             _ if !operator.is_present() => break,
@@ -69,7 +72,9 @@ pub fn by_hand(
                 parks = *request == Request::Park;
                 break;
             }
-            Some(request @ (Request::Mark | Request::Discard)) => session.run_errand(&mut errand, *request),
+            Some(request @ (Request::Mark | Request::Discard)) => {
+                session.run_errand(&mut errand, *request)
+            }
             Some(request) => session.obey(*request),
             None => {}
         }
@@ -128,7 +133,8 @@ impl Session<'_> {
         match (errand, request) {
             (Errand::Mark(_), Request::Mark) => {
                 self.marks.push(self.station.pilot.latest().measured_pose().position);
-                self.status = format!("Marked point {}. Press q when all are marked.", self.marks.len());
+                self.status =
+                    format!("Marked point {}. Press q when all are marked.", self.marks.len());
             }
             (Errand::Demonstrate(studio), Request::Mark) => {
                 if let Err(failure) = studio.toggle() {
@@ -152,9 +158,9 @@ impl Session<'_> {
                 f64::from(joint == self.joint) * direction * turning
             }))),
             Request::Grip(opening) => {
-self.is_open = opening > 0.5;
-Command::Grip(opening)
-}
+                self.is_open = opening > 0.5;
+                Command::Grip(opening)
+            }
             Request::Reset => return self.reset(),
             Request::Stop => return self.station.pilot.stop_handle().stop(Cause::StopKey),
             Request::Choose(joint) => return self.joint = joint,

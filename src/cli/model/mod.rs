@@ -37,6 +37,6 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
         Command::Ask(arguments) => ask::run(arguments, output),
         Command::Compare(arguments) => compare::run(arguments, output),
         Command::Quiz(arguments) => quiz::run(arguments, output),
-Command::Trace(arguments) => trace::run(arguments, output),
+        Command::Trace(arguments) => trace::run(arguments, output),
     }
 }

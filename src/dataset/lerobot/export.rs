@@ -91,10 +91,16 @@ impl Writer<'_> {
     fn pictures(&mut self, stored: &Stored, episode: &Episode) -> anyhow::Result<Vec<Vec<u8>>> {
         let (source, mut size) = (Pictures::open(stored, episode)?, self.size);
         let read = |state| {
-            ensure!(episode.has_picture(state), "state {state} has no picture, and LeRobot needs all");
+            ensure!(
+                episode.has_picture(state),
+                "state {state} has no picture, and LeRobot needs all"
+            );
             let bytes = source.bytes(state)?;
             let own = decoded(&bytes, state)?.dimensions();
-            ensure!(*size.get_or_insert(own) == own, "its pictures are of another size; export it apart");
+            ensure!(
+                *size.get_or_insert(own) == own,
+                "its pictures are of another size; export it apart"
+            );
             Ok(bytes)
         };
         let states = 0..if self.has_camera { episode.states.len() } else { 0 };
@@ -117,22 +123,37 @@ impl Writer<'_> {
             }
         }
         let mut columns = self.row_columns(episode, &actions);
-        columns.extend(self.has_camera.then(|| Column::new(CAMERA, &[], Values::Pictures(pictures))));
+        columns
+            .extend(self.has_camera.then(|| Column::new(CAMERA, &[], Values::Pictures(pictures))));
         let mut entry = self.episode_columns(episode);
         entry.extend(own.columns());
 
-        let name = format!("chunk-{:03}/file-{:03}.parquet", self.files / FILES_PER_CHUNK, self.files % FILES_PER_CHUNK);
-        for (table, folder, columns) in [(&mut self.data, "data", columns), (&mut self.index, "meta/episodes", entry)] {
+        let name = format!(
+            "chunk-{:03}/file-{:03}.parquet",
+            self.files / FILES_PER_CHUNK,
+            self.files % FILES_PER_CHUNK
+        );
+        for (table, folder, columns) in
+            [(&mut self.data, "data", columns), (&mut self.index, "meta/episodes", entry)]
+        {
             match table {
                 Some(table) => table,
-                None => table.insert(Table::create(&self.root.join(folder).join(&name), &columns, None)?),
+                None => table.insert(Table::create(
+                    &self.root.join(folder).join(&name),
+                    &columns,
+                    None,
+                )?),
             }
             .append(columns)?;
         }
         self.rows += episode.states.len() as i64;
         (self.episodes, self.episodes_in_file) = (self.episodes + 1, self.episodes_in_file + 1);
         let is_large = self.data.as_ref().is_some_and(|data| data.bytes() >> 20 >= FILE_MEGABYTES);
-        if is_large || self.episodes_in_file == EPISODES_PER_FILE { self.end_files() } else { Ok(()) }
+        if is_large || self.episodes_in_file == EPISODES_PER_FILE {
+            self.end_files()
+        } else {
+            Ok(())
+        }
     }
 
     fn end_files(&mut self) -> anyhow::Result<()> {
@@ -156,7 +177,11 @@ impl Writer<'_> {
         };
         let noted = |name, text: fn(&Notes, usize) -> &String| {
             let text = |row| episode.notes.as_ref().map(|notes| text(notes, row).clone());
-            Column::new(name, &[], Values::Text(rows().map(|row| text(row).unwrap_or_default()).collect()))
+            Column::new(
+                name,
+                &[],
+                Values::Text(rows().map(|row| text(row).unwrap_or_default()).collect()),
+            )
         };
         let segment = |row| {
             let begun = |notes: &Notes| notes.segments.partition_point(|note| note.start <= row);
@@ -167,13 +192,21 @@ impl Writer<'_> {
         vec![
             vectors(STATE, &episode.states),
             vectors(ACTION, actions),
-            Column::new("timestamp", &[], Values::Single(rows().map(|row| row as f32 / RATE_HZ as f32).collect())),
+            Column::new(
+                "timestamp",
+                &[],
+                Values::Single(rows().map(|row| row as f32 / RATE_HZ as f32).collect()),
+            ),
             whole("frame_index", &|row| row as i64),
             whole("episode_index", &|_| self.episodes),
             whole("index", &|row| self.rows + row as i64),
             whole("task_index", &|_| task as i64),
             Column::new(TIME, &[], Values::Double(rows().map(time).collect())),
-            Column::new(GRIPPER_PIXEL, &[2], Values::Whole(rows().flat_map(pixel).map(i64::from).collect())),
+            Column::new(
+                GRIPPER_PIXEL,
+                &[2],
+                Values::Whole(rows().flat_map(pixel).map(i64::from).collect()),
+            ),
             whole(SEGMENT, &segment),
             noted(SUBTASK, |notes, row| &notes.at(row).subtask),
             noted(REASONING, |notes, row| &notes.at(row).reasoning),
@@ -182,8 +215,10 @@ impl Writer<'_> {
 
     fn episode_columns(&self, episode: &Episode) -> Vec<Column> {
         let whole = |name, value: i64| Column::new(name, &[], Values::Whole(vec![value]));
-        let text = |name, shape, text: &str| Column::new(name, shape, Values::Text(vec![text.into()]));
-        let (chunk, file) = ((self.files / FILES_PER_CHUNK) as i64, (self.files % FILES_PER_CHUNK) as i64);
+        let text =
+            |name, shape, text: &str| Column::new(name, shape, Values::Text(vec![text.into()]));
+        let (chunk, file) =
+            ((self.files / FILES_PER_CHUNK) as i64, (self.files % FILES_PER_CHUNK) as i64);
         let length = episode.states.len() as i64;
         vec![
             whole("episode_index", self.episodes),
@@ -206,7 +241,10 @@ impl Writer<'_> {
             files::write_atomically(&self.root.join(name), &serde_json::to_vec_pretty(&fields)?)?;
         }
         let indices = Values::Whole((0..self.tasks.len() as i64).collect());
-        let columns = vec![Column::new("task_index", &[], indices), Column::new("task", &[], Values::Text(self.tasks))];
+        let columns = vec![
+            Column::new("task_index", &[], indices),
+            Column::new("task", &[], Values::Text(self.tasks)),
+        ];
         let mut tasks = Table::create(&self.root.join(TASKS), &columns, Some(TASK_INDEX))?;
         tasks.append(columns)?;
         tasks.finish()
@@ -225,7 +263,8 @@ impl Writer<'_> {
         }
         if let Some((width, height)) = self.size {
             let names = ["height", "width", "channels"];
-            features[CAMERA] = json!({ "dtype": "image", "shape": [height, width, 3], "names": names });
+            features[CAMERA] =
+                json!({ "dtype": "image", "shape": [height, width, 3], "names": names });
         }
         json!({
             "codebase_version": CODEBASE_VERSION, "robot_type": "widowx", "fps": RATE_HZ,

@@ -61,7 +61,10 @@ pub fn import(root: &Path, camera: Option<&str>, into: &Path) -> anyhow::Result<
             let Some(entry) = entries.remove(&index) else { return Ok(()) };
             let name = format!("episode-{index:06}");
             let read = source.episode(&entry, &rows);
-            tally.count(&name, read.and_then(|(episode, all)| dataset.add_once(&name, episode, &all)))
+            tally.count(
+                &name,
+                read.and_then(|(episode, all)| dataset.add_once(&name, episode, &all)),
+            )
         };
         if let Err(error) = each_episode(&file, &mut add) {
             tally.count(file.display(), Err(error))?;
@@ -74,7 +77,10 @@ pub fn import(root: &Path, camera: Option<&str>, into: &Path) -> anyhow::Result<
     Ok(tally)
 }
 
-fn each_episode(file: &Path, add: &mut impl FnMut(i64, Vec<Row>) -> anyhow::Result<()>) -> anyhow::Result<()> {
+fn each_episode(
+    file: &Path,
+    add: &mut impl FnMut(i64, Vec<Row>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let (mut index, mut gathered) = (None, Vec::new());
     for row in rows(file)? {
         let row = row?;
@@ -104,7 +110,9 @@ impl<'a> Source<'a> {
             info.features.get(name).is_some_and(|feature| {
                 let names = feature.names.to_string().to_lowercase();
                 matches!(feature.shape[..], [width] if widths.contains(&width))
-                    && !["joint", "shoulder", "elbow", "waist", "quat", "axis_angle"].iter().any(|word| names.contains(word))
+                    && !["joint", "shoulder", "elbow", "waist", "quat", "axis_angle"]
+                        .iter()
+                        .any(|word| names.contains(word))
             })
         };
         ensure!(
@@ -114,7 +122,10 @@ impl<'a> Source<'a> {
         let is_camera = |name: &&String| matches!(&*info.features[*name].dtype, "image" | "video");
         let cameras: Vec<&String> = info.features.keys().filter(is_camera).collect();
         let is_named = |key: &str, name: &str| {
-            [Some(key), key.rsplit('.').next()].into_iter().flatten().any(|key| key.eq_ignore_ascii_case(name))
+            [Some(key), key.rsplit('.').next()]
+                .into_iter()
+                .flatten()
+                .any(|key| key.eq_ignore_ascii_case(name))
         };
         let named = cameras.iter().filter(|key| camera.is_none_or(|name| is_named(key, name)));
         let camera = match (&named.collect::<Vec<_>>()[..], camera) {
@@ -142,7 +153,8 @@ impl<'a> Source<'a> {
                     files.insert(self.path(&self.info.data_path, &row, "data")?);
                     let clip = video.map(|key| {
                         let pattern = self.info.video_path.clone().unwrap_or_default();
-                        let (pattern, prefix) = (pattern.replace("{video_key}", key), format!("videos/{key}"));
+                        let (pattern, prefix) =
+                            (pattern.replace("{video_key}", key), format!("videos/{key}"));
                         let start = row.number(&format!("{prefix}/from_timestamp"))?;
                         anyhow::Ok((self.path(&pattern, &row, &prefix)?, start))
                     });
@@ -173,21 +185,34 @@ impl<'a> Source<'a> {
     }
 
     fn episode(&self, entry: &Entry, rows: &[Row]) -> anyhow::Result<(Episode, Vec<Vec<u8>>)> {
-        ensure!(rows.len() == entry.length, "it has {} of its {} rows; copy it again", rows.len(), entry.length);
+        ensure!(
+            rows.len() == entry.length,
+            "it has {} of its {} rows; copy it again",
+            rows.len(),
+            entry.length
+        );
         let stride = self.info.fps / f64::from(RATE_HZ);
         let kept = (0..).map(|step| (f64::from(step) * stride).round() as usize);
         let kept: Vec<usize> = kept.take_while(|&row| row < rows.len()).collect();
         ensure!(kept.len() <= MAX_STEPS + 1, "it is over {MAX_STEPS} steps long; split it");
-        let column = |name| kept.iter().map(|&row| pose(&rows[row], name)).collect::<anyhow::Result<Vec<_>>>();
+        let column = |name| {
+            kept.iter().map(|&row| pose(&rows[row], name)).collect::<anyhow::Result<Vec<_>>>()
+        };
         let (states, mut actions) = (column(STATE)?, column(ACTION)?);
         actions.pop();
         ensure!(
             actions.iter().all(|action| (-0.1..=1.1).contains(&action[6])),
             "its gripper commands are not from 0 (closed) to 1 (open); convert them first"
         );
-        let between = states.windows(2).zip(&actions).map(|(pair, own)| action_between(&pair[0], &pair[1], own[6]));
+        let between = states
+            .windows(2)
+            .zip(&actions)
+            .map(|(pair, own)| action_between(&pair[0], &pair[1], own[6]));
         let between: Vec<_> = between.collect();
-        let misses = between.iter().zip(&actions).flat_map(|(a, b)| (0..3).map(|axis| (a[axis] - b[axis]).abs()));
+        let misses = between
+            .iter()
+            .zip(&actions)
+            .flat_map(|(a, b)| (0..3).map(|axis| (a[axis] - b[axis]).abs()));
         if stride != 1.0 || misses.sum::<f64>() > MEAN_ACTION_MISS * 3.0 * actions.len() as f64 {
             actions = between;
         }
@@ -214,7 +239,12 @@ impl<'a> Source<'a> {
         Ok((episode, self.pictures(entry, rows, &kept)?))
     }
 
-    fn pictures(&self, entry: &Entry, rows: &[Row], kept: &[usize]) -> anyhow::Result<Vec<Vec<u8>>> {
+    fn pictures(
+        &self,
+        entry: &Entry,
+        rows: &[Row],
+        kept: &[usize],
+    ) -> anyhow::Result<Vec<Vec<u8>>> {
         let Some(camera) = &self.camera else { return Ok(Vec::new()) };
         if let Some((file, start)) = &entry.clip {
             // Half a frame early, so that rounding cannot lose the first.

@@ -78,7 +78,11 @@ impl Statistics {
                 let values = Values::Double(axes.iter().map(of).collect());
                 columns.push(Column::new(&format!("stats/{name}/{measure}"), shape, values));
             }
-            columns.push(Column::new(&format!("stats/{name}/count"), &[1], Values::Whole(vec![*rows])));
+            columns.push(Column::new(
+                &format!("stats/{name}/count"),
+                &[1],
+                Values::Whole(vec![*rows]),
+            ));
         }
         columns
     }

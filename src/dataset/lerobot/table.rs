@@ -47,7 +47,10 @@ impl Column {
         };
         let group = |name, repetition, converted, fields: Vec<Type>| {
             let builder = Type::group_type_builder(name).with_converted_type(converted);
-            builder.with_repetition(repetition).with_fields(fields.into_iter().map(Arc::new).collect()).build()
+            builder
+                .with_repetition(repetition)
+                .with_fields(fields.into_iter().map(Arc::new).collect())
+                .build()
         };
         let name_at = |depth: usize| if depth == 0 { self.name.as_str() } else { "element" };
         let (name, plain) = (name_at(self.shape.len()), ConvertedType::NONE);
@@ -77,12 +80,15 @@ impl Table {
     /// For rows with these columns. `pandas` is that library's note on the index.
     pub fn create(path: &Path, like: &[Column], pandas: Option<&str>) -> anyhow::Result<Self> {
         let fields = like.iter().map(|column| column.schema().map(Arc::new));
-        let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?);
+        let schema =
+            Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?);
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_key_value_metadata(pandas.map(|note| vec![KeyValue::new("pandas".into(), note.to_owned())]));
+            .set_key_value_metadata(
+                pandas.map(|note| vec![KeyValue::new("pandas".into(), note.to_owned())]),
+            );
         std::fs::create_dir_all(path.with_file_name(""))?;
         let (schema, properties) = (Arc::new(schema.build()?), Arc::new(properties.build()));
         Ok(Self(SerializedFileWriter::new(File::create(path)?, schema, properties)?))
@@ -125,7 +131,11 @@ fn write_leaf(writer: &mut ColumnWriter, shape: &[usize], values: Values) -> any
             let width = shape.first().copied().unwrap_or(1);
             let repeats: Vec<_> = (0..values.len()).map(|at| i16::from(at % width != 0)).collect();
             let is_list = !shape.is_empty();
-            $writer.write_batch(&values, is_list.then_some(&depths[..]), is_list.then_some(&repeats[..]))?
+            $writer.write_batch(
+                &values,
+                is_list.then_some(&depths[..]),
+                is_list.then_some(&repeats[..]),
+            )?
         }};
     }
     let arrays = |items: Vec<Vec<u8>>| items.into_iter().map(ByteArray::from).collect::<Vec<_>>();
@@ -149,7 +159,9 @@ pub fn rows(path: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<R
     let unreadable = move || format!("cannot read {}; copy it again", path.display());
     let open = || anyhow::Ok(SerializedFileReader::new(File::open(path)?)?);
     let rows = open().with_context(unreadable)?.into_iter().with_batch_size(READ_AHEAD_ROWS);
-    Ok(rows.map(move |row| Ok(Row(row.with_context(unreadable)?.into_columns().into_iter().collect()))))
+    Ok(rows.map(move |row| {
+        Ok(Row(row.with_context(unreadable)?.into_columns().into_iter().collect()))
+    }))
 }
 
 impl Row {

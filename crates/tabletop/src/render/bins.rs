@@ -60,7 +60,8 @@ fn widen(spans: &mut [(usize, usize); CELLS], a: [f32; 2], b: [f32; 2]) {
     let slope = (bottom[0] - top[0]) / (bottom[1] - top[1]);
     let (mut entry, last) = (top[0], cell(bottom[1]));
     for (row, (left, right)) in spans.iter_mut().enumerate().take(last + 1).skip(cell(top[1])) {
-        let exit = if row == last { bottom[0] } else { top[0] + slope * ((row + 1) as f32 - top[1]) };
+        let exit =
+            if row == last { bottom[0] } else { top[0] + slope * ((row + 1) as f32 - top[1]) };
         *left = cell(entry.min(exit) - ROUNDING).min(*left);
         *right = cell(entry.max(exit) + ROUNDING).max(*right);
         entry = exit;

@@ -17,8 +17,8 @@ use crate::{ArmState, Object};
 pub(crate) use look::Look;
 use solid::Vec3;
 use tracer::Tracer;
-pub use view::{FRAME_HEIGHT, FRAME_WIDTH};
 use view::View;
+pub use view::{FRAME_HEIGHT, FRAME_WIDTH};
 use wood::Backdrop;
 
 const WIDTH: usize = FRAME_WIDTH as usize;
@@ -53,12 +53,15 @@ impl Look {
 
 pub(crate) fn render(
     objects: &[Object],
-    arm: &ArmState, look: &Look,
+    arm: &ArmState,
+    look: &Look,
     shot: &Shot,
     seed: u64,
 ) -> RgbImage {
     let mut solids = figures::arm(arm);
-    solids.extend(objects.iter().flat_map(|object| figures::object(object, look.shade_of(object.colour))));
+    solids.extend(
+        objects.iter().flat_map(|object| figures::object(object, look.shade_of(object.colour))),
+    );
     solids.extend(shot.decoy_marker.then(figures::decoy_marker));
     if !shot.hide_gripper {
         solids.extend(figures::gripper(arm));
@@ -66,7 +69,11 @@ pub(crate) fn render(
     let mut noise = ChaCha8Rng::seed_from_u64(seed);
     noise.set_stream(!shot.frame_number);
     let colours = trace(&Tracer::new(look.view, &solids, objects), look.backdrop());
-    expose(&if shot.camera_bumped { bumped(&look.view, &colours) } else { colours }, &look.light, &mut noise)
+    expose(
+        &if shot.camera_bumped { bumped(&look.view, &colours) } else { colours },
+        &look.light,
+        &mut noise,
+    )
 }
 
 /// A camera that only turns sees the same rays, so its picture is the old one resampled. The edge

@@ -18,7 +18,9 @@ const HALO: f32 = 0.016;
 
 pub(super) struct Tracer<'a> {
     view: View,
- solids: &'a [Solid], objects: &'a [Object], seen: Bins,
+    solids: &'a [Solid],
+    objects: &'a [Object],
+    seen: Bins,
     shading: Bins,
     haloes: Bins,
 }
@@ -30,13 +32,18 @@ fn shadow_of(point: &Vec3) -> [f32; 2] {
 
 impl<'a> Tracer<'a> {
     pub fn new(view: View, solids: &'a [Solid], objects: &'a [Object]) -> Self {
-        let outlines = |flatten: &dyn Fn(&Vec3) -> [f32; 2]| -> Vec<_> { solids.iter().map(|s| s.corners().map(|c| flatten(&c))).collect() };
+        let outlines = |flatten: &dyn Fn(&Vec3) -> [f32; 2]| -> Vec<_> {
+            solids.iter().map(|s| s.corners().map(|c| flatten(&c))).collect()
+        };
         let haloes = objects.iter().map(|object| {
             let (centre, reach) =
                 (object.position.cast::<f32>(), object.shape.radius() as f32 + HALO);
-            [[-reach, -reach], [reach, -reach], [-reach, reach], [reach, reach]].map(|[x, y]| [centre.x + x, centre.y + y])
+            [[-reach, -reach], [reach, -reach], [-reach, reach], [reach, reach]]
+                .map(|[x, y]| [centre.x + x, centre.y + y])
         });
-        Self { view, solids,
+        Self {
+            view,
+            solids,
             objects,
             seen: Bins::new([0.0; 2], FRAME_WIDTH as f32, outlines(&|point| view.project(point))),
             shading: Bins::new([-0.25, -0.4], 0.8, outlines(&shadow_of)),
@@ -61,7 +68,7 @@ impl<'a> Tracer<'a> {
             return None;
         }
         let View { eye, ahead, .. } = self.view;
- let ray = self.view.ray(pixel[0], pixel[1]);
+        let ray = self.view.ray(pixel[0], pixel[1]);
         let (solid, (distance, normal)) = each(candidates)
             .filter_map(|index| Some((&self.solids[index], self.solids[index].hit(&eye, &ray)?)))
             .min_by(|(_, (a, _)), (_, (b, _))| a.total_cmp(b))?;
