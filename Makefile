@@ -5,7 +5,7 @@ TENDON = target/release/tendon
 PYTHON = .venv/bin/python
 # For retraining the demo model.
 EPISODES = 20000
-STEPS = 30000
+STEPS = 21000
 export PATH := $(PATH):/usr/local/cuda/bin
 
 .PHONY: build demo test lint deb retrain build-tools test-tools

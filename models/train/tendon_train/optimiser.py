@@ -22,10 +22,10 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
         return _orthogonalise(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    x = x.to(fast_type(x.device))
+    x = x.to(fast_type(x.device)).contiguous()
     for _ in range(5):
         gram = x @ x.mT
-        x = a * x + (b * gram + c * gram @ gram) @ x
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), x, beta=a)
     return x.float()
 
 

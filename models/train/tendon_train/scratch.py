@@ -21,7 +21,7 @@ from .optimiser import Optimiser
 from .sizes import VISION
 
 # As shares of the steps.
-_STAGE_ENDS = (0.3, 0.65)
+_STAGE_ENDS = (0.3, 0.72)
 _OPENING_TOKENS = 2
 _VOCABULARY_EXAMPLES = 1000
 
@@ -50,7 +50,7 @@ class Scratch:
         self._opening_length = prompt + _OPENING_TOKENS
 
     def shape(self, batch: Batch, step: int) -> Batch:
-        """Text of a fixed length, so that each stage compiles once. A rare example loses its end."""
+        """Text of one length, so that each stage compiles once. A rare example loses its end."""
         if "tokens" not in batch:
             return batch
         length = self._opening_length if step < self._first_whole_step else self._whole_length

@@ -69,12 +69,12 @@ def train(settings: Settings) -> None:
     if saved:
         recipe.model.load_state_dict(saved["weights"], strict=False)
         recipe.restore_optimiser(saved["optimiser"])
+    first = saved["step"] if saved else 0
     accelerator.print(
-        f"{len(corpus.demonstrations)} samples and {len(corpus.questions)} questions, in "
-        f"{processes} processes on {accelerator.device.type}, from step {saved['step'] if saved else 0}"
+        f"{len(corpus.demonstrations)} samples and {len(corpus.questions)} questions, "
+        f"in {processes} processes on {accelerator.device.type}, from step {first}"
     )
-    run = _Run(settings, recipe, accelerator, _identity(settings, corpus))
-    run.take_steps(batches, saved["step"] if saved else 0)
+    _Run(settings, recipe, accelerator, _identity(settings, corpus)).take_steps(batches, first)
     if accelerator.is_main_process:
         statistics = {"tendon": {"action": corpus.statistics}}
         with replacing(settings.out) as partial:
