@@ -1,4 +1,4 @@
-"""Fine-tuning a checkpoint with LoRA on every linear layer but the output, as OpenVLA does."""
+"""Fine-tuning a checkpoint with LoRA on every linear layer."""
 
 import json
 import shutil
@@ -43,7 +43,6 @@ class Lora:
         if is_large:
             hub.language_model.gradient_checkpointing_enable({"use_reentrant": False})
         linear = [name for name, module in hub.named_modules() if isinstance(module, nn.Linear)]
-        linear.remove("language_model.lm_head")
         inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=linear), hub)
         self._adapters = [weight for weight in hub.parameters() if weight.requires_grad]
         for weight in self._adapters:

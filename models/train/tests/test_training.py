@@ -166,7 +166,7 @@ def test_lora_of_such_a_checkpoint_changes_its_linear_layers_and_converts(
             is_changed = not torch.equal(old[name], new[name])
             if name.endswith(("q_proj.weight", "blocks.0.mlp.fc1.weight", "projector.fc3.weight")):
                 assert is_changed, name
-            elif "norm" in name or "lm_head" in name or "embed" in name:
+            elif "norm" in name or "embed" in name:
                 assert not is_changed, name
     model, frame = tmp_path / "tuned.gguf", tmp_path / "frame.png"
     assert tendon("model", "convert", settings.out, "--out", model)["unnorm_key"] == "tendon"
