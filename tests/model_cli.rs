@@ -290,8 +290,8 @@ fn the_prompt_format_and_the_statistics_are_never_guessed() {
             json!({ "action": { "q01": vec![-2; 7], "q99": vec![3; 7] } });
     });
     desk.refuses(&[], "--prompt-format");
-    desk.refuses(&["--prompt-format", "openvla"], "--unnorm-key: bridge_orig, kitchen");
-    desk.refuses(&["--prompt-format", "openvla", "--unnorm-key", "bridge"], "bridge_orig, kitchen");
+    desk.refuses(&["--prompt-format", "openvla"], "--unnorm-key: kitchen, tendon");
+    desk.refuses(&["--prompt-format", "openvla", "--unnorm-key", "bridge"], "kitchen, tendon");
     let chosen = ["--prompt-format", "openvla", "--unnorm-key", "kitchen"];
     desk.ok(&[&["model", "convert", "checkpoint", "--out", "out.gguf"], &chosen[..]].concat());
     let card = desk.ok(&["model", "inspect", "out.gguf"]);
@@ -439,7 +439,7 @@ fn compare_measures_a_known_difference() {
     desk.edit_config(|config| {
         for bound in ["q01", "q99"] {
             for (axis, shift) in [(0, 0.003), (1, 0.004), (5, 2f64.to_radians())] {
-                let value = &mut config["norm_stats"]["bridge_orig"]["action"][bound][axis];
+                let value = &mut config["norm_stats"]["tendon"]["action"][bound][axis];
                 *value = json!(value.as_f64().unwrap() + shift);
             }
         }

@@ -30,7 +30,8 @@ def convert(tmp_path_factory):
     @functools.cache
     def convert(folder, level, form="emma-x", *more):
         out = tmp_path_factory.mktemp("model") / f"{level}.gguf"
-        options = ["--quant", level, "--prompt-format", form, "--unnorm-key", "bridge_orig"]
+        key = "tendon" if folder == DEMO_CHECKPOINT else "bridge_orig"
+        options = ["--quant", level, "--prompt-format", form, "--unnorm-key", key]
         tendon("model", "convert", folder, "--out", out, *options, *more)
         return out
 
