@@ -21,9 +21,9 @@ class Terminal:
             except (pexpect.TIMEOUT, pexpect.EOF):
                 break
 
-    def wait_for(self, words):
+    def wait_for(self, words, times=1):
         give_up = time.monotonic() + 60
-        while words not in (text := "\n".join(self.screen.display)):
+        while (text := "\n".join(self.screen.display)).count(words) < times:
             assert time.monotonic() < give_up, text
             self.watch(0.05)
 

@@ -44,6 +44,7 @@ def test_recording_goes_on_after_a_kill_and_gives_the_same_episodes(tendon, reco
     command = ["dataset", "record", tmp_path / "again", "--sim", "--vary", "--episodes"]
     process = tendon.start(*command, 500)
     while not folders(tmp_path / "again"):
+        assert process.poll() is None
         time.sleep(0.01)
     process.send_signal(signal.SIGKILL)
     process.communicate()

@@ -17,9 +17,7 @@ def test_doctor_calibrate_jog_run_stop_reset_park(tendon, server):
     calibrate.watch(1.5)
     calibrate.press("\r")
     for asked in range(1, 6):
-        while "\n".join(calibrate.screen.display).count("pads:") < asked:
-            assert calibrate.child.isalive()
-            calibrate.watch(0.05)
+        calibrate.wait_for("pads:", times=asked)
         calibrate.press(f"9\x7f{2e3 * (arm.state()['finger_offset'] - 0.01):.1f}\r")
     calibrate.wait_for("Residual")
     assert calibrate.status() == 0

@@ -5,8 +5,8 @@
 //! they stay upright, and nothing but a block between the fingers ever resists the arm.
 
 mod challenge;
-mod errand;
 mod demonstration;
+mod errand;
 mod expert;
 mod ideal_arm;
 mod layout;
@@ -23,8 +23,8 @@ use tendon_motion::arm::{Joints, gripper::CLOSED_OFFSET};
 use tendon_motion::kinematics;
 
 pub use challenge::Challenge;
-pub use errand::Errand;
 pub use demonstration::Moment;
+pub use errand::Errand;
 pub use expert::{Advice, Phase};
 pub use object::{Colour, Object, Shape, TABLE_HEIGHT};
 pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot};

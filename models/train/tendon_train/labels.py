@@ -68,7 +68,7 @@ def _add_episode(corpus: Corpus, folder: Path, reasoning: bool, questions: bool)
     if labels["statistics"] != corpus.statistics:
         raise Refusal(
             f"{folder} has another scale of actions than the episodes before it; "
-            "label every dataset again, with the same `--scale-of`"
+            "label every dataset again with the same `--scale-of`, and remove what that skips"
         )
     path, examples = str(pictures), list[Example]()
     for step in labels["steps"]:
