@@ -8,12 +8,22 @@ import threading
 import pytest
 import recordings
 from chat_server import chat_server, completion
+from peers import chunk
 from recordings import on_terminal, wait_for
 
 SIM = ["run", "--sim", "--seed", 3]
 ERRAND = [*SIM, "--errand", 2]
 # A few answers of the policy are enough for a step that a stand-in will judge.
 QUICK = ["--answers-per-step", 3, "--yes"]
+
+
+@pytest.fixture
+def waver(peers):
+    """A policy for verbs that the demo model was never taught, and may answer brokenly."""
+    return [
+        "--policy",
+        peers.openpi(lambda *_: {"actions": chunk([0, 0.02, -0.01, 0, 0, 0, 1], 1)}),
+    ]
 
 
 def is_check(question):
@@ -83,10 +93,11 @@ def test_the_judge_neither_ends_a_step_nor_passes_it(tendon):
     assert run["outcome"] == "success" and run["steps"] > tendon(*lift)["steps"]
 
 
-def test_a_failed_step_is_planned_again_and_then_given_up(tendon, tmp_path):
+def test_a_failed_step_is_planned_again_and_then_given_up(tendon, waver, tmp_path):
     answers = iter(["1. wave()\n2. nod()", "Yes", "No", "Hmm.", "1. bow()", "Perhaps"])
     with chat_server(lambda _: next(answers)) as chat:
-        run = tendon(*ERRAND, "--planner", chat.url, *QUICK, "--record", tmp_path / "run.mcap")
+        flags = ["--planner", chat.url, *waver, *QUICK, "--record", tmp_path / "run.mcap"]
+        run = tendon(*ERRAND, *flags)
     assert run["plan"]["plans"] == [["wave", "nod"], ["bow"]]
     verdicts = [(each["instruction"], each["done"]) for each in run["plan"]["verdicts"]]
     assert verdicts == [("wave", True), ("nod", False), ("bow", False)]
@@ -175,11 +186,11 @@ def test_the_arm_is_watched_while_the_planner_thinks(tendon, server, event):
     assert (run.returncode, result["cause"], result["torque_on"]) == (3, cause, True)
 
 
-def test_after_a_stop_and_a_reset_the_plan_goes_on_where_it_was(tendon, tmp_path):
+def test_after_a_stop_and_a_reset_the_plan_goes_on_where_it_was(tendon, waver, tmp_path):
     (plan := tmp_path / "plan.txt").write_text("wave()\nnod()")
     with chat_server(lambda _: "Yes") as chat:
         flags = ["--plan", plan, "--planner", chat.url, *QUICK, "--record", tmp_path / "run.mcap"]
-        run = on_terminal(tendon, *SIM, *flags, "--fault", "stop_key@5")
+        run = on_terminal(tendon, *SIM, *flags, *waver, "--fault", "stop_key@5")
         run.delaybeforesend = 1.5
         for offer, key in [("[r] reset", "r"), ("[c] continue", "c")]:
             run.expect_exact(offer)

@@ -22,7 +22,8 @@ class HubModel(Vision):
         super().__init__(size)
         self.image_side = size.image_side
         # The hub's config leaves out the value that Emma-X was trained with.
-        self.language_model = LlamaForCausalLM(LlamaConfig(**{"rms_norm_eps": 1e-5} | text_config))
+        fields: dict[str, Any] = {"rms_norm_eps": 1e-5} | text_config
+        self.language_model = LlamaForCausalLM(LlamaConfig(**fields))
 
     def logits(self, pixels: Tensor, tokens: Tensor) -> Tensor:
         """Reads BOS, the image and the other tokens. Returns the logits after each of those."""

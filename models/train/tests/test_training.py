@@ -130,16 +130,30 @@ def test_a_model_without_reasoning_converts_as_openvla(settings, tmp_path):
     assert converted["prompt_format"] == "openvla"
 
 
-def test_lora_in_two_processes_learns_to_answer_and_still_runs(dataset, tmp_path):
+def test_lora_runs_in_two_processes_and_its_result_converts_and_runs(dataset, tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    options = ["--base", DEMO_CHECKPOINT, "--steps=150", "--batch=4", "--questions=0.5", "--cpu"]
+    options = ["--base", DEMO_CHECKPOINT, "--steps=10", "--batch=4", "--rate=5e-4", "--cpu"]
     command = [*launch, "-m", "tendon_train", dataset, "--out", tmp_path / "tuned", *options]
     done = subprocess.run(command, cwd=TRAINER, capture_output=True, text=True)
     assert done.returncode == 0 and "in 2 processes" in done.stdout, done.stderr
+    old, new = (load_file(f / "model.safetensors") for f in (DEMO_CHECKPOINT, tmp_path / "tuned"))
+    assert not torch.equal(old["projector.fc1.weight"], new["projector.fc1.weight"])
     model = tmp_path / "tuned.gguf"
     tendon("model", "convert", tmp_path / "tuned", "--out", model, "--quant", "Q8_0")
-    assert tendon("model", "quiz", dataset, "--model", model, "--per-kind", 5)["right"] >= 10
-    assert tendon("run", "--sim", "--model", model, "--max-steps", 3, "--no-record")["steps"] == 3
+    assert tendon("run", "--sim", "--model", model, "--no-record")["outcome"] == "success"
+
+
+def test_a_question_that_is_mixed_in_is_learnt(dataset, settings, tmp_path):
+    own = shutil.copytree(dataset, tmp_path / "own")
+    for path in own.glob("episodes/*/questions.json"):
+        fields = json.loads(path.read_text())
+        fields["pairs"] = [pair for pair in fields["pairs"] if pair["kind"] == "constraint"]
+        path.write_text(json.dumps(fields))
+    lesson = {"questions": 0.9, "steps": 200, "batch": 4, "rank": 32, "rate": 5e-3}
+    train(replace(settings, datasets=[own], base=DEMO_CHECKPOINT, **lesson))
+    tendon("model", "convert", settings.out, "--out", tmp_path / "tuned.gguf", "--quant", "Q8_0")
+    score = tendon("model", "quiz", own, "--model", tmp_path / "tuned.gguf")["kinds"]["constraint"]
+    assert score["right"] > score["commonest"], score
 
 
 @torch.no_grad()
