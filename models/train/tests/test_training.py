@@ -25,6 +25,15 @@ from tendon_train.vocabulary import FIRST_ACTION_ID, NEWLINE_ID, PAD_ID
 TRAINER = ROOT / "models/train"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """These models are too small to gain from more."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training") / "dataset"
