@@ -13,6 +13,7 @@ use super::{Dataset, Episode, Note, Notes, pictures};
 
 /// Seeds below this are left for evaluation.
 pub const FIRST_SEED: u64 = 1 << 32;
+const REWORDED_SHARE: f64 = 0.75;
 
 /// Which demonstrations to record.
 pub struct Lesson {
@@ -20,6 +21,8 @@ pub struct Lesson {
     pub task: Option<Challenge>,
     /// Vary the light, colours and camera pose of every other episode.
     pub vary: bool,
+    /// Word most instructions loosely. Only for each seed's own task.
+    pub reword: bool,
     /// Draw only this many states of each episode.
     pub pictures: Option<usize>,
 }
@@ -28,7 +31,8 @@ impl Lesson {
     /// Adds this seed's episode, unless the dataset has it.
     pub fn record(&self, seed: u64, dataset: &Dataset) -> anyhow::Result<bool> {
         let is_varied = self.vary && seed % 2 == 1;
-        let task = self.task.map_or("sim".into(), |task| task.to_string());
+        let own = if self.reword { "reworded" } else { "sim" };
+        let task = self.task.map_or(own.into(), |task| task.to_string());
         let name = format!("{task}-{seed}{}", if is_varied { "-varied" } else { "" });
         if dataset.has(&name) {
             return Ok(false);
@@ -45,6 +49,9 @@ impl Lesson {
         };
 
         let mut episode = describe(&moments);
+        let table = &moments[0].table;
+        let loose = table.task().filter(|_| self.reword && rng.random_bool(REWORDED_SHARE));
+        let words = loose.map_or(words, |task| task.loosely_worded(table.objects(), &mut rng));
         episode.instruction = as_typed(words, &mut rng);
         episode.source = format!("Tendon's simulator, seed {scene_seed}");
         let mut drawn = vec![Vec::new(); moments.len()];

@@ -1,7 +1,7 @@
 //! The evaluation's twelve tasks, three in each of the Emma-X paper's four categories.
 //!
-//! The demo model's training draws only on [`Tabletop::new`] and [`Tabletop::random_task`]. The new objects and the
-//! new wordings here are ones that those never produce.
+//! The demo model's training draws only on [`Tabletop::new`], [`Tabletop::random_task`] and
+//! [`Task::loosely_worded`]. The new objects and wordings here are ones that those never produce.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -138,9 +138,11 @@ mod tests {
     #[test]
     fn what_is_called_new_is_not_in_the_training_scenes() {
         let (mut names, mut words) = (HashSet::new(), HashSet::new());
+        let mut rng = ChaCha8Rng::seed_from_u64(0);
         for table in (0..3000).map(Tabletop::new) {
             names.extend(table.objects().iter().map(Object::name));
-            words.extend(table.instruction().split(' ').map(str::to_owned));
+            let loose = table.task().unwrap().loosely_worded(table.objects(), &mut rng);
+            words.extend(format!("{} {loose}", table.instruction()).split(' ').map(str::to_owned));
         }
         for (challenge, seed) in
             Challenge::ALL.iter().flat_map(|c| (0..10).map(move |seed| (c, seed)))

@@ -14,6 +14,7 @@ mod object;
 mod physics;
 mod render;
 mod task;
+mod wording;
 
 use image::RgbImage;
 use nalgebra::{Isometry3, Vector3};
@@ -114,26 +115,21 @@ impl Tabletop {
     /// Makes the task the one that `words` ask for. If none is worded so, the table is left with no
     /// task, and this returns false.
     pub fn set_task_by_words(&mut self, words: &str) -> bool {
-        let words = words
-            .trim()
-            .trim_end_matches('.')
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
-            .to_lowercase();
+        // "Cube" is kept out of the grammar, and so of training, for the evaluation's sake.
+        let words = words.to_lowercase().replace("cube", "block").replace(',', " ");
+        let words: Vec<_> =
+            words.trim().trim_end_matches(['.', '!', '?']).split_whitespace().collect();
         let objects = self.objects();
         let beside = |other| [Side::Left, Side::Right].map(|side| Goal::Beside(other, side));
         let goals = (0..objects.len()).flat_map(|other| {
             [Goal::PickUp, Goal::In(other), Goal::On(other)].into_iter().chain(beside(other))
         });
         let blocks = || (0..objects.len()).filter(|&block| objects[block].shape == Shape::Block);
-        let tasks = goals.flat_map(|goal| {
-            blocks()
-                .flat_map(move |block| (0..4).map(move |phrasing| Task { block, goal, phrasing }))
-        });
+        let tasks =
+            goals.flat_map(|goal| blocks().map(move |block| Task { block, goal, phrasing: 0 }));
         self.task = tasks
             .filter(|task| task.goal.reference() != Some(task.block))
-            .find(|task| task.instruction(objects) == words);
+            .find(|task| task.is_worded(&words, objects));
         self.task.is_some()
     }
 

@@ -38,7 +38,7 @@ impl Shape {
         }
     }
 
-    fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Block => "block",
             Self::Bowl => "bowl",

@@ -31,7 +31,7 @@ impl Side {
         }
     }
 
-    fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Left => "left",
             Self::Right => "right",

@@ -30,6 +30,9 @@ pub struct Args {
     /// Vary the light, colours and camera pose of every other episode
     #[arg(long)]
     vary: bool,
+    /// Word three instructions in four loosely, with synonyms and made-up words
+    #[arg(long, conflicts_with = "task")]
+    reword: bool,
     /// Draw only the most telling steps of each episode, to get more scenes for the time and space
     #[arg(long, value_name = "N")]
     pictures: Option<NonZeroUsize>,
@@ -37,8 +40,8 @@ pub struct Args {
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let dataset = Dataset::open_or_create(&args.dataset)?;
-    let lesson =
-        Lesson { task: args.task, vary: args.vary, pictures: args.pictures.map(Into::into) };
+    let Args { task, vary, reword, .. } = args;
+    let lesson = Lesson { task, vary, reword, pictures: args.pictures.map(Into::into) };
     let seeds: Vec<u64> = (0..args.episodes).map(|index| args.seed.wrapping_add(index)).collect();
     let tally = in_parallel(&seeds, |&seed| lesson.record(seed, &dataset))?;
     conclude("Recorded", &tally, json!({}), "", output)
