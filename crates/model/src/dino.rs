@@ -113,7 +113,7 @@ impl<'c> Graph<'c> {
         for block in 0..BLOCKS {
             let name = |part: &str| format!("{block}.{part}");
             let projected = self.linear(&name("qkv"), self.norm(&name("norm1"), x));
-            let attended = self.adopt(projected.self_attention(SHAPE.heads)).joined_heads();
+            let attended = self.adopt(projected.self_attention(SHAPE.heads)).joined_heads(WIDTH);
             let change = self.linear(&name("proj"), attended);
             x = x.plus(change.times(self.weight(&name("layer_scale1.lambda1"))));
             let hidden = self.linear(&name("fc1"), self.norm(&name("norm2"), x));

@@ -27,6 +27,10 @@ pub enum ModelError {
          or build without the cuda feature"
     )]
     NoGpu(String),
+    #[error(
+        "this device cannot run the model's {0} operation; use a build without the cuda feature"
+    )]
+    Unsupported(String),
     #[error("{step} failed ({reason}); if memory is short, try a smaller level")]
     Backend { step: &'static str, reason: String },
     #[error("the model computed a NaN, so its weights are damaged; copy or convert it again")]

@@ -109,7 +109,10 @@ impl LanguageModel {
         if tuning == Tuning::Stock {
             return params;
         }
-        params.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        // On a GPU llama.cpp's own probe decides, or heads that it lacks would go to the CPU.
+        if !Device::IS_GPU {
+            params.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_ENABLED;
+        }
         if level == Level::F32 {
             // F32 is the reference level, and flash attention rounds keys and values to F16.
             params.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_DISABLED;

@@ -18,7 +18,7 @@ use crate::{
 /// timm's value for vision transformers.
 const NORM_EPSILON: f32 = 1e-6;
 /// A generous count of one block's weights and operations.
-const TENSORS_PER_BLOCK: usize = 48;
+const TENSORS_PER_BLOCK: usize = 56;
 
 /// Turns a frame into the rows that stand for it in the language model's input.
 pub struct Vision {
@@ -27,7 +27,8 @@ pub struct Vision {
     patch_columns: Vec<usize>,
     _context: Context,
     _kernel: Kernel,
-    _bytes: Mmap,
+    /// A GPU has its own copy, and on a Jetson that shares our memory.
+    _bytes: Option<Mmap>,
     file: Rc<ModelFile>,
 }
 
@@ -50,7 +51,7 @@ impl Vision {
         outputs.push(builder.projector(joined)?);
 
         let (bytes, weights) = (file.map()?, builder.weights.into_inner());
-        // SAFETY: `Self` keeps the context and the file, and opening it checked the offsets.
+        // SAFETY: `Self` keeps the context and what the CPU reads, and opening it checked the offsets.
         let runner = unsafe { Runner::new(device, &context, &bytes, &weights, &inputs, &outputs) }?;
         let patch_columns = inputs.iter().map(|input| input.columns()).collect();
         Ok(Self {
@@ -58,7 +59,7 @@ impl Vision {
             patch_columns,
             _context: context,
             _kernel: kernel,
-            _bytes: bytes,
+            _bytes: (!Device::IS_GPU).then_some(bytes),
             file: file.clone(),
         })
     }
@@ -138,7 +139,7 @@ impl<'c> Builder<'c> {
             self.optional(&format!("{name}.{part}")).map_or(x, |scale| x.times(scale))
         };
         let projected = linear("qkv", norm("norm1", x)?)?;
-        let attended = self.adopt(projected.self_attention(heads)).joined_heads();
+        let attended = self.adopt(projected.self_attention(heads)).joined_heads(x.columns());
         let x = x.plus(scaled("scale1", linear("proj", attended)?));
         let hidden = self.gelu(linear("fc1", norm("norm2", x)?)?);
         Ok(x.plus(scaled("scale2", linear("fc2", hidden)?)))

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Level, ModelFile, memory};
+use tendon_model::{Device, Level, ModelFile, memory};
 
 use crate::{
     LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Timings,
@@ -42,7 +42,7 @@ pub struct ModelFigures {
     pub file_bytes: u64,
     /// Loading and warm-up.
     pub start_s: f64,
-    /// The child's peak resident memory, mapped weights included and a GPU's memory not.
+    /// The child's peak resident memory, mapped weights included. On a Jetson, its GPU's too.
     pub peak_memory_bytes: Option<u64>,
     #[serde(flatten)]
     pub usual: Figures,
@@ -111,7 +111,14 @@ pub struct Contender {
     policy: LocalPolicy,
     file: ModelFile,
     start_s: f64,
+    free_before: Option<u64>,
     baseline: Option<Baseline>,
+}
+
+/// A Jetson's GPU takes the machine's memory without any process being charged for it.
+fn memory_taken(policy: &LocalPolicy, free_before: Option<u64>) -> Option<u64> {
+    let fall = free_before.zip(memory::available()).map(|(then, now)| then.saturating_sub(now));
+    policy.pid().and_then(memory::peak_resident).max(fall.filter(|_| Device::IS_GPU))
 }
 
 impl Workload {
@@ -119,12 +126,14 @@ impl Workload {
     pub fn prepare(&self, options: &LocalOptions) -> Result<Contender, PolicyError> {
         let file = open_model(options.model.as_deref())?;
         let baseline = (self.baseline_steps > 0).then(|| self.baseline(options)).transpose()?;
-        let started = Instant::now();
+        let (started, free_before) = (Instant::now(), memory::available());
         let policy = LocalPolicy::start(options)?;
-        Ok(Contender { policy, file, start_s: started.elapsed().as_secs_f64(), baseline })
+        let start_s = started.elapsed().as_secs_f64();
+        Ok(Contender { policy, file, start_s, free_before, baseline })
     }
 
     fn baseline(&self, options: &LocalOptions) -> Result<Baseline, PolicyError> {
+        let free_before = memory::available();
         let mut stock = LocalPolicy::start_stock(options)?;
         let samples = self.play(&mut stock, 1, self.baseline_steps, STEPS_PER_SEGMENT)?;
         Ok(Baseline {
@@ -132,13 +141,13 @@ impl Workload {
             prefill_s: mean(&samples, |sample| sample.timings.prefill_s),
             seconds_per_token: mean(&samples, |sample| sample.timings.decode_s)
                 / mean(&samples, |sample| (sample.passes - 1) as f64),
-            peak_memory_bytes: stock.pid().and_then(memory::peak_resident),
+            peak_memory_bytes: memory_taken(&stock, free_before),
         })
     }
 
     /// Times our own policy.
     pub fn measure(&self, contender: Contender) -> Result<ModelFigures, PolicyError> {
-        let Contender { mut policy, file, start_s, baseline } = contender;
+        let Contender { mut policy, file, start_s, free_before, baseline } = contender;
         let usual = self.play(&mut policy, self.episodes.len(), self.steps, STEPS_PER_SEGMENT)?;
         let changing = self.play(&mut policy, self.episodes.len(), self.changing_steps, 1)?;
         Ok(ModelFigures {
@@ -147,7 +156,7 @@ impl Workload {
             quant: file.card.quant,
             file_bytes: file.size(),
             start_s,
-            peak_memory_bytes: policy.pid().and_then(memory::peak_resident),
+            peak_memory_bytes: memory_taken(&policy, free_before),
             usual: Figures::of(&usual, baseline.as_ref()),
             reasoning_every_step: (!changing.is_empty())
                 .then(|| Figures::of(&changing, baseline.as_ref())),

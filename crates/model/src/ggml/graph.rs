@@ -11,9 +11,13 @@ use llama_cpp_sys_2 as sys;
 
 use super::{
     device::{Device, Heartbeat},
+    owned_string,
     storage::Storage,
 };
 use crate::ModelError;
+
+/// The sizes of head that ggml has tensor-core attention for. Most others abort on a GPU.
+const TENSOR_CORE_HEADS: [usize; 6] = [64, 80, 96, 112, 128, 256];
 
 /// Holds the descriptions of tensors, but not their data.
 pub struct Context {
@@ -103,7 +107,12 @@ impl Tensor<'_> {
 
     /// A linear layer without its bias.
     pub fn through(self, weight: Self) -> Self {
-        node!(self, ggml_mul_mat(weight.raw, self.raw))
+        let product = node!(self, ggml_mul_mat(weight.raw, self.raw));
+        if Device::IS_GPU && weight.fields().type_ == sys::GGML_TYPE_F16 {
+            // SAFETY: the node is live. Left alone, cuBLAS sums in halves, which can overflow.
+            unsafe { sys::ggml_prec_set_acc(product.raw, sys::GGML_PREC_F32) };
+        }
+        product
     }
 
     /// Gives each row zero mean and unit variance.
@@ -145,26 +154,37 @@ impl Tensor<'_> {
 
     /// Unmasked flash attention over rows that each hold all queries, all keys and all values.
     pub fn self_attention(self, heads: usize) -> Self {
+        self.attention(heads, Device::IS_GPU)
+    }
+
+    /// Tensor cores take halves, and heads of a few sizes only. Zeros in a head change no sum.
+    fn attention(self, heads: usize, for_tensor_cores: bool) -> Self {
         let (width, rows) = (self.columns() / 3, self.rows() as i64);
         let (size, stride) = (width / heads, self.fields().nb[1]);
-        let [queries, mut keys, mut values] = [0, 1, 2].map(|part| {
+        let [mut queries, mut keys, mut values] = [0, 1, 2].map(|part| {
             let (head_bytes, start) = (size * size_of::<f32>(), part * width * size_of::<f32>());
             let (size, heads) = (size as i64, heads as i64);
             node!(self, ggml_view_3d(self.raw, size, rows, heads, stride, head_bytes, start))
         });
-        if Device::IS_GPU {
-            // The tensor cores take halves.
-            keys = node!(self, ggml_cast(keys.raw, sys::GGML_TYPE_F16));
-            values = node!(self, ggml_cast(values.raw, sys::GGML_TYPE_F16));
+        if for_tensor_cores {
+            let room = TENSOR_CORE_HEADS.into_iter().find(|&room| room >= size).unwrap_or(size);
+            queries = queries.padded(room);
+            [keys, values] = [keys, values]
+                .map(|part| node!(self, ggml_cast(part.padded(room).raw, sys::GGML_TYPE_F16)));
         }
         let (scale, mask) = ((size as f32).sqrt().recip(), ptr::null_mut());
         node!(self, ggml_flash_attn_ext(queries.raw, keys.raw, values.raw, mask, scale, 0.0, 0.0))
     }
 
-    /// The result of `self_attention` as a matrix again.
-    pub fn joined_heads(self) -> Self {
-        let [size, heads, rows, _] = self.fields().ne;
-        node!(self, ggml_reshape_2d(self.raw, size * heads, rows))
+    /// The result of `self_attention` as a matrix again, of the `width` that went in.
+    pub fn joined_heads(self, width: usize) -> Self {
+        let sys::ggml_tensor { ne: [room, heads, rows, _], nb, .. } = self.fields();
+        let size = width as i64 / heads;
+        if size == room {
+            return node!(self, ggml_reshape_2d(self.raw, width as i64, rows));
+        }
+        let unpadded = node!(self, ggml_view_3d(self.raw, size, heads, rows, nb[1], nb[2], 0));
+        node!(self, ggml_cont_2d(unpadded.raw, width as i64, rows))
     }
 }
 
@@ -184,7 +204,7 @@ impl Runner {
     /// The CPU reads the weights where they lie; a GPU gets a copy.
     ///
     /// # Safety
-    /// `context` and `file` outlive the runner, and each weight lies within `file`.
+    /// `context` outlives the runner, as `file` does on a CPU, and each weight lies within `file`.
     pub unsafe fn new(
         device: &Device,
         context: &Context,
@@ -230,6 +250,12 @@ impl Runner {
             for &output in &runner.outputs {
                 sys::ggml_set_output(output);
                 sys::ggml_build_forward_expand(runner.graph, output);
+            }
+            for index in 0..sys::ggml_graph_n_nodes(runner.graph) {
+                let node = sys::ggml_graph_node(runner.graph, index);
+                if !sys::ggml_backend_supports_op(runner.backend, node) {
+                    return Err(ModelError::Unsupported(owned_string(sys::ggml_op_desc(node))));
+                }
             }
             runner.allocator = sys::ggml_gallocr_new(memory);
             if !sys::ggml_gallocr_alloc_graph(runner.allocator, runner.graph) {
@@ -307,6 +333,34 @@ impl Drop for Runner {
             sys::ggml_gallocr_free(self.allocator);
             sys::ggml_backend_buffer_free(self.weights);
             sys::ggml_backend_free(self.backend);
+        }
+    }
+}
+
+#[cfg(all(test, not(feature = "cuda")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn attention_laid_out_for_a_gpu_gives_the_plain_result() {
+        let device = Device::open(1, Heartbeat(Box::new(|| {}))).unwrap();
+        // The demo model's heads, DINOv2's and SigLIP's.
+        for (size, room) in [(32, 64), (64, 64), (72, 80)] {
+            let (context, width, rows) = (Context::new(32), 3 * size, 21);
+            let input = context.matrix(Storage::F32, 3 * width, rows);
+            let attended = [false, true].map(|is_for_gpu| input.attention(3, is_for_gpu));
+            assert_eq!(attended.map(Tensor::columns), [size, room]);
+            let outputs = attended.map(|heads| heads.joined_heads(width));
+            let file = memmap2::MmapMut::map_anon(64).unwrap();
+            // SAFETY: the context and the file outlive the runner, and there are no weights.
+            let mut runner =
+                unsafe { Runner::new(&device, &context, &file, &[], &[input], &outputs) }.unwrap();
+            let noise = (0..3 * width * rows).map(|at| 2.0 * ((at * at) as f64).sin() as f32);
+            runner.run(&[noise.collect()]).unwrap();
+            let (plain, padded) = (runner.output(0), runner.output(1));
+            assert_eq!(padded.len(), width * rows);
+            assert!(plain.iter().any(|value| value.abs() > 1.0));
+            assert!(plain.iter().zip(padded).all(|(plain, padded)| (plain - padded).abs() < 0.02));
         }
     }
 }

@@ -13,8 +13,11 @@ static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// Redirects the log. Call it before anything else in either library.
 pub fn capture() {
     static ONCE: Once = Once::new();
-    // SAFETY: `record` lives for ever and ignores its user data. This sets ggml's logger too.
-    ONCE.call_once(|| unsafe { sys::llama_log_set(Some(record), ptr::null_mut()) });
+    // SAFETY: both callbacks live for ever, and ignore their user data. This sets ggml's logger too.
+    ONCE.call_once(|| unsafe {
+        sys::llama_log_set(Some(record), ptr::null_mut());
+        sys::ggml_set_abort_callback(Some(say_last_words));
+    });
 }
 
 /// Redirects the log of llama.cpp's image encoder too, which keeps its own.
@@ -36,4 +39,14 @@ unsafe extern "C" fn record(level: sys::ggml_log_level, text: *const c_char, _: 
         let without_function = line.split_once(": ").map_or(line.as_str(), |(_, rest)| rest);
         ERRORS.lock().unwrap_or_else(PoisonError::into_inner).push(without_function.trim().into());
     }
+}
+
+/// A CUDA failure logs its reason, and then aborts with none. The parent reads one line.
+unsafe extern "C" fn say_last_words(message: *const c_char) {
+    // SAFETY: ggml passes a C string.
+    let message = unsafe { super::owned_string(message) };
+    let errors = ERRORS.lock().unwrap_or_else(PoisonError::into_inner);
+    let parts: Vec<_> =
+        [&message].into_iter().chain(errors.iter()).map(|part| part.trim()).collect();
+    eprintln!("{}", parts.join("; "));
 }
