@@ -110,10 +110,12 @@ def test_a_failed_step_is_planned_again_and_then_given_up(tendon, waver, tmp_pat
     assert len(notes(recordings.read(tmp_path / "run.mcap"), "planner")) == 6
 
 
-def test_a_typed_step_is_tried_again_and_a_yes_cannot_overrule_empty_fingers(tendon, tmp_path):
+def test_a_typed_step_is_tried_again_and_a_yes_cannot_overrule_empty_fingers(
+    tendon, waver, tmp_path
+):
     (plan := tmp_path / "plan.txt").write_text("wave()\npick up(red block)")
     with chat_server(lambda _: "Yes") as chat:
-        run = tendon(*SIM, "--plan", plan, "--planner", chat.url, "--answers-per-step", 3)
+        run = tendon(*SIM, "--plan", plan, "--planner", chat.url, *waver, "--answers-per-step", 3)
     reasons = [verdict["reason"] for verdict in run["plan"]["verdicts"]]
     assert reasons == ["the planner said: Yes", *["the gripper holds nothing"] * 3]
     assert (len(chat.questions), len(run["plan"]["plans"])) == (1, 1)
@@ -155,17 +157,28 @@ def test_with_no_terminal_a_model_s_plan_is_only_shown(tendon):
     assert "1. pick up the red block" in shown["stderr"]
 
 
-def test_each_plan_is_approved_and_the_operator_can_check(tendon, tmp_path):
+def test_each_plan_is_approved_and_the_operator_can_check(tendon, waver, tmp_path):
     answers = iter(["1. wave()", "1. nod()"])
     with chat_server(lambda _: next(answers)) as chat:
         flags = ["--check", "operator", "--answers-per-step", 2, "--record", tmp_path / "run.mcap"]
-        run = on_terminal(tendon, *ERRAND, "--planner", chat.url, *flags)
+        run = on_terminal(tendon, *ERRAND, "--planner", chat.url, *waver, *flags)
         for shown, key in [("1. wave", "y"), ("Is it done: wave", "n"), ("1. nod", "")]:
             run.expect_exact(shown)
             run.expect_exact("[y/N]")
             run.sendline(key)
         run.expect_exact("Ended by the operator, after 2 steps")
     assert orders(tmp_path / "run.mcap") == ["grip", "travel", "act", "act"]
+
+
+def test_the_operator_is_asked_although_the_fingers_feel_nothing(tendon, peers, tmp_path):
+    (plan := tmp_path / "plan.txt").write_text("pick up(paper)")
+    still = peers.openpi(lambda *_: {"actions": chunk([0, 0, 0, 0, 0, 0, 0], 1)})
+    run = on_terminal(tendon, *SIM, "--plan", plan, "--policy", still, "--check=operator", "--yes")
+    run.expect_exact("Is it done: pick up the paper")
+    run.expect_exact("[y/N]")
+    run.sendline("y")
+    run.expect(r"after (\d+) steps")
+    assert int(run.match[1]) <= 10
 
 
 @pytest.mark.parametrize("event", ["interrupt", "camera"])

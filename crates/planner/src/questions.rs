@@ -66,7 +66,11 @@ pub fn for_verdict(step: &Step) -> String {
 pub fn verdict(answer: &Answer) -> Option<bool> {
     let said = after_thoughts(&answer.text).to_lowercase();
     let words = said.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
-    match words.skip_while(|word| *word == "answer").take(3).collect::<Vec<_>>()[..] {
+    match words
+        .skip_while(|word| ["the", "answer", "is"].contains(word))
+        .take(3)
+        .collect::<Vec<_>>()[..]
+    {
         ["yes", "no", ..] | ["yes", "or" | "and", "no"] => None,
         ["yes", ..] => Some(true),
         ["no", ..] => Some(false),

@@ -17,6 +17,7 @@ const MAX_REPLY_BYTES: u64 = 1 << 20;
 /// How much of a server's complaint is passed on, in characters.
 const MAX_COMPLAINT: usize = 300;
 const CONNECTING_TIME: Duration = Duration::from_secs(10);
+const SHORTEST_REAL_KEY: usize = 8;
 const JPEG_QUALITY: u8 = 90;
 
 /// How to reach a server. It has no `Debug`, which would show the key.
@@ -35,6 +36,8 @@ pub struct ServerOptions {
 pub struct Server {
     link: Link,
     model: String,
+    /// The same, fit to be shown.
+    name: String,
     timeout: Duration,
 }
 
@@ -50,13 +53,13 @@ impl Server {
     pub fn open(options: ServerOptions) -> Result<Self, PlannerError> {
         let link = Link::new(&options)?;
         let model = options.model.map_or_else(|| link.only_model(), Ok)?;
-        Ok(Self { link, model, timeout: options.timeout })
+        Ok(Self { name: link.without_real_key(&model), link, model, timeout: options.timeout })
     }
 }
 
 impl VisionLanguage for Server {
     fn name(&self) -> &str {
-        &self.model
+        &self.name
     }
 
     fn answer_while(
@@ -115,7 +118,7 @@ impl Link {
         let reply = self.exchange("GET", "models", String::new())?;
         let listed = reply["data"].as_array().into_iter().flatten();
         match listed.filter_map(|model| model["id"].as_str()).collect::<Vec<_>>()[..] {
-            [only] => Ok(self.without_key(only)),
+            [only] => Ok(only.into()),
             ref names => Err(self.failure(&format!(
                 "name a model with --planner-model; it lists {}: {}",
                 names.len(),
@@ -139,7 +142,7 @@ impl Link {
         let is_cut_off = choice["finish_reason"] == "length";
         // A model that thinks first can use up its tokens before it says anything.
         match choice["message"]["content"].as_str().or(is_cut_off.then_some("")) {
-            Some(text) => Ok(Answer { text: self.without_key(text.trim()), is_cut_off }),
+            Some(text) => Ok(Answer { text: self.without_real_key(text.trim()), is_cut_off }),
             None => Err(self.failure(&format!(
                 "its reply holds no answer: {}",
                 self.excerpt(&reply.to_string())
@@ -179,6 +182,12 @@ impl Link {
 
     fn without_key(&self, text: &str) -> String {
         self.key.as_ref().map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
+    }
+
+    /// For text that is put to use, which a placeholder such as `x` must not garble.
+    fn without_real_key(&self, text: &str) -> String {
+        let is_real = self.key.as_ref().is_some_and(|key| key.len() >= SHORTEST_REAL_KEY);
+        if is_real { self.without_key(text) } else { text.into() }
     }
 
     fn excerpt(&self, text: &str) -> String {

@@ -10,6 +10,8 @@ const PREPOSITIONS: [&str; 16] = [
 ];
 /// Words that belong to the verb and say nothing of a second noun, as in `put down(cup, plate)`.
 const PARTICLES: [&str; 3] = ["up", "down", "away"];
+/// Alone, as in `move(left)`, these are no nouns.
+const DIRECTIONS: [&str; 7] = ["left", "right", "up", "down", "forward", "backward", "back"];
 
 /// What the policy is told to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,15 +34,17 @@ impl Step {
     pub(crate) fn from_call(verb: &str, nouns: &[String]) -> Result<Self, String> {
         let instruction = match nouns {
             [] => verb.into(),
+            [way] if is_way(way) => format!("{verb} {way}"),
             [noun] => format!("{verb} {}", with_article(noun)),
             [first, second] => {
                 let words: Vec<_> = verb.split(' ').collect();
                 let particles = words[1..].iter().take_while(|word| PARTICLES.contains(word));
                 let (head, relation) = words.split_at(1 + particles.count());
                 let place = match (relation, starts_with_any(second, &PREPOSITIONS)) {
-                    ([], true) => second.clone(),
-                    ([], false) if verb == "stack" => format!("on {}", with_article(second)),
-                    ([], false) => {
+                    ([], _) if is_way(second) => second.clone(),
+                    ([word], true) if starts_with_any(second, &[word]) => second.clone(),
+                    ([], _) if verb == "stack" => format!("on {}", with_article(second)),
+                    ([], _) => {
                         return Err(format!(
                             "it does not say how the two are related; write it like `{verb} on({first}, {second})`"
                         ));
@@ -66,10 +70,22 @@ impl Step {
             [_, "the", "gripper" | "arm" | "hand", ..] | [_, "gripper", ..] => None,
             ["pick" | "grab" | "grasp" | "lift" | "hold" | "raise", ..] => Some(Grip::Holds),
             [verb, ..] if puts(&verb) => Some(Grip::LetsGo),
-            ["move", "the", ..] => Some(Grip::LetsGo),
+            ["move", "the" | "it" | "them", ..] => Some(Grip::LetsGo),
             _ => None,
         }
     }
+}
+
+/// Whether the word can be part of a verb, as in "put down on top of".
+pub(crate) fn continues_verb(word: &str) -> bool {
+    let others = ["the", "of", "top", "front", "side", "at", "by", "above", "towards"];
+    [&PREPOSITIONS[..], &PARTICLES, &DIRECTIONS, &others].concat().contains(&word)
+}
+
+/// Whether the words say where to, and name no thing to act on. "Next block" does name one.
+fn is_way(words: &str) -> bool {
+    let is_next_thing = words.starts_with("next ") && !words.starts_with("next to ");
+    DIRECTIONS.contains(&words) || (starts_with_any(words, &PREPOSITIONS) && !is_next_thing)
 }
 
 fn with_article(noun: &str) -> String {

@@ -21,6 +21,8 @@ fn a_plan_reads_the_same_however_it_is_laid_out() {
         "# Title\n## Actions\n```\nStep 1: **pick up**(`cup`) # first\n(2) put on(\"cup\", 'blue plate')\n```",
         "Actions: 1. pick up(cup) 2. put on(cup, blue plate)",
         "Plan: pick up(cup), then put(cup, on the blue plate)",
+        "- Task: tidy\n- [ ] pick-up(cup)\n- [ ] put\\_on(cup, on the blue plate)",
+        "Pick up (cup)\nput on(cup, blue plate)",
         "My steps:\n1\tpick up（cup）\n2\tput on（cup，blue\u{a0}plate）\n---",
     ] {
         assert_eq!(instructions(Plan::typed(text)), TWO_STEPS, "{text}");
@@ -39,6 +41,47 @@ fn a_person_may_list_sentences_and_a_model_may_chat() {
     assert!(Plan::typed("Tidy up\npick up(cup)").unwrap_err().to_string().contains("with #"));
     assert!(Plan::typed("open(drawer)\nActions:\npick up(cup)").is_err());
     assert_eq!(instructions(Plan::typed("- lift the cup (red) #2")), ["lift the cup (red) #2"]);
+}
+
+#[test]
+fn prose_in_brackets_is_no_step() {
+    for title in ["Kitchen plan (Monday)", "Kitchen (Monday)"] {
+        let error = Plan::typed(&format!("{title}\npick up(cup)")).unwrap_err();
+        assert!(error.to_string().contains("with #"), "{error}");
+    }
+    assert_eq!(instructions(Plan::typed("1. Wipe table (gently)")), ["wipe table (gently)"]);
+    assert_eq!(instructions(Plan::typed("wipe (table)\nopen (door)")).len(), 2);
+}
+
+#[test]
+fn a_models_talk_and_its_further_examples_add_no_step() {
+    let steps = "1. pick up(cup)\n2. put on(cup, blue plate)";
+    for (before, after) in [
+        ("", "Done (all objects moved)."),
+        ("", "Task: wipe the table\nActions:\n1. wipe(table)"),
+        ("Task: tidy\nActions:", "Task: wipe the table\nActions:\n1. wipe(table)"),
+        ("I can see:\n- a cup", "Notes:\n- be careful"),
+    ] {
+        let answer = said(&format!("{before}\n{steps}\n\n{after}"));
+        assert_eq!(instructions(Plan::answered(&answer)), TWO_STEPS, "{}", answer.text);
+    }
+}
+
+#[test]
+fn no_typed_step_is_lost_or_sent_with_its_markup() {
+    let text = "Plan: 1. Pick up the cup\n2. Put the cup on the blue plate";
+    assert_eq!(instructions(Plan::typed(text)), TWO_STEPS);
+    assert_eq!(instructions(Plan::typed("Plan:\n1. Lift it\nActions:\nlift(cup)")).len(), 1);
+    for (first, problem) in [
+        ("Plan: put(cup, plate)", "how the two are related"),
+        ("1. Open the drawer\nActions:", "before the heading"),
+        ("1. Clear the table:", "a step or a heading"),
+        ("- [x] wipe the table", "ticked off"),
+        ("1. lift the cup(red)", "verb(noun)"),
+    ] {
+        let error = Plan::typed(&format!("{first}\n2. lift(cup)")).unwrap_err().to_string();
+        assert!(error.contains("line 1") && error.contains(problem), "{first}: {error}");
+    }
 }
 
 #[test]
@@ -86,6 +129,10 @@ fn steps_become_sentences_that_say_what_the_fingers_do() {
             Some(Grip::LetsGo),
         ),
         ("wipe with(table, cloth)", "wipe the table with the cloth", None),
+        ("move(left)", "move left", None),
+        ("move(to the cup)", "move to the cup", None),
+        ("push(cup, left)", "push the cup left", None),
+        ("grab(next cup)", "grab the next cup", Some(Grip::Holds)),
         ("move to(cup)", "move to the cup", None),
         ("raise(gripper)", "raise the gripper", None),
         ("open gripper()", "open gripper", None),
@@ -107,6 +154,7 @@ fn only_a_plain_yes_is_a_yes() {
     for (text, verdict) in [
         ("**Yes**, it is.", Some(true)),
         ("<think>no</think> Answer: YES", Some(true)),
+        ("The answer is yes.", Some(true)),
         ("No.", Some(false)),
         ("Yes or no", None),
         ("Yesterday it was", None),

@@ -34,6 +34,11 @@ pub struct Activity {
 }
 
 impl Activity {
+    /// For the step after this one, which may begin by letting go of what is held.
+    pub fn next(&self) -> Self {
+        Self { has_held: self.has_held && self.is_holding, ..Self::default() }
+    }
+
     pub fn feel(&mut self, report: &Report) {
         (self.state, self.is_holding) = (report.measured_state(), shows_holding(report));
         let opening = report.readings.opening();
@@ -79,5 +84,19 @@ impl Activity {
             None if is_unchanged() => Some("the picture has not changed"),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_may_let_go_of_what_the_one_before_picked_up() {
+        let after = |is_holding| {
+            let before = Activity { is_holding, has_held: true, ..Activity::default() };
+            before.next().objection(Some(Grip::LetsGo))
+        };
+        assert_eq!((after(true), after(false)), (None, Some("the gripper grasped nothing")));
     }
 }

@@ -81,7 +81,8 @@ impl Follower {
                         answers += 1;
                         let is_time = check != Check::Rest && answers >= ANSWERS_BETWEEN_CHECKS;
                         is_due = (is_time || activity.is_at_rest())
-                            && activity.objection(step.grip()).is_none();
+                            && (check == Check::Operator
+                                || activity.objection(step.grip()).is_none());
                     }
                     _ => {}
                 }
@@ -119,7 +120,15 @@ impl Follower {
             (Check::Model, None) => {
                 let answer = self.ask_model(questions::for_verdict(step), episode, advisers)?;
                 let said = one_line(&format!("{:.100}", answer.text));
-                (questions::verdict(&answer) == Some(true), format!("the planner said: {said}"))
+                match questions::verdict(&answer) {
+                    Some(is_done) => (is_done, format!("the planner said: {said}")),
+                    None if answer.is_cut_off => {
+                        let error =
+                            "the planner was cut off before its yes or no; raise --planner-tokens";
+                        return Err(Halt::Planner(error.into()));
+                    }
+                    None => (false, format!("the planner said neither yes nor no: {said}")),
+                }
             }
         })
     }

@@ -174,14 +174,14 @@ impl Follower {
             self.needs_start_pose = is_over && !episode.station.pilot.latest().is_squeezing();
             if verdict.done {
                 self.done.extend(self.remaining.pop_front());
-                self.activity = Activity::default();
+                self.activity = self.activity.next();
                 if self.remaining.is_empty() {
                     return Ok(ending);
                 }
             } else if !self.spend_replan() {
                 return Ok(ending);
             } else if !self.is_typed {
-                (self.failed, self.activity) = (Some((step, verdict.reason)), Activity::default());
+                (self.failed, self.activity) = (Some((step, verdict.reason)), self.activity.next());
                 self.remaining.clear();
             }
         }
