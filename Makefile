@@ -24,11 +24,11 @@ test: test-tools .venv/installed
 lint: build-tools .venv/installed
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
 	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
+	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
 
 deb: build
 	@packaging/need dpkg-dev
