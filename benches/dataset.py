@@ -54,9 +54,9 @@ def race(dataset: Path) -> None:
         print(f"{seconds / our_seconds:.0f} times as long; {same} are cut the same")
 
 
-def labelling_megabytes(dataset: Path) -> float:
+def labelling_megabytes(dataset: Path, *options: str) -> float:
     command = ["/usr/bin/time", "-f", "%M", str(TENDON), "dataset", "label", str(dataset)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run([*command, *options], capture_output=True, text=True, check=True)
     return int(done.stderr.split()[-1]) / 1000
 
 
@@ -72,3 +72,8 @@ if __name__ == "__main__":
             if count == 1000:
                 race(Path(scratch, "set"))
             print(f"Labelling {count} peaks at {labelling_megabytes(Path(scratch, 'set')):.1f} MB")
+        for count in (100, 1000):
+            drawn = Path(scratch, "drawn")
+            tendon("dataset", "record", drawn, "--sim", "--episodes", count, "--pictures", 4)
+            peak = labelling_megabytes(drawn, "--detector", "marker")
+            print(f"Labelling {count} simulated ones, with pictures, peaks at {peak:.1f} MB")

@@ -90,7 +90,7 @@ impl DetectorArgs {
 }
 
 /// A rig file may have been copied or typed without its picture, and still works.
-fn read_reference(rig: &Path) -> Option<ReferenceView> {
+pub fn read_reference(rig: &Path) -> Option<ReferenceView> {
     let picture = read_image(CameraCalibration::reference_path(rig)).inspect_err(|problem| {
         warn!("Warning: a small bump of the camera cannot be noticed ({problem}); run `tendon calibrate camera`.")
     });

@@ -166,7 +166,7 @@ impl PolicyArgs {
 
     /// The policy that was asked for.
     pub fn source(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
-        let Some(remote) = self.remote.options()? else {
+        let Some(remote) = self.remote.options(!arm.sim)? else {
             return Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)));
         };
         let harms_process = |planned: &PlannedFault| {

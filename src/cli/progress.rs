@@ -1,13 +1,17 @@
 //! A run's events, in words.
 
+use nalgebra::{Vector3, Vector6};
 use tendon::runner::events::Event;
 use tendon::runner::rig::Rig;
 use tendon_motion::arm::SERVOS;
+use tendon_motion::kinematics::Action;
 use tendon_policy::{Answer, Reply};
 use tracing::{info, warn};
 
-/// A longer chunk is shown as its sum.
+/// A longer chunk is shown as sums, one for each stretch with the same grip.
 const MOST_MOVES_SHOWN: usize = 7;
+/// In millimetres. A sum would hide a way out and back.
+const LEAST_DETOUR_SHOWN: f64 = 5.0;
 
 /// Prints what a user should know of `event`.
 pub fn print(event: Event, rig: &Rig) {
@@ -55,21 +59,41 @@ fn print_answer(step: usize, reply: &Reply) {
         None => info!("{step:>3}  ({timing})"),
     }
     let is_long = actions.len() > MOST_MOVES_SHOWN;
-    let add = |sum: [f64; 7], next: &[f64; 7]| {
-        std::array::from_fn(|axis| next[axis] + if axis < 6 { sum[axis] } else { 0.0 })
-    };
-    let total = [actions.iter().fold([0.0; 7], add)];
-    let label = if is_long { format!("{} moves, in all", actions.len()) } else { "move".into() };
-    for [dx, dy, dz, roll, pitch, yaw, gripper] in if is_long { &total[..] } else { actions } {
-        let ([dx, dy, dz], [roll, pitch, yaw]) = (
-            [dx, dy, dz].map(|metres| whole(metres * 1e3)),
-            [roll, pitch, yaw].map(|radians| whole(radians.to_degrees())),
-        );
-        let gripper = if *gripper >= 0.5 { "open" } else { "closed" };
-        info!(
-            "     {label}: x {dx:+.0} y {dy:+.0} z {dz:+.0} mm, roll {roll:+.0} pitch {pitch:+.0} yaw {yaw:+.0}°, gripper {gripper}"
-        );
+    for stretch in actions.chunk_by(|a, b| is_long && is_open(a) == is_open(b)) {
+        info!("     {}", describe_moves(stretch));
     }
+}
+
+fn is_open(action: &Action) -> bool {
+    action[6] >= 0.5
+}
+
+fn describe_moves(moves: &[Action]) -> String {
+    let (mut sum, mut way) = (Vector6::zeros(), Vec::new());
+    for action in moves {
+        sum += Vector6::from_row_slice(&action[..6]);
+        way.push(1e3 * sum.xyz());
+    }
+    let end = 1e3 * sum.xyz();
+    let detour = |point: &Vector3<f64>| {
+        let share = point.dot(&end) / end.norm_squared().max(f64::MIN_POSITIVE);
+        (point - end * share.clamp(0.0, 1.0)).norm()
+    };
+    let farthest = way.iter().max_by(|a, b| detour(a).total_cmp(&detour(b)));
+    let place = |at: &Vector3<f64>| {
+        format!("x {:+.0} y {:+.0} z {:+.0} mm", whole(at.x), whole(at.y), whole(at.z))
+    };
+    let by_way_of = farthest.filter(|point| detour(point) >= LEAST_DETOUR_SHOWN);
+    let by_way_of =
+        by_way_of.map_or(String::new(), |point| format!(", by way of {}", place(point)));
+    let label =
+        if moves.len() > 1 { format!("{} moves, in all", moves.len()) } else { "move".into() };
+    let [roll, pitch, yaw] = [3, 4, 5].map(|axis| whole(sum[axis].to_degrees()));
+    let gripper = if is_open(&moves[0]) { "open" } else { "closed" };
+    format!(
+        "{label}: {}, roll {roll:+.0} pitch {pitch:+.0} yaw {yaw:+.0}°, gripper {gripper}{by_way_of}",
+        place(&end)
+    )
 }
 
 /// Rounds, and keeps a tiny negative value from showing as -0.

@@ -36,7 +36,7 @@ pub struct RemoteArgs {
 
 impl RemoteArgs {
     /// `None` without `--policy`.
-    pub fn options(&self) -> anyhow::Result<Option<RemoteOptions>> {
+    pub fn options(&self, drives_real_arm: bool) -> anyhow::Result<Option<RemoteOptions>> {
         let Some(url) = &self.url else { return Ok(None) };
         let address = Address::parse(url)?;
         let preset = self.preset.as_deref().and_then(Layout::preset);
@@ -56,6 +56,7 @@ impl RemoteArgs {
             layout,
             key: api_key(self.api_key_file.as_deref())?,
             allow_unencrypted_key: self.allow_unencrypted_key,
+            drives_real_arm,
         }))
     }
 }

@@ -133,6 +133,7 @@ impl Args {
             words: policy.description().into(),
             image_size: policy.card().image_size,
             wants_marker: policy.wants_marker(),
+            is_for_simulator: self.model.is_none(),
         };
         let detector = self.detector.detector(&rig, model.wants_marker)?;
         let sight = Sight {

@@ -39,19 +39,25 @@ pub fn import(path: &Path, frames: Option<&Path>, dataset: &Dataset) -> anyhow::
     };
     let states = episode.states.len();
     let Some(frames) = frames.map(Path::to_owned).or_else(beside) else {
-        return dataset.add_once(&stem(path), episode, &[]);
+        return dataset.add_once(&stem(path), episode, &[], || Ok(Vec::new()));
     };
-    let pictures = match frames.is_dir() {
-        true => pictures::read_folder(&frames)?,
-        false => video::frames(&frames, 0.0, states + 1)?,
+    let counted = |pictures: Vec<Vec<u8>>| {
+        ensure!(
+            pictures.len() == states,
+            "{} has {} pictures than the episode's {states} states; give one for each",
+            frames.display(),
+            if pictures.len() > states { "more" } else { "fewer" }
+        );
+        Ok(pictures)
     };
-    ensure!(
-        pictures.len() == states,
-        "{} has {} pictures than the episode's {states} states; give one for each",
-        frames.display(),
-        if pictures.len() > states { "more" } else { "fewer" }
-    );
-    dataset.add_once(&stem(path), episode, &pictures)
+    if frames.is_dir() {
+        let pictures = counted(pictures::read_folder(&frames)?)?;
+        return dataset.add_once(&stem(path), episode, &pictures.concat(), || Ok(pictures));
+    }
+    let missing = || format!("cannot read {}; check the path", frames.display());
+    let size = frames.metadata().with_context(missing)?.len().to_le_bytes();
+    dataset
+        .add_once(&stem(path), episode, &size, || counted(video::frames(&frames, 0.0, states + 1)?))
 }
 
 fn stem(path: &Path) -> String {

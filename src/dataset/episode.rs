@@ -1,16 +1,17 @@
 //! One demonstration. Its JSON is a Bridge episode with further keys, so `replay` plays it.
 
-use std::array;
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 use tendon_motion::kinematics::Action;
+use tendon_policy::prompt::MAX_INSTRUCTION_BYTES;
 
 /// Ten minutes. Clustering takes time with the square of this.
 pub(super) const MAX_STEPS: usize = 3000;
-const MAX_INSTRUCTION_BYTES: usize = 2000;
+/// How a simulated episode's `source` begins.
+pub(super) const SIMULATOR: &str = "Tendon's simulator";
 /// Below these a step moves nothing: metres, radians, and the gripper's opening.
 const STILL: (f64, f64, f64) = (0.0005, 0.005, 0.02);
 
@@ -152,10 +153,17 @@ impl Episode {
     pub fn is_idle(&self, step: usize) -> bool {
         let length = |axes: &[f64]| Vector3::from_row_slice(axes).norm();
         let action = &self.actions[step];
-        length(&action[..3]) < STILL.0
-            && length(&action[3..6]) < STILL.1
-            && (self.states[step + 1][6] - self.states[step][6]).abs() < STILL.2
+        length(&action[..3]) < STILL.0 && length(&action[3..6]) < STILL.1 && self.fingers_rest(step)
+    }
+
+    pub(super) fn fingers_rest(&self, step: usize) -> bool {
+        (self.states[step + 1][6] - self.states[step][6]).abs() < STILL.2
             && self.is_open(step) == self.is_open(step.saturating_sub(1))
+    }
+
+    /// Whether Tendon's simulator drew its pictures.
+    pub fn is_simulated(&self) -> bool {
+        self.source.starts_with(SIMULATOR)
     }
 }
 
@@ -166,16 +174,6 @@ pub(super) fn check_instruction(instruction: &str) -> anyhow::Result<()> {
         "its instruction is over {MAX_INSTRUCTION_BYTES} bytes; shorten it"
     );
     Ok(())
-}
-
-/// The action that leads from one state to the next, as Bridge's labels have it.
-pub(super) fn action_between(from: &[f64; 7], to: &[f64; 7], gripper: f64) -> Action {
-    use std::f64::consts::{PI, TAU};
-    rounded(array::from_fn(|axis| match axis {
-        0..3 => to[axis] - from[axis],
-        3..6 => (to[axis] - from[axis] + PI).rem_euclid(TAU) - PI,
-        _ => gripper,
-    }))
 }
 
 /// To six decimals, which is a micrometre, and survives a format of 32-bit numbers.

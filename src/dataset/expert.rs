@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use tendon_camera::prompt_pixel;
 use tendon_tabletop::{Challenge, FRAME_HEIGHT, FRAME_WIDTH, Moment, Shot, Tabletop};
 
-use super::episode::{Landmark, Truth, rounded};
+use super::episode::{Landmark, SIMULATOR, Truth, rounded};
 use super::{Dataset, Episode, Note, Notes, pictures};
 
 /// Seeds below this are left for evaluation.
@@ -33,7 +33,8 @@ impl Lesson {
         let is_varied = self.vary && seed % 2 == 1;
         let own = if self.reword { "reworded" } else { "sim" };
         let task = self.task.map_or(own.into(), |task| task.to_string());
-        let name = format!("{task}-{seed}{}", if is_varied { "-varied" } else { "" });
+        let mut name = format!("{task}-{seed}{}", if is_varied { "-varied" } else { "" });
+        name.extend(self.pictures.map(|count| format!("-{count}-pictures")));
         if dataset.has(&name) {
             return Ok(false);
         }
@@ -53,7 +54,7 @@ impl Lesson {
         let loose = table.task().filter(|_| self.reword && rng.random_bool(REWORDED_SHARE));
         let words = loose.map_or(words, |task| task.loosely_worded(table.objects(), &mut rng));
         episode.instruction = as_typed(words, &mut rng);
-        episode.source = format!("Tendon's simulator, seed {scene_seed}");
+        episode.source = format!("{SIMULATOR}, seed {scene_seed}");
         let mut drawn = vec![Vec::new(); moments.len()];
         for state in self.states_to_draw(&moments, &mut rng)? {
             let (moment, frame_number) = (&moments[state], state as u64);

@@ -81,18 +81,20 @@ impl Dataset {
     }
 
     /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
+    /// `view` tells one camera's pictures from another's, without their being decoded.
     pub fn add_once(
         &self,
         stem: &str,
         episode: Episode,
-        pictures: &[Vec<u8>],
+        view: &[u8],
+        pictures: impl FnOnce() -> anyhow::Result<Vec<Vec<u8>>>,
     ) -> anyhow::Result<bool> {
-        let mut checksum = crc32fast::Hasher::new();
-        checksum.update(&serde_json::to_vec(&episode)?);
-        pictures.iter().for_each(|picture| checksum.update(picture));
+        let content =
+            serde_json::to_vec(&(&episode.instruction, &episode.states, &episode.actions))?;
         let plain = |c: char| if c.is_alphanumeric() { c } else { '-' };
         let stem: String = stem.chars().map(plain).take(MAX_STEM_CHARACTERS).collect();
-        self.add(&format!("{stem}-{:08x}", checksum.finalize()), episode, pictures)
+        let name = format!("{stem}-{:08x}", crc32fast::hash(&[&content, view].concat()));
+        if self.has(&name) { Ok(false) } else { self.add(&name, episode, &pictures()?) }
     }
 
     /// Adds an episode with its encoded pictures. False if the name is taken.
@@ -108,24 +110,29 @@ impl Dataset {
             return Ok(false);
         }
         let write = || -> anyhow::Result<()> {
-            let partial = partial_folder(&self.episodes)?;
+            let partial =
+                partial_folder(&self.episodes, &format!("{name}-{}", std::process::id()))?;
             files::write_atomically(&partial.path().join(PICTURES), &pictures.concat())?;
             files::write_atomically(&partial.path().join(EPISODE), &serde_json::to_vec(&episode)?)?;
             Ok(fs::rename(partial.path(), self.episodes.join(name))?)
         };
         match write() {
             Ok(()) => Ok(true),
-            // Another thread was given the same episode.
+            // Another process was given the same episode.
             Err(_) if self.has(name) => Ok(false),
             Err(error) => Err(error.context(Fatal)),
         }
     }
 }
 
-/// A hidden folder, which goes when dropped unless it has been renamed.
-pub(super) fn partial_folder(parent: &Path) -> anyhow::Result<tempfile::TempDir> {
+/// A hidden folder that is to become `name`, which goes when dropped unless it has been renamed.
+/// What an interrupted try left goes first.
+pub(super) fn partial_folder(parent: &Path, name: &str) -> anyhow::Result<tempfile::TempDir> {
+    let hidden = format!(".{name}.partial");
+    fs::remove_dir_all(parent.join(&hidden)).ok();
     let folder = tempfile::Builder::new()
-        .prefix(".partial-")
+        .prefix(&hidden)
+        .rand_bytes(0)
         .permissions(fs::Permissions::from_mode(0o777))
         .tempdir_in(parent);
     folder.with_context(|| {
@@ -139,6 +146,15 @@ impl Stored {
         let episode: Episode = read_json(&self.0.join(EPISODE))?;
         episode.check()?;
         Ok(episode)
+    }
+
+    pub(super) fn file_checksum(&self) -> anyhow::Result<u32> {
+        Ok(crc32fast::hash(&fs::read(self.0.join(EPISODE))?))
+    }
+
+    pub(super) fn remove(&self, name: &str) -> anyhow::Result<()> {
+        let path = self.0.join(name);
+        if path.exists() { fs::remove_file(path).context(Fatal) } else { Ok(()) }
     }
 
     pub(super) fn pictures_path(&self) -> PathBuf {

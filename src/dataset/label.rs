@@ -3,7 +3,6 @@
 use std::array;
 use std::sync::Mutex;
 
-use anyhow::Context;
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
 use tendon_model::{ACTION_BINS, ActionStatistics, PromptFormat, Token};
@@ -16,7 +15,7 @@ use super::pictures::Pictures;
 use super::segment::{self, Distance};
 use super::spread::Spread;
 use super::track::track;
-use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel};
+use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel, questions};
 
 const FILE: &str = "labels.json";
 /// An axis that never moves still needs a range. In metres or radians.
@@ -29,6 +28,8 @@ pub struct Labels {
     version: u32,
     /// Of the episode that they were made from.
     checksum: u32,
+    /// The same of its file's bytes, for the trainer to check.
+    file_checksum: u32,
     distance: Distance,
     /// What found `gripper_pixels`, unless the episode has its own.
     detector: Option<String>,
@@ -89,8 +90,8 @@ fn checksum(episode: &Episode) -> anyhow::Result<u32> {
     Ok(crc32fast::hash(&serde_json::to_vec(episode)?))
 }
 
-/// Finds the gripper in a frame, as a pixel of the prompt's square.
-pub type Detect<'a> = &'a (dyn Fn(&RgbImage) -> anyhow::Result<Option<[i32; 2]>> + Sync);
+/// Finds the gripper in one of an episode's frames, as a pixel of the prompt's square.
+pub type Detect<'a> = &'a (dyn Fn(&Episode, &RgbImage) -> anyhow::Result<Option<[i32; 2]>> + Sync);
 
 /// How to label.
 pub struct Labeller<'a> {
@@ -157,25 +158,35 @@ impl Labeller<'_> {
     fn label(&self, stored: &Stored) -> anyhow::Result<(Labels, bool)> {
         let episode = stored.episode()?;
         let pictures = Pictures::open(stored, &episode)?;
-        let old = Labels::read(stored, &episode)?;
+        let (old, file_checksum) = (Labels::read(stored, &episode)?, stored.file_checksum()?);
+        let narrator =
+            self.narrator.filter(|_| !episode.notes.as_ref().is_some_and(narrate::outrank_a_model));
         let same_pixels = |old: &&Labels| {
             self.chosen_detector.is_none_or(|chosen| old.detector.as_deref() == Some(chosen))
         };
         let same_notes = |old: &&Labels| {
             old.distance == self.distance
-                && self.narrator.is_none_or(|model| model.mark() == old.notes.labelled_by)
+                && narrator.is_none_or(|model| model.mark() == old.notes.labelled_by)
+        };
+        let is_current = |old: &Labels| {
+            same_pixels(&old)
+                && same_notes(&old)
+                && old.statistics == self.statistics
+                && old.file_checksum == file_checksum
+        };
+        let old = match old {
+            Some(old) if is_current(&old) => return Ok((old, false)),
+            other => other,
         };
         let (pixels, notes) = (old.as_ref().filter(same_pixels), old.as_ref().filter(same_notes));
-        if notes.and(pixels).is_some_and(|old| old.statistics == self.statistics) {
-            return Ok((old.context("it was just seen")?, false));
-        }
         let (detector, gripper_pixels) = match pixels {
             Some(old) => (old.detector.clone(), old.gripper_pixels.clone()),
             None => (self.chosen_detector.map(Into::into), self.pixels(&episode, &pictures)?),
         };
         let notes = match notes {
             Some(old) => old.notes.clone(),
-            None if self.narrator.is_none()
+            None if narrator.is_none()
+                && episode.notes.as_ref().is_none_or(|own| !narrate::outrank_a_model(own))
                 && old.as_ref().is_some_and(|old| {
                     old.notes.labelled_by.starts_with(narrate::MODEL_LABELLED)
                 }) =>
@@ -184,11 +195,12 @@ impl Labeller<'_> {
                     "a model worded its subtasks for the other --distance; give --planner too"
                 )
             }
-            None => self.notes(&episode, &pictures)?,
+            None => self.notes(narrator, &episode, &pictures)?,
         };
         let labels = Labels {
             version: VERSION,
             checksum: checksum(&episode)?,
+            file_checksum,
             distance: self.distance,
             steps: self.steps(&episode, &pictures, &notes, &gripper_pixels),
             detector,
@@ -201,6 +213,8 @@ impl Labeller<'_> {
                 [0; 2],
             ),
         };
+        // They quote the old labels.
+        stored.remove(questions::FILE)?;
         stored.write(FILE, &labels)?;
         Ok((labels, true))
     }
@@ -212,15 +226,20 @@ impl Labeller<'_> {
             return Ok(episode.gripper_pixels.clone());
         }
         let detect = |state| match episode.has_picture(state) {
-            true => (self.detect)(&pictures.frame(state)?),
+            true => (self.detect)(episode, &pictures.frame(state)?),
             false => Ok(None),
         };
         track(&episode.states, &states.map(detect).collect::<Result<Vec<_>, _>>()?, count)
     }
 
-    fn notes(&self, episode: &Episode, pictures: &Pictures) -> anyhow::Result<Notes> {
+    fn notes(
+        &self,
+        narrator: Option<&Narrator>,
+        episode: &Episode,
+        pictures: &Pictures,
+    ) -> anyhow::Result<Notes> {
         let starts = segment::starts(episode, self.distance);
-        match (self.narrator, &episode.notes) {
+        match (narrator, &episode.notes) {
             (Some(model), _) => model.narrate(episode, pictures, &starts),
             (None, Some(own)) => Ok(narrate::from_notes(own, starts)),
             (None, None) => Ok(narrate::from_motion(episode, &starts)),

@@ -3,17 +3,19 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use image::RgbImage;
-use tendon_planner::{Part, VisionLanguage};
+use tendon_planner::{Answer, Part, VisionLanguage, after_thoughts};
 
 use super::label::plain;
 use super::pictures::Pictures;
 use super::{Episode, Fatal, Note, Notes};
 
 pub(super) const MODEL_LABELLED: &str = "model-labelled";
-/// A reply is cut to its first sentence, and to this many words: every word costs time at run time.
+/// A reply is cut to its first sentence, and that at a comma to fit this many words: each word
+/// costs time at run time.
 const MAX_WORDS: [usize; 2] = [12, 30];
+const MAX_TOKENS: usize = 64;
 /// A segment that goes less far than this, in metres, has no direction.
 const LEAST_TRAVEL: f64 = 0.01;
 const DIRECTIONS: [[&str; 2]; 3] = [["backward", "forward"], ["right", "left"], ["down", "up"]];
@@ -21,13 +23,14 @@ const DIRECTIONS: [[&str; 2]; 3] = [["backward", "forward"], ["right", "left"], 
 /// A vision-language model.
 pub struct Narrator {
     mark: String,
-    model: Mutex<Box<dyn VisionLanguage>>,
+    /// After a failure, its words: each thread would otherwise wait out a hung model in turn.
+    model: Mutex<Result<Box<dyn VisionLanguage>, String>>,
 }
 
 impl Narrator {
     /// Its name goes into the labels.
     pub fn new(model: Box<dyn VisionLanguage>) -> Self {
-        Self { mark: format!("{MODEL_LABELLED} ({})", model.name()), model: Mutex::new(model) }
+        Self { mark: format!("{MODEL_LABELLED} ({})", model.name()), model: Mutex::new(Ok(model)) }
     }
 
     pub(super) fn mark(&self) -> &str {
@@ -78,13 +81,33 @@ impl Narrator {
     ) -> anyhow::Result<String> {
         let parts: Vec<_> =
             frames.iter().cloned().map(Part::Image).chain([Part::Text(question.into())]).collect();
-        let reply = self.model.lock().expect("asking does not panic").answer(&parts, 2 * words);
-        let reply = plain(&reply.context(Fatal)?.text);
-        let first = reply.split_inclusive(". ").find(|part| part.contains(char::is_alphabetic));
-        let sentence: Vec<_> = first.unwrap_or_default().split_whitespace().take(words).collect();
-        ensure!(!sentence.is_empty(), "the model's reply had no words; try a larger model");
-        Ok(sentence.join(" "))
+        let mut model = self.model.lock().expect("asking does not panic");
+        let reply = match &mut *model {
+            Ok(model) => model.answer(&parts, MAX_TOKENS).map_err(|error| error.to_string()),
+            Err(earlier) => Err(earlier.clone()),
+        };
+        let reply = reply.inspect_err(|failure| *model = Err(failure.clone()));
+        first_sentence(&reply.map_err(anyhow::Error::msg).context(Fatal)?, words)
     }
+}
+
+fn first_sentence(reply: &Answer, words: usize) -> anyhow::Result<String> {
+    let said = plain(after_thoughts(&reply.text)) + " ";
+    let first = said.split_inclusive(". ").find(|part| part.contains(char::is_alphabetic));
+    let first = first.filter(|first| !reply.is_cut_off || first.ends_with(". ")).context(
+        "the model's reply had no whole sentence; use a larger model, with any thinking turned off",
+    )?;
+    let mut sentence: Vec<_> = first.split_whitespace().collect();
+    let comma = sentence.iter().take(words).rposition(|word| word.ends_with(','));
+    if let Some(comma) = comma.filter(|&at| sentence.len() > words && 2 * at >= words) {
+        sentence.truncate(comma + 1);
+    }
+    Ok(sentence.join(" ").trim_end_matches(',').into())
+}
+
+/// Words that were written or corrected with care, unlike a script's or a rule's.
+pub(super) fn outrank_a_model(notes: &Notes) -> bool {
+    !["script-labelled", "rule-labelled"].iter().any(|kind| notes.labelled_by.starts_with(kind))
 }
 
 /// The demonstrator's own subtasks, cut further at `starts`.
@@ -100,9 +123,10 @@ pub(super) fn from_notes(own: &Notes, mut starts: Vec<usize>) -> Notes {
 pub(super) fn from_motion(episode: &Episode, starts: &[usize]) -> Notes {
     let note = |steps: Range<usize>| {
         let was_open = episode.is_open(steps.start.saturating_sub(1));
-        let has_closed = (0..steps.start).any(|step| !episode.is_open(step));
+        let closes = |mut steps: Range<usize>| steps.any(|step| !episode.is_open(step));
+        let is_over = closes(0..steps.start) && !closes(steps.start..episode.actions.len());
         let reasoning = match (was_open, episode.is_open(steps.start)) {
-            (true, true) if has_closed => "The gripper has let go, so it can move clear.",
+            (true, true) if is_over => "The gripper has let go, so it can move clear.",
             (true, true) => "The gripper is open, so it must first get to its target.",
             (true, false) => "The gripper is at its target, so the fingers can close.",
             (false, false) => "The gripper is closed, so it goes on to where the task leads.",
@@ -140,4 +164,33 @@ pub(super) fn direction(episode: &Episode, steps: &Range<usize>) -> Option<&'sta
     let travel = episode.displacement(steps.start, steps.end);
     let axis = travel.iamax();
     (travel.norm() >= LEAST_TRAVEL).then_some(DIRECTIONS[axis][usize::from(travel[axis] > 0.0)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_fragment_of_a_reply_becomes_a_label() {
+        let read = |text: &str, is_cut_off| {
+            first_sentence(&Answer { text: text.into(), is_cut_off }, 6).ok()
+        };
+        assert_eq!(read("<think>So. Hm</think> Lifting it. And", true).unwrap(), "Lifting it.");
+        assert_eq!(read("It lifts the cup, which is red.", false).unwrap(), "It lifts the cup");
+        assert_eq!(
+            read("Here, it lifts the red cup up", false).unwrap(),
+            "Here, it lifts the red cup up"
+        );
+        assert_eq!(read("It is moving towards the", true), None);
+        assert_eq!(read("<think>It lifts. Or", true), None);
+    }
+
+    #[test]
+    fn a_gripper_that_will_close_again_is_not_moving_clear() {
+        let actions = [0., 1., 1., 0., 1., 1.].map(|grip| [0., 0., 0., 0., 0., 0., grip]).into();
+        let episode = Episode { actions, states: vec![[0.0; 7]; 7], ..Episode::default() };
+        let notes = from_motion(&episode, &[0, 1, 2, 3, 4, 5]);
+        assert!(notes.at(2).reasoning.contains("get to its target"));
+        assert!(notes.at(5).reasoning.contains("move clear"));
+    }
 }

@@ -12,20 +12,20 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use tendon_model::PromptFormat;
+use tendon_motion::arm::gripper::HOLDING_OPENING;
 use tendon_policy::prompt;
 
 use super::label::{Labels, plain};
 use super::narrate::direction;
+use super::pictures::Pictures;
 use super::spread::Spread;
 use super::{Episode, Stored, Tally, VERSION, in_parallel};
 
-const FILE: &str = "questions.json";
+pub(super) const FILE: &str = "questions.json";
 /// What a model writes before its answer. No such reply can be parsed as an action.
 pub const ANSWER_HEADER: &str = "ANSWER:";
 /// Wrong task descriptions are drawn from this many of the dataset's own.
 const MAX_INSTRUCTIONS: usize = 500;
-/// Closed fingers that rest this far apart have something between them.
-const HOLDING_OPENING: f64 = 0.04;
 /// Within this of its lowest height in the episode, the tool is at the table. In metres.
 const AT_THE_TABLE: f64 = 0.02;
 /// Spatial questions leave out differences that a picture cannot show. In the prompt's pixels.
@@ -84,6 +84,8 @@ pub fn write_all(
     let counts = Mutex::new(BTreeMap::new());
     let tally = in_parallel(episodes, |stored| {
         let episode = stored.episode()?;
+        // Each question points into the pictures.
+        Pictures::open(stored, &episode)?;
         let labels = Labels::read(stored, &episode)?
             .context("it has no labels, or has changed since; run `tendon dataset label`")?;
         let quiz = Quiz {
@@ -185,9 +187,7 @@ impl<'a> Quiz<'a> {
     }
 
     fn physics(&self, step: usize, _: &mut ChaCha8Rng) -> Posed {
-        let [opening, next] = [step, step + 1].map(|state| self.episode.states[state][6]);
-        let is_steady = (opening - next).abs() < 0.02
-            && self.episode.is_open(step) == self.episode.is_open(step.saturating_sub(1));
+        let (opening, is_steady) = (self.episode.states[step][6], self.episode.fingers_rest(step));
         let falls = !self.episode.is_open(step) && opening >= HOLDING_OPENING && !self.is_low(step);
         let question = "If the gripper opened now, would something fall: yes or no?";
         is_steady.then(|| (question.into(), yes_or_no(falls)))

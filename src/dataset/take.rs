@@ -3,21 +3,32 @@
 use std::time::{Duration, SystemTime};
 
 use image::RgbImage;
-use tendon_camera::prompt_pixel;
+use tendon_camera::{ReferenceView, prompt_pixel};
 use tendon_motion::control::Report;
+use tendon_motion::kinematics::action_between;
 
-use super::episode::{MAX_STEPS, action_between, check_instruction, rounded};
+use super::episode::{MAX_STEPS, SIMULATOR, check_instruction, rounded};
 use super::{Dataset, Episode, RATE_HZ, pictures};
 use crate::runner::camera::{Camera, FROZEN_AFTER};
-use crate::runner::sight::CameraCalibration;
+use crate::runner::sight::{CameraCalibration, Unseen};
 
 const PERIOD: Duration = Duration::from_millis(1000 / RATE_HZ as u64);
+
+/// How the gripper's pixels are known.
+pub enum View {
+    /// Labelling finds the marker.
+    Simulated,
+    /// Labelling finds the fingers.
+    Uncalibrated,
+    /// From the joints, as long as the camera sees what it did.
+    Calibrated(Box<CameraCalibration>, Option<ReferenceView>),
+}
 
 /// Takes episodes of one instruction, one after another.
 pub struct Studio {
     dataset: Dataset,
     camera: Box<dyn Camera>,
-    calibration: Option<CameraCalibration>,
+    view: View,
     instruction: String,
     take: Option<Take>,
     /// Episodes saved so far.
@@ -36,16 +47,16 @@ struct Take {
 }
 
 impl Studio {
-    /// With a `calibration`, the gripper's pixels come from the joints.
+    /// Makes the dataset, if it is new.
     pub fn open(
         folder: &std::path::Path,
         instruction: &str,
         camera: Box<dyn Camera>,
-        calibration: Option<CameraCalibration>,
+        view: View,
     ) -> anyhow::Result<Self> {
         check_instruction(instruction)?;
         let (dataset, instruction) = (Dataset::open_or_create(folder)?, instruction.into());
-        Ok(Self { dataset, camera, calibration, instruction, take: None, saved: 0 })
+        Ok(Self { dataset, camera, view, instruction, take: None, saved: 0 })
     }
 
     /// One line for the operator.
@@ -75,10 +86,12 @@ impl Studio {
     pub fn save(&mut self) -> anyhow::Result<()> {
         if let Some(take) = self.take.as_mut().filter(|take| !take.episode.actions.is_empty()) {
             take.ended.get_or_insert("not saved".into());
-            let (instruction, source) = (self.instruction.clone(), "tendon jog".into());
+            let place = if matches!(self.view, View::Simulated) { SIMULATOR } else { "An arm" };
+            let (instruction, source) = (self.instruction.clone(), format!("{place}, jogged"));
             let episode = Episode { instruction, source, ..take.episode.clone() };
             let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            self.dataset.add_once(&stamp.replace(':', ""), episode, &take.pictures)?;
+            self.dataset
+                .add_once(&stamp.replace(':', ""), episode, &[], || Ok(take.pictures.clone()))?;
             self.saved += 1;
         }
         self.take = None;
@@ -103,7 +116,7 @@ impl Studio {
             && let Some(frame) = self.camera.take()
         {
             take.is_waiting = false;
-            let added = take.add(report, is_open, &frame, self.calibration.as_ref());
+            let added = take.add(report, is_open, &frame, &self.view);
             take.ended = added.err().map(|failure| format!("{failure:#}"));
         }
     }
@@ -115,10 +128,14 @@ impl Take {
         report: &Report,
         is_open: bool,
         frame: &RgbImage,
-        calibration: Option<&CameraCalibration>,
+        view: &View,
     ) -> anyhow::Result<()> {
         let (episode, picture) = (&mut self.episode, pictures::encode(frame)?);
-        if let Some(calibration) = calibration {
+        if let View::Calibrated(calibration, reference) = view {
+            if let Some(pixels) = reference.as_ref().and_then(|reference| reference.bump(frame)) {
+                let bump = Unseen::Shifted(pixels);
+                anyhow::bail!("{bump}: {}", bump.remedy());
+            }
             let projection = calibration.projection_for(frame).map_err(anyhow::Error::msg)?;
             let pixel = projection.pixel_of(&report.measured_pose().position.into());
             let pixel = pixel.filter(|pixel| projection.lens.shows(*pixel));
@@ -126,7 +143,7 @@ impl Take {
             episode.gripper_pixels.push(prompt_pixel(pixel, frame.width(), frame.height()));
         }
         let state = rounded(report.measured_state());
-        let action = |last| action_between(last, &state, is_open.into());
+        let action = |last| rounded(action_between(last, &state, is_open.into()));
         episode.actions.extend(episode.states.last().map(action));
         episode.states.push(state);
         let began = *self.began.get_or_insert(report.time);

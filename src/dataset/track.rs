@@ -3,7 +3,7 @@
 //! As for Emma-X's training data, an affine map from the tool's position to the pixel is fitted to
 //! each episode. It stands in for detections that are missing or wrong.
 
-use anyhow::ensure;
+use anyhow::bail;
 use nalgebra::{Matrix4, Matrix4x2, RowVector2, Vector4};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
@@ -45,13 +45,12 @@ pub fn track(
         .map(|map| seen.iter().copied().filter(|&state| agrees(&map, state)).collect())
         .max_by_key(Vec::len)
         .unwrap_or_default();
-    let map = fit(&inliers).filter(|_| 2 * inliers.len() >= pictures);
-    ensure!(
-        map.is_some(),
-        "the gripper was found where the arm was in only {} of its {pictures} pictures; check them with `tendon camera detect`, or choose another --detector",
-        inliers.len()
-    );
-    let map = map.unwrap_or_default();
+    let Some(map) = fit(&inliers).filter(|_| 2 * inliers.len() >= pictures) else {
+        bail!(
+            "the gripper was found where the arm was in only {} of its {pictures} pictures; check them with `tendon camera detect`, or choose another --detector",
+            inliers.len()
+        )
+    };
     let best = |state: usize| match detections[state] {
         Some(detected) if agrees(&map, state) => detected,
         _ => prompt_pixel((place(state).transpose() * map).add_scalar(0.5).into(), 224, 224),

@@ -25,7 +25,7 @@ use super::events::{Event, Observer};
 use super::feed::Answered;
 use super::sight::{Sight, Unseen};
 use super::station::Station;
-use remote::{cause_of, remote_failure};
+use remote::cause_of;
 
 /// Where Emma-X begins.
 const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
@@ -107,7 +107,10 @@ impl Episode<'_> {
             }
         };
         let arrived = go_to_start(self.station, &mut watch);
-        self.station.remote_failure = failure.as_ref().and_then(remote_failure);
+        self.station.remote_failure = None;
+        if let Some(error) = failure {
+            self.failed(error);
+        }
         arrived
     }
 
@@ -132,6 +135,7 @@ impl Episode<'_> {
             } else if self.steps >= self.options.max_steps {
                 break Ending::StepLimit;
             } else if self.finish.swap(false, Ordering::Relaxed) {
+                self.station.feed.hold();
                 break Ending::Key;
             } else if is_idle(&recent) {
                 break Ending::NoProgress;

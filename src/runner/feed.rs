@@ -4,12 +4,11 @@
 //! Progress is counted in steps and not in seconds, because a limit or `--speed` slows the arm.
 
 use std::collections::VecDeque;
-use std::f64::consts::{PI, TAU};
 use std::time::Duration;
 
 use tendon_motion::DT;
 use tendon_motion::control::{Chunk, Command};
-use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward};
+use tendon_motion::kinematics::{Action, RotationRule, ToolPose, action_between, forward};
 use tendon_motion::realtime::Pilot;
 use tendon_policy::Cadence;
 
@@ -75,7 +74,7 @@ impl Feed {
         for (index, (new, old)) in self.waiting.iter_mut().zip(old).take(overlap).enumerate() {
             let share_of_old = (overlap - index) as f64 / (overlap + 1) as f64;
             // The gripper is left out: halfway between open and closed is what neither asked for.
-            let towards_old = displacement(new, &old);
+            let towards_old = action_between(new, &old, 0.0);
             (0..6).for_each(|axis| new[axis] += share_of_old * towards_old[axis]);
         }
     }
@@ -95,8 +94,11 @@ impl Feed {
         };
         let mut from = self.sent.iter().fold(self.target, after);
         let towards = |step: &[f64; 7]| {
-            let action =
-                if self.cadence.as_poses { displacement(&from.state(0.0), step) } else { *step };
+            let action = if self.cadence.as_poses {
+                action_between(&from.state(0.0), step, step[6])
+            } else {
+                *step
+            };
             from = after(from, &action);
             action
         };
@@ -137,24 +139,17 @@ impl Feed {
 
     /// Whether to ask for the next chunk before the arm rests: once half of this one has run, or
     /// sooner if an answer that takes twice `latency` would come too late to be blended in.
+    /// An answer that takes longer than a chunk lasts would be all past, so it is not asked for.
     pub fn is_running_low(&self, latency: Duration, pilot: &Pilot) -> bool {
-        let until_answer = 2.0 * latency.as_secs_f64() / self.step_seconds(pilot);
-        let reserve = until_answer.ceil() as usize + self.cadence.blend_steps;
+        let until_answer = latency.as_secs_f64() / self.step_seconds(pilot);
+        let reserve = (2.0 * until_answer).ceil() as usize + self.cadence.blend_steps;
         self.cadence.prefetch
             && self.chunk_length >= SHORTEST_PREFETCHED
+            && until_answer < self.chunk_length as f64
             && self.waiting.len() <= reserve.max(self.chunk_length / 2)
     }
 
     fn step_seconds(&self, pilot: &Pilot) -> f64 {
         self.cadence.step_seconds.max(DT) / pilot.limits().pace
     }
-}
-
-/// The action that leads from one Bridge state to another, turning the short way.
-fn displacement(from: &[f64; 7], to: &[f64; 7]) -> Action {
-    std::array::from_fn(|axis| match axis {
-        0..3 => to[axis] - from[axis],
-        3..6 => (to[axis] - from[axis] + PI).rem_euclid(TAU) - PI,
-        _ => to[axis],
-    })
 }

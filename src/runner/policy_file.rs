@@ -165,6 +165,12 @@ impl Source<'_> {
         set(&mut layout.channels_first, table.channels_first);
         set(&mut layout.unnorm_key, table.unnorm_key);
         if let Some(parts) = table.state {
+            if let Some(first) = parts.first().filter(|_| layout.keys.state.is_empty()) {
+                return Err(self.at(
+                    first.span(),
+                    "the state has no name to be sent by; give `state` under [keys]",
+                ));
+            }
             let parts = parts.iter().map(|part| self.position(part, &STATE_PARTS));
             layout.state = parts.collect::<anyhow::Result<_>>()?;
         }

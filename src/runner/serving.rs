@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::task::Poll;
 use std::time::Duration;
 
 use image::RgbImage;
@@ -78,13 +77,9 @@ impl Answerer {
     }
 
     fn locate(&mut self, frame: &RgbImage) -> Result<[i32; 2], Unseen> {
-        self.sight.detector.begin(frame);
-        loop {
-            if let Poll::Ready(finding) = self.sight.detector.poll(frame, CHECK_PERIOD) {
-                let finding = finding.map_err(|failure| Unseen::Broken(failure.to_string()))?;
-                return self.sight.judge(frame, finding, &[]);
-            }
-        }
+        let finding = self.sight.detector.find(frame);
+        let finding = finding.map_err(|failure| Unseen::Broken(failure.to_string()))?;
+        self.sight.judge(frame, finding, &[])
     }
 
     fn think(&mut self, question: &Question) -> Result<Box<Reply>, PolicyError> {

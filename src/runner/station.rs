@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use firmware_bridge::bus::Bus;
 use firmware_bridge::serial::SerialLink;
+use tendon_motion::arm::gripper::HOLDING_OPENING;
 use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, SERVOS, attach};
 use tendon_motion::control::{Chunk, Command, MAX_CHUNK, Report};
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose, inverse};
@@ -20,9 +21,6 @@ use super::feed::{Answered, Feed};
 use super::journal::Journal;
 use super::rig::Rig;
 use super::sight::Unseen;
-
-/// Closed fingers that are this far apart have something between them.
-const HOLDING_OPENING: f64 = 0.04;
 
 /// An arm that is ours but has not been touched.
 pub enum Arm {

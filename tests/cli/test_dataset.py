@@ -99,13 +99,14 @@ BREAKAGES = {
 @pytest.mark.parametrize("cause", BREAKAGES)
 def test_a_broken_episode_is_named_and_the_rest_is_kept(tendon, dataset, tmp_path, cause):
     broken = folders(dataset)[1]
+    tendon("dataset", "label", dataset)
     BREAKAGES[cause](broken)
     for command in (["label"], ["vqa"], ["check"], ["export", "--out", tmp_path / "out"]):
         result = tendon("dataset", *command, dataset)
         (skipped,) = result["skipped"]
-        assert (result["done"], skipped["episode"]) == (3, broken.name)
+        assert (result["done"] + result["unchanged"], skipped["episode"]) == (3, broken.name)
         assert broken.name in result["stderr"]
-        assert cause in skipped["cause"] or command == ["vqa"]
+        assert cause in skipped["cause"]
 
 
 def test_folders_that_are_not_ours_are_left_alone(tendon, dataset, tmp_path):
@@ -216,7 +217,10 @@ def test_jogging_records_episodes_that_can_be_labelled_and_replayed(tendon, tmp_
     np.testing.assert_allclose(np.diff(episode["times"]), 0.2, atol=0.011)
     np.testing.assert_allclose(actions[:, :6], np.diff(states, axis=0)[:, :6], atol=1e-6)
     assert actions[:, 0].sum() > 0.02 and (actions[0, 6], actions[-1, 6]) == (1, 0)
-    assert tendon("dataset", "label", dataset, "--detector", "marker")["samples"] >= 6
+    assert tendon("dataset", "label", dataset)["samples"] >= 6
+    by_default = read(folder, "labels")["gripper_pixels"]
+    tendon("dataset", "label", dataset, "--detector", "marker")
+    assert read(folder, "labels")["gripper_pixels"] == by_default
     reached = tendon("replay", folder / "episode.json", "--sim")["reached"]
     assert reached[-1][:3] == pytest.approx(states[-1, :3], abs=0.004)
 
@@ -247,6 +251,21 @@ def test_a_models_words_are_marked_resumed_and_never_lost(tendon, dataset):
     assert "--planner" in tendon("dataset", "label", dataset, "--distance=paper", status=1)["error"]
     answer = read(folders(dataset)[0], "labels")["steps"][0]["sample"]["answer"]
     assert answer.startswith("REASONING: It is POLICIES: near.\nSUBTASK: Reaching for it\n\n")
+
+
+def test_corrected_words_outrank_a_models_and_outdate_the_questions(tendon, dataset):
+    def correct(episode):
+        episode["notes"]["labelled_by"] = "corrected"
+        episode["notes"]["segments"][0]["subtask"] = "Sneaking up"
+
+    tendon("dataset", "label", dataset)
+    tendon("dataset", "vqa", dataset)
+    edit(folders(dataset)[0], correct)
+    with chat_server(lambda question: "Reaching.") as server:
+        result = tendon("dataset", "label", dataset, "--planner", server.url)
+    assert result["labelled_by"] == {"corrected": 1, "model-labelled (mock)": 3}
+    assert read(folders(dataset)[0], "labels")["segments"][0]["subtask"] == "Sneaking up"
+    assert not list(dataset.glob("episodes/*/questions.json"))
 
 
 def test_a_general_model_is_scored_against_the_commonest_answer(tendon, dataset):

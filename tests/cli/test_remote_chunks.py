@@ -128,6 +128,23 @@ def test_past_steps_are_dropped_and_the_join_is_blended(play, peers):
     assert len(dy) <= 30 + 15
 
 
+def test_no_answer_is_wasted_when_answers_outlast_chunks(play):
+    def policy(*_):
+        time.sleep(0.4)
+        return {"actions": chunk([0.001, *STILL[1:]], 10)}
+
+    assert len(finish_times(play(policy, "rate_hz = 30", 3)[1])) == 30
+
+
+def test_a_long_chunk_shows_each_grip_and_its_farthest_point(play):
+    down, up, shut = [0, 0, -0.01, 0, 0, 0, 1], [0, 0, 0.01, 0, 0, 0, 1], [0] * 7
+    run, _ = play(lambda *_: {"actions": np.array([down] * 5 + [up] * 5 + [shut] * 2)}, "", 1)
+    there_and_back, closing = (line for line in run["stderr"].splitlines() if "in all" in line)
+    assert "10 moves, in all: x +0 y +0 z +0 mm" in there_and_back
+    assert there_and_back.endswith("gripper open, by way of x +0 y +0 z -50 mm")
+    assert closing.endswith("gripper closed")
+
+
 def test_a_quick_server_does_not_use_up_the_steps(play):
     run, topics = play(repeating([0.0005, *STILL[1:]], 12), "rate_hz = 30", 15)
     assert run["ended_by"] == "step_limit"

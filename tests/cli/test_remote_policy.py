@@ -12,6 +12,7 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pexpect
+import pexpect
 import pytest
 import recordings
 from openpi_client import image_tools, msgpack_numpy
@@ -80,6 +81,39 @@ def test_an_arm_on_a_port_follows_a_remote_policy(tendon, peers, server):
     writes = arm.state()["writes"]
     assert tendon("run", "go", *arm.arm, *options, "--policy", url, "--dry-run")["steps"] == 2
     assert arm.state()["writes"] == writes
+
+
+def test_a_server_with_no_model_named_does_not_drive_an_arm_on_a_port(tendon, peers, server):
+    arm, unnamed, named = server(), peers.serve(), peers.serve("--model", tendon.demo_model)
+    run = ["run", arm.task, *arm.arm, "--camera", arm.camera, "--detector", "marker"]
+    run += ["--max-steps", 1, "--dry-run", "--policy"]
+    assert "with --model" in tendon(*run, unnamed.websocket, status=1)["error"]
+    stopped = tendon(*run, unnamed.url, status=3)
+    assert stopped["steps"] == 0 and "with --model" in stopped["stderr"]
+    assert tendon(*run, named.websocket)["steps"] == 1
+
+
+def test_q_ends_a_run_in_mid_chunk(tendon, peers, server):
+    arm, url = server(), peers.openpi(lambda *_: {"actions": chunk([1e-4, *STILL[1:]], 1000)})
+    options = [*arm.arm, "--camera", arm.camera, "--detector", "marker", "--policy", url]
+    with recordings.on_terminal(tendon, "run", "go", *options) as run:
+        run.expect("1000 moves")
+        run.send("q")
+        run.expect_exact("[q] quit")
+        # The first keys after a run are ignored, as they may have been meant to stop it.
+        while run.expect_exact(["Ended by the operator", pexpect.TIMEOUT], timeout=0.5):
+            run.send("q")
+    assert arm.state()["tool"][0] < 0.32
+
+
+def test_the_grippers_pixel_follows_a_padded_picture(tendon, peers):
+    url = peers.openpi(still)
+    for fit in ("squeeze", "pad"):
+        layout = peers.policy_file(f"[observation]\nimage_fit = '{fit}'")
+        tendon("run", "--sim", "--policy", url, "--max-steps", 1, *layout)
+        seen = peers.observations[-1]
+        red, green, blue = seen["observation/image"][tuple(seen["gripper"][::-1])].astype(int)
+        assert min(red, blue) > green + 50, "the magenta marker is not at that pixel"
 
 
 @pytest.mark.parametrize("wrap", [lambda action: action, lambda action: json.dumps(list(action))])

@@ -74,7 +74,8 @@ def test_importing_an_export_gives_the_same_data_and_labels(exported, tmp_path):
         old, new = (json.loads((each[2] / "labels.json").read_text()) for each in (before, after))
         for step in old["steps"]:
             step.get("sample", {}).pop("truth", None)
-        assert old | {"checksum": 0} == new | {"checksum": 0}
+        unchecked = {"checksum": 0, "file_checksum": 0}
+        assert old | unchecked == new | unchecked
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,23 @@ def test_lerobots_own_video_dataset_is_imported_at_five_steps_a_second(filmed, t
         assert episode["actions"] == [[0.02, 0, 0, 0, 0, 0, grip] for grip in (1, 1, 0, 0)]
         greys = [picture(episode, pictures, state).mean() for state in range(5)]
         assert greys == pytest.approx([20 + 120 * number + 20 * s for s in range(5)], abs=4)
+
+
+def test_actions_in_other_units_are_not_trusted_and_a_copy_adds_nothing(tmp_path):
+    vector = {"dtype": "float32", "shape": (7,), "names": AXES}
+    root = tmp_path / "speeds"
+    dataset = LeRobotDataset.create("t/s", 5, {"observation.state": vector, "action": vector}, root)
+    for row in range(4):
+        state = np.float32([0.2 + 0.004 * row, 0, 0.1, 0, 0, 0, 1])
+        speed = np.float32([0.02, 0, 0, 0, 0, 0, 1]) * (row > 0)
+        dataset.add_frame({"observation.state": state, "action": speed, "task": "go"})
+    dataset.save_episode()
+    dataset.finalize()
+    tendon("dataset", "import", root, "--out", tmp_path / "in")
+    ((episode, *_),) = stored(tmp_path / "in")
+    assert episode["actions"] == [[0.004, 0, 0, 0, 0, 0, 1]] * 3
+    moved = root.rename(tmp_path / "moved")
+    assert tendon("dataset", "import", moved, "--out", tmp_path / "in")["unchanged"] == 1
 
 
 @pytest.mark.parametrize(

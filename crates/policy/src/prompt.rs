@@ -7,7 +7,7 @@ use crate::PolicyError;
 /// With an image and the longest answer, this and the wording fill the model's cache.
 pub const MAX_INSTRUCTION_TOKENS: usize = 160;
 /// Refused before tokenizing, whose time grows with the square of the length.
-const MAX_INSTRUCTION_BYTES: usize = 2000;
+pub const MAX_INSTRUCTION_BYTES: usize = 2000;
 
 /// The prompt's tokens, which follow BOS and the image.
 pub fn tokens(

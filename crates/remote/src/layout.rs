@@ -1,11 +1,12 @@
 //! What a server expects to be told, and what its numbers mean.
 
-use std::f64::consts::{PI, TAU};
 use std::time::Duration;
 
 use image::RgbImage;
 use image::imageops::{self, FilterType};
 use tendon_model::resize_like_pillow;
+use tendon_motion::kinematics::action_between;
+use tendon_motion::safety::PARSE_FAILURE_VALUE;
 use tendon_policy::actions::Action;
 use tendon_policy::{ArmState, Question, RemoteFault};
 
@@ -37,8 +38,6 @@ pub const MAX_STEPS: usize = 1000;
 /// Models made for many robots pad an action to this with zeros.
 const PADDED_WIDTH: usize = 32;
 const USUAL_IMAGE_SIZE: u32 = 224;
-/// Emma-X's own code fills an action with this when it cannot parse an answer.
-const FAILURE_VALUE: f64 = -100.0;
 
 /// The names of a message's parts. A part with an empty name is not sent.
 #[derive(Clone, Debug, PartialEq)]
@@ -169,7 +168,9 @@ impl Layout {
         let ArmState { tool, joints } = question.arm;
         let parts = [&tool[..], &joints, &[0.0]].concat();
         let state = self.state.iter().flat_map(|&part| (parts[part] as f32).to_le_bytes());
-        let pixel = question.gripper.map(|side| Value::Integer(side.into()));
+        let pixel =
+            if self.pads_image { pad_pixel(frame, question.gripper) } else { question.gripper };
+        let pixel = pixel.map(|side| Value::Integer(side.into()));
         let Keys { image, blank_images, prompt, gripper, .. } = &self.keys;
         let mut entries = vec![
             (image.as_str(), self.pack_image(format, picture)),
@@ -207,7 +208,10 @@ impl Layout {
             .map_err(|problem| malformed(format!("its actions cannot be read: {problem}")))?;
         let width = shape.last().copied().unwrap_or(0).max(1);
         let (rows, own) = (values.chunks(width), self.first_column..self.first_column + 7);
-        if rows.clone().any(|row| row.get(own.start..own.end - 1) == Some(&[FAILURE_VALUE; 6])) {
+        if rows
+            .clone()
+            .any(|row| row.get(own.start..own.end - 1) == Some(&[PARSE_FAILURE_VALUE; 6]))
+        {
             return Err((RemoteFault::BrokenAnswer, "it sent a vector of -100".into()));
         }
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
@@ -228,15 +232,9 @@ impl Layout {
 
         let mut previous = *observed;
         let step = |row: &[f64]| {
-            let mut action = self.in_our_units(&row[own.clone()]);
-            if self.as_poses {
-                let from = std::mem::replace(&mut previous, action);
-                (0..3).for_each(|axis| action[axis] -= from[axis]);
-                (3..6).for_each(|axis| {
-                    action[axis] = (action[axis] - from[axis] + PI).rem_euclid(TAU) - PI
-                });
-            }
-            action
+            let step = self.in_our_units(&row[own.clone()]);
+            let from = std::mem::replace(&mut previous, step);
+            if self.as_poses { action_between(&from, &step, step[6]) } else { step }
         };
         Ok(rows.take(self.horizon).map(step).collect())
     }
@@ -248,6 +246,13 @@ impl Layout {
             _ => (row[axis] - self.gripper_closed) / (self.gripper_open - self.gripper_closed),
         })
     }
+}
+
+/// A prompt's pixel in the frame, as one in the padded picture.
+fn pad_pixel(frame: &RgbImage, pixel: [i32; 2]) -> [i32; 2] {
+    let sides = [frame.width(), frame.height()].map(|side| side as i32);
+    let (longest, middle) = (sides[0].max(sides[1]), USUAL_IMAGE_SIZE as i32 / 2);
+    [0, 1].map(|axis| middle + (pixel[axis] - middle) * sides[axis] / longest)
 }
 
 /// The whole frame in the middle of a black square, as openpi's clients send it.

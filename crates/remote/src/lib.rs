@@ -23,6 +23,9 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 /// The value of `server` in the metadata that `tendon serve` sends.
 const OWN_NAME: &str = "tendon";
 
+/// The header by which Tendon tells a server that its answers will move a real arm.
+const REAL_ARM_HEADER: &str = "tendon-real-arm";
+
 /// A connection, encrypted or not.
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,13 @@ class Corpus:
     statistics: Fields = field(default_factory=dict)
     object_names: set[str] = field(default_factory=set)
 
+    def checksum(self) -> int:
+        total = 0
+        for example in self.demonstrations + self.questions:
+            taught = example.offset, example.length, example.prompt, example.answer, example.action
+            total = zlib.crc32(repr(taught).encode(), total)
+        return total
+
 
 def read(datasets: list[Path], *, reasoning: bool, questions: bool) -> Corpus:
     corpus = Corpus()
@@ -63,7 +71,11 @@ def _load(path: Path) -> Fields:
 
 
 def _add_episode(corpus: Corpus, folder: Path, reasoning: bool, questions: bool) -> None:
+    if not (folder / "labels.json").exists():
+        raise ValueError("it has no labels; run `tendon dataset label`")
     labels, pictures = _load(folder / "labels.json"), folder / "pictures"
+    if labels["file_checksum"] != zlib.crc32((folder / "episode.json").read_bytes()):
+        raise ValueError("it has changed since it was labelled; run `tendon dataset label`")
     corpus.statistics = corpus.statistics or labels["statistics"]
     if labels["statistics"] != corpus.statistics:
         raise Refusal(

@@ -44,6 +44,10 @@ class Settings:
     def state(self) -> Path:
         return self.out.with_name(f"{self.out.name}.state")
 
+    @property
+    def schedule(self) -> tuple[int, float | None]:
+        return self.steps, self.rate
+
 
 def train(settings: Settings) -> None:
     if settings.out.exists():
@@ -55,8 +59,14 @@ def train(settings: Settings) -> None:
         settings.datasets, reasoning=settings.format == "emma-x", questions=settings.questions > 0
     )
     saved = torch.load(settings.state, "cpu") if settings.state.exists() else None
-    if saved and saved["run"] != _identity(settings, corpus):
+    identity = _identity(settings, corpus, accelerator.num_processes)
+    if saved and saved["run"] != identity:
         raise Refusal(f"{settings.state} is of other data or options; delete it to start afresh")
+    if saved and saved["step"] >= settings.steps and saved["schedule"] != settings.schedule:
+        raise Refusal(
+            f"{settings.state} has had {saved['step']} steps, with other --steps or --rate; "
+            "raise --steps, or delete it to start afresh"
+        )
 
     torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)
@@ -74,7 +84,7 @@ def train(settings: Settings) -> None:
         f"{len(corpus.demonstrations)} samples and {len(corpus.questions)} questions, "
         f"in {processes} processes on {accelerator.device.type}, from step {first}"
     )
-    _Run(settings, recipe, accelerator, _identity(settings, corpus)).take_steps(batches, first)
+    _Run(settings, recipe, accelerator, identity).take_steps(batches, first)
     if accelerator.is_main_process:
         statistics = {"tendon": {"action": corpus.statistics}}
         with replacing(settings.out) as partial:
@@ -83,11 +93,11 @@ def train(settings: Settings) -> None:
     accelerator.end_training()
 
 
-def _identity(settings: Settings, corpus: labels.Corpus) -> str:
+def _identity(settings: Settings, corpus: labels.Corpus, processes: int) -> str:
     """What a resumed run must share with the one that was saved."""
     free = ("out", "steps", "rate", "cpu")
     fixed = {key: value for key, value in asdict(settings).items() if key not in free}
-    return repr((fixed, len(corpus.demonstrations), corpus.statistics))
+    return repr((fixed, processes, corpus.checksum(), corpus.statistics))
 
 
 def _recipe(
@@ -163,6 +173,7 @@ class _Run:
         state = {
             "run": self.identity,
             "step": step,
+            "schedule": self.settings.schedule,
             "tokenizer": self.recipe.tokenizer.to_str(),
             "weights": {name: weight for name, weight in weights if weight.requires_grad},
             "optimiser": self.recipe.optimiser_state(),

@@ -218,3 +218,19 @@ def test_datasets_on_different_scales_are_refused(dataset, tmp_path):
 def test_bad_input_names_the_remedy(settings, change, remedy):
     with pytest.raises(Refusal, match=remedy):
         train(replace(settings, **change))
+
+
+def test_a_saved_run_is_not_passed_off_as_another(dataset, settings, tmp_path, capsys):
+    own = shutil.copytree(dataset, tmp_path / "own")
+    settings = replace(settings, datasets=[own], steps=1, base=DEMO_CHECKPOINT)
+    train(settings)
+    shutil.rmtree(settings.out)
+    with pytest.raises(Refusal, match="other --steps or --rate"):
+        train(replace(settings, rate=0.1))
+    path = next(own.glob("episodes/*/episode.json"))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"instruction": "wave"}))
+    assert len(labels.read([own], reasoning=True, questions=False).demonstrations) < 36
+    assert "changed since it was labelled" in capsys.readouterr().err
+    tendon("dataset", "label", own, "--scale-of", ROOT / "models/demo.gguf")
+    with pytest.raises(Refusal, match="other data"):
+        train(settings)

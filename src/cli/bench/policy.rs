@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use image::{Rgb, RgbImage};
 use serde_json::json;
+use tendon::runner::episode_file::EpisodeFile;
 use tendon::runner::files::write_atomically;
 use tendon::runner::loop_bench::{LoopBench, LoopFigures};
 use tendon_camera::read_image;
@@ -21,9 +22,6 @@ use tendon_policy::{
 };
 
 use crate::cli::{Exit, Output, model::frames};
-
-/// Bridge's episodes have 7 kB at most.
-const MAX_EPISODE_BYTES: u64 = 10_000_000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -102,8 +100,7 @@ fn workload(arguments: &Arguments) -> anyhow::Result<Workload> {
         let files =
             if path.is_dir() { frames::files_in(path, &["json"])? } else { vec![path.clone()] };
         for file in files {
-            let context = || format!("cannot use the episode {}", file.display());
-            episodes.push(read_episode(&file).with_context(context)?);
+            episodes.push(read_episode(&file)?);
         }
     }
     if episodes.is_empty() {
@@ -125,12 +122,13 @@ fn workload(arguments: &Arguments) -> anyhow::Result<Workload> {
 }
 
 fn read_episode(file: &Path) -> anyhow::Result<Episode> {
-    ensure!(file.metadata()?.len() <= MAX_EPISODE_BYTES, "it is over the limit of 10 MB");
-    let text = std::fs::read_to_string(file)?;
-    let episode: Episode = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-    let whole = !episode.actions.is_empty() && episode.states.len() == episode.actions.len() + 1;
-    ensure!(whole, "it needs at least one action, and one more state than actions");
-    Ok(episode)
+    let EpisodeFile { instruction, states, actions, .. } = EpisodeFile::load(file)?;
+    ensure!(
+        !actions.is_empty() && states.len() == actions.len() + 1,
+        "{} needs at least one action, and one more state than actions",
+        file.display()
+    );
+    Ok(Episode { instruction, states, actions })
 }
 
 fn table(

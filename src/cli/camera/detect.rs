@@ -1,8 +1,7 @@
 //! `tendon camera detect`
 
 use std::path::PathBuf;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, bail};
 use serde_json::json;
@@ -55,12 +54,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<()> {
     }
 
     let start = Instant::now();
-    detector.begin(&frame);
-    let Finding { pixel, score } = loop {
-        if let Poll::Ready(finding) = detector.poll(&frame, Duration::from_secs(1)) {
-            break finding?;
-        }
-    };
+    let Finding { pixel, score } = detector.find(&frame)?;
     let words = match pixel {
         Some([x, y]) => format!("The gripper is at {x:.0}, {y:.0} (score {score:.2})."),
         None => format!("The gripper is not in view (best score {score:.2})."),

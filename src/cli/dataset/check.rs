@@ -8,7 +8,7 @@ use serde_json::json;
 use tendon::dataset::check::{Findings, examine};
 use tendon::dataset::label::Labels;
 use tendon::dataset::segment::{self, Distance};
-use tendon::dataset::{Dataset, in_parallel, plot};
+use tendon::dataset::{Dataset, Episode, Stored, in_parallel, plot};
 use tendon::runner::files;
 
 use super::{Exit, Output, ScaleArgs, conclude};
@@ -33,13 +33,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let tally = in_parallel(&episodes, |stored| {
         let episode = stored.episode()?;
         let findings = examine(stored, &episode, &scale)?;
-        let starts = match Labels::read(stored, &episode)? {
-            Some(labels) => labels.notes.segments.iter().map(|note| note.start).collect(),
-            None => segment::starts(&episode, Distance::default()),
-        };
-        let strip = plot::strip(&episode, &starts, &findings)?;
+        let strip = args.plot.is_some().then(|| strip(stored, &episode, &findings)).transpose()?;
         let (found, strips) = &mut *gathered.lock().expect("gathering does not panic");
-        strips.insert((findings.is_clean(), findings.episode.clone()), strip);
+        strips.extend(strip.map(|strip| ((findings.is_clean(), findings.episode.clone()), strip)));
         if strips.len() > MAX_PLOTTED {
             strips.pop_last();
         }
@@ -58,6 +54,14 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         count => format!("{count} have findings; --json lists every step."),
     };
     conclude("Checked", &tally, json!({ "findings": found }), &words, output)
+}
+
+fn strip(stored: &Stored, episode: &Episode, findings: &Findings) -> anyhow::Result<String> {
+    let starts = match Labels::read(stored, episode)? {
+        Some(labels) => labels.notes.segments.iter().map(|note| note.start).collect(),
+        None => segment::starts(episode, Distance::default()),
+    };
+    Ok(plot::strip(episode, &starts, findings)?)
 }
 
 fn describe(Findings { episode, idle, dropped, out_of_range }: &Findings) -> String {

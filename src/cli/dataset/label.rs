@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::task::Poll;
-use std::time::Duration;
 
 use anyhow::Context;
 use image::RgbImage;
@@ -11,7 +9,7 @@ use serde_json::json;
 use tendon::dataset::label::Labeller;
 use tendon::dataset::narrate::Narrator;
 use tendon::dataset::segment::Distance;
-use tendon::dataset::{Dataset, Fatal};
+use tendon::dataset::{Dataset, Episode, Fatal};
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::Detector;
 use tendon_camera::prompt_pixel;
@@ -40,8 +38,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let narrator = args.planner.open()?.map(Narrator::new);
     // The network is started, and perhaps downloaded, only if an episode needs it.
     let network = Mutex::new(None);
-    let detect = |frame: &RgbImage| {
-        if args.detector.chosen() == Some("marker") {
+    let detect = |episode: &Episode, frame: &RgbImage| {
+        if args.detector.chosen().map_or(episode.is_simulated(), |name| name == "marker") {
             return find(&mut Detector::Marker, frame);
         }
         match &mut *network.lock().expect("detecting does not panic") {
@@ -71,11 +69,6 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
 }
 
 fn find(detector: &mut Detector, frame: &RgbImage) -> anyhow::Result<Option<[i32; 2]>> {
-    detector.begin(frame);
-    loop {
-        if let Poll::Ready(finding) = detector.poll(frame, Duration::from_secs(1)) {
-            let pixel = finding.context(Fatal)?.pixel;
-            return Ok(pixel.map(|pixel| prompt_pixel(pixel, frame.width(), frame.height())));
-        }
-    }
+    let pixel = detector.find(frame).context(Fatal)?.pixel;
+    Ok(pixel.map(|pixel| prompt_pixel(pixel, frame.width(), frame.height())))
 }

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use tendon::dataset::take::Studio;
+use tendon::dataset::take::{Studio, View};
 use tendon::runner::camera::{self, SimulatedCamera};
 use tendon::runner::rig::Rig;
 use tendon::runner::scene::Table;
 use tendon::runner::station::Arm;
 use tendon_tabletop::Tabletop;
 
+use crate::cli::detector::read_reference;
 use crate::cli::options::ArmArgs;
 
 #[derive(clap::Args)]
@@ -33,7 +34,12 @@ impl Args {
         arm.scene(if self.demonstrate.is_some() { Table::Seeded } else { Table::Empty }).lay().0
     }
 
-    pub fn studio(&self, arm: &Arm, rig: &Rig) -> anyhow::Result<Option<Studio>> {
+    pub fn studio(
+        &self,
+        options: &ArmArgs,
+        arm: &Arm,
+        rig: &Rig,
+    ) -> anyhow::Result<Option<Studio>> {
         let Some((dataset, instruction)) = self.demonstrate.as_ref().zip(self.instruction.as_ref())
         else {
             return Ok(None);
@@ -42,6 +48,14 @@ impl Args {
             Some(simulation) => Box::new(SimulatedCamera(simulation.clone())),
             None => camera::open(self.camera.as_deref().context(camera::NEEDED)?)?,
         };
-        Studio::open(dataset, instruction, camera, rig.camera.clone()).map(Some)
+        let view = match &rig.camera {
+            _ if arm.simulation().is_some() => View::Simulated,
+            Some(calibration) => {
+                let reference = options.rig_path().and_then(|path| read_reference(&path));
+                View::Calibrated(calibration.clone().into(), reference)
+            }
+            None => View::Uncalibrated,
+        };
+        Studio::open(dataset, instruction, camera, view).map(Some)
     }
 }

@@ -81,7 +81,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         "jogging needs a terminal; in a script, use --pose, --joints, --tool, --by or --gripper"
     );
     let arm = args.arm.open(args.demonstration.table(&args.arm))?;
-    let mut studio = args.demonstration.studio(&arm, &rig)?;
+    let mut studio = args.demonstration.studio(&args.arm, &arm, &rig)?;
     let mut station = attach_to(arm, rig, &operator)?;
     if !is_scripted && operator.is_present() {
         by_hand(&mut station, &operator, studio.as_mut().map_or(Errand::None, Errand::Demonstrate));

@@ -28,7 +28,7 @@ pub fn export(episodes: &[Stored], out: &Path) -> anyhow::Result<Tally> {
     ensure!(!out.exists(), "{} exists; name a new folder", out.display());
     let parent = std::path::absolute(out)?.parent().context("name a folder")?.to_owned();
     std::fs::create_dir_all(&parent)?;
-    let partial = partial_folder(&parent)?;
+    let partial = partial_folder(&parent, &out.file_name().unwrap_or_default().to_string_lossy())?;
     let has_pictures = |stored: &Stored| {
         stored.episode().is_ok_and(|episode| episode.picture_bytes.iter().any(|&bytes| bytes > 0))
     };
@@ -93,7 +93,7 @@ impl Writer<'_> {
         let read = |state| {
             ensure!(
                 episode.has_picture(state),
-                "state {state} has no picture, and LeRobot needs all"
+                "state {state} has no picture, and LeRobot needs all; record it without --pictures, or import it with its frames"
             );
             let bytes = source.bytes(state)?;
             let own = decoded(&bytes, state)?.dimensions();

@@ -6,16 +6,13 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
+use tendon_motion::kinematics::action_between;
 
 use super::table::{Row, rows};
 use super::*;
-use crate::dataset::episode::{MAX_STEPS, action_between};
+use crate::dataset::episode::{MAX_STEPS, rounded};
 use crate::dataset::folder::read_json;
 use crate::dataset::{Dataset, Episode, Note, Notes, RATE_HZ, Tally, pictures, video};
-
-/// In metres. Over an episode, an action that is a displacement stays nearer than this to the
-/// step that followed it. A pose, a speed or a normalised value does not.
-const MEAN_ACTION_MISS: f64 = 0.03;
 
 #[derive(Deserialize)]
 struct Info {
@@ -60,11 +57,7 @@ pub fn import(root: &Path, camera: Option<&str>, into: &Path) -> anyhow::Result<
         let mut add = |index: i64, rows: Vec<Row>| {
             let Some(entry) = entries.remove(&index) else { return Ok(()) };
             let name = format!("episode-{index:06}");
-            let read = source.episode(&entry, &rows);
-            tally.count(
-                &name,
-                read.and_then(|(episode, all)| dataset.add_once(&name, episode, &all)),
-            )
+            tally.count(&name, source.add(&name, &entry, &rows, &dataset))
         };
         if let Err(error) = each_episode(&file, &mut add) {
             tally.count(file.display(), Err(error))?;
@@ -184,7 +177,13 @@ impl<'a> Source<'a> {
         Ok(self.root.join(path))
     }
 
-    fn episode(&self, entry: &Entry, rows: &[Row]) -> anyhow::Result<(Episode, Vec<Vec<u8>>)> {
+    fn add(
+        &self,
+        name: &str,
+        entry: &Entry,
+        rows: &[Row],
+        dataset: &Dataset,
+    ) -> anyhow::Result<bool> {
         ensure!(
             rows.len() == entry.length,
             "it has {} of its {} rows; copy it again",
@@ -204,17 +203,17 @@ impl<'a> Source<'a> {
             actions.iter().all(|action| (-0.1..=1.1).contains(&action[6])),
             "its gripper commands are not from 0 (closed) to 1 (open); convert them first"
         );
-        let between = states
-            .windows(2)
-            .zip(&actions)
-            .map(|(pair, own)| action_between(&pair[0], &pair[1], own[6]));
-        let between: Vec<_> = between.collect();
-        let misses = between
-            .iter()
-            .zip(&actions)
-            .flat_map(|(a, b)| (0..3).map(|axis| (a[axis] - b[axis]).abs()));
-        if stride != 1.0 || misses.sum::<f64>() > MEAN_ACTION_MISS * 3.0 * actions.len() as f64 {
-            actions = between;
+        // Others' actions may be poses, speeds or normalised values, and the numbers do not say.
+        if entry.source.is_none() || stride != 1.0 {
+            // Bridge's conversions begin with an action of zeros, which is no order to close.
+            if let [first, second, ..] = &mut actions[..]
+                && *first == [0.0; 7]
+            {
+                first[6] = second[6];
+            }
+            for (action, pair) in actions.iter_mut().zip(states.windows(2)) {
+                *action = rounded(action_between(&pair[0], &pair[1], action[6]));
+            }
         }
 
         let known = |name| {
@@ -224,10 +223,10 @@ impl<'a> Source<'a> {
         };
         let pixel = |at: Vec<f64>| Some(<[f64; 2]>::try_from(at).ok()?.map(|value| value as i32));
         let task = rows[0].number("task_index")? as i64;
-        let name = self.root.file_name().unwrap_or_default().display();
+        let folder = self.root.file_name().unwrap_or_default().display();
         let episode = Episode {
             instruction: self.tasks.get(&task).cloned().unwrap_or_default(),
-            source: entry.source.clone().unwrap_or_else(|| format!("the LeRobot dataset {name}")),
+            source: entry.source.clone().unwrap_or_else(|| format!("the LeRobot dataset {folder}")),
             times: known(TIME).concat(),
             gripper_pixels: known(GRIPPER_PIXEL).into_iter().filter_map(pixel).collect(),
             notes: notes(kept[..actions.len()].iter().map(|&row| &rows[row]), &entry.labelled_by),
@@ -236,7 +235,8 @@ impl<'a> Source<'a> {
             ..Episode::default()
         };
         episode.check()?;
-        Ok((episode, self.pictures(entry, rows, &kept)?))
+        let view = self.camera.as_deref().unwrap_or_default().as_bytes();
+        dataset.add_once(name, episode, view, || self.pictures(entry, rows, &kept))
     }
 
     fn pictures(

@@ -156,7 +156,12 @@ fn write_leaf(writer: &mut ColumnWriter, shape: &[usize], values: Values) -> any
 pub struct Row(HashMap<String, Field>);
 
 pub fn rows(path: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Row>>> {
-    let unreadable = move || format!("cannot read {}; copy it again", path.display());
+    let unreadable = move || {
+        format!(
+            "cannot read {}; copy it again, or write it with Snappy compression as LeRobot does",
+            path.display()
+        )
+    };
     let open = || anyhow::Ok(SerializedFileReader::new(File::open(path)?)?);
     let rows = open().with_context(unreadable)?.into_iter().with_batch_size(READ_AHEAD_ROWS);
     Ok(rows.map(move |row| {

@@ -1,5 +1,6 @@
 //! What an episode does otherwise for a policy on a server.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tendon_motion::PERIOD;
@@ -49,7 +50,7 @@ impl Episode<'_> {
             let Station { feed, pilot, .. } = &*self.station;
             let is_due =
                 pilot.now() >= observed_at + SHORTEST_STEP && feed.is_running_low(latency, pilot);
-            if is_due || self.station.is_settled() {
+            if is_due || self.station.is_settled() || self.finish.load(Ordering::Relaxed) {
                 return Ok(());
             }
         }
@@ -77,6 +78,6 @@ pub(super) fn cause_of(error: &PolicyError) -> Cause {
     }
 }
 
-pub(super) fn remote_failure(error: &PolicyError) -> Option<(Cause, String)> {
+fn remote_failure(error: &PolicyError) -> Option<(Cause, String)> {
     matches!(error, PolicyError::Remote { .. }).then(|| (cause_of(error), error.to_string()))
 }

@@ -46,6 +46,16 @@ impl Detector {
         }
     }
 
+    /// Begins, and waits for the finding. For when no arm needs watching meanwhile.
+    pub fn find(&mut self, frame: &RgbImage) -> anyhow::Result<Finding> {
+        self.begin(frame);
+        loop {
+            if let Poll::Ready(finding) = self.poll(frame, Duration::from_secs(1)) {
+                return finding;
+            }
+        }
+    }
+
     /// Waits up to `wait` for the finding in `frame`, which is the one last begun.
     pub fn poll(&mut self, frame: &RgbImage, wait: Duration) -> Poll<anyhow::Result<Finding>> {
         let found = |Detection { pixel, score }| Finding { pixel: Some(pixel), score };

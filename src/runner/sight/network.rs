@@ -188,8 +188,12 @@ pub fn serve(weights: &Path) -> anyhow::Result<()> {
     let device = Device::open(threads, Heartbeat(Box::new(|| ())))?;
     let mut dino = Dino::load(read_dino(weights)?, &device)?;
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
-    writeln!(output, "DINOv2-small on {}", device.description())?;
     let mut frame = RgbImage::new(SIDE, SIDE);
+    if Device::IS_GPU {
+        // CUDA starts with the first frame, and may be slow or fail.
+        dino.features(&frame)?;
+    }
+    writeln!(output, "DINOv2-small on {}", device.description())?;
     while input.read_exact(&mut frame).is_ok() {
         let bytes: Vec<_> = dino.features(&frame)?.into_iter().flat_map(f32::to_ne_bytes).collect();
         output.write_all(&bytes).and_then(|()| output.flush())?;

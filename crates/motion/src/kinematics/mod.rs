@@ -8,4 +8,4 @@ mod tool_pose;
 pub use forward::{forward, joint_frames, tool_position};
 pub use inverse::{Unreachable, inverse};
 pub use loads::{Loads, loads};
-pub use tool_pose::{Action, RotationRule, ToolPose};
+pub use tool_pose::{Action, RotationRule, ToolPose, action_between};

@@ -37,6 +37,19 @@ fn turn([roll, pitch, yaw]: [f64; 3]) -> UnitQuaternion<f64> {
     UnitQuaternion::from_euler_angles(roll, pitch, yaw)
 }
 
+fn short_way(angle: f64) -> f64 {
+    (angle + PI).rem_euclid(TAU) - PI
+}
+
+/// The action that leads from one Bridge state to another, as Bridge's labels have it.
+pub fn action_between(from: &[f64; 7], to: &[f64; 7], gripper: f64) -> Action {
+    std::array::from_fn(|axis| match axis {
+        0..3 => to[axis] - from[axis],
+        3..6 => short_way(to[axis] - from[axis]),
+        _ => gripper,
+    })
+}
+
 impl ToolPose {
     /// From x, y, z, roll, pitch and yaw.
     pub fn from_array([x, y, z, roll, pitch, yaw]: [f64; 6]) -> Self {
@@ -67,9 +80,7 @@ impl ToolPose {
         match rule {
             RotationRule::Add => Self {
                 position: self.position + shift,
-                angles: std::array::from_fn(|axis| {
-                    (self.angles[axis] + angles[axis] + PI).rem_euclid(TAU) - PI
-                }),
+                angles: std::array::from_fn(|axis| short_way(self.angles[axis] + angles[axis])),
             },
             RotationRule::Compose => {
                 let (metres, radians) = BRIDGE_CLIP;

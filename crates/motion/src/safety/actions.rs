@@ -10,7 +10,7 @@ pub const MAX_STEP_METRES: f64 = 0.1;
 /// The largest turn in a step. The largest in those episodes is 0.7 rad.
 pub const MAX_STEP_RADIANS: f64 = 0.8;
 /// Emma-X's own code fills an action with this when it cannot parse an answer.
-const PARSE_FAILURE_VALUE: f64 = -100.0;
+pub const PARSE_FAILURE_VALUE: f64 = -100.0;
 /// Regressed gripper values stray a little past 0..1. Far past, the convention is another one.
 const GRIPPER_VALUES: std::ops::RangeInclusive<f64> = -0.5..=1.5;
 

@@ -9,7 +9,7 @@ mod monitors;
 mod motion;
 mod torque;
 
-pub use actions::{MAX_STEP_METRES, MAX_STEP_RADIANS, check_actions};
+pub use actions::{MAX_STEP_METRES, MAX_STEP_RADIANS, PARSE_FAILURE_VALUE, check_actions};
 pub use cause::Cause;
 pub use envelope::{Envelope, Excess, MAX_KEEP_OUTS, Region, Zone};
 pub use gate::{Approved, Gate, SetPoint, WALL_TOLERANCE};

@@ -10,7 +10,7 @@ use tendon_policy::RemoteFault;
 use tokio::net::{TcpStream, lookup_host};
 
 use super::{Failure, RemoteOptions};
-use crate::{Stream, Trust};
+use crate::{REAL_ARM_HEADER, Stream, Trust};
 
 pub async fn connect(options: &RemoteOptions) -> Result<Box<dyn Stream>, Failure> {
     let address = &options.address;
@@ -49,7 +49,10 @@ fn exposes_secret(options: &RemoteOptions, places: &[SocketAddr]) -> bool {
             || places.iter().all(is_here))
 }
 
-pub fn authorize(options: &RemoteOptions, headers: &mut HeaderMap) {
+pub fn introduce(options: &RemoteOptions, headers: &mut HeaderMap) {
+    if options.drives_real_arm {
+        headers.insert(REAL_ARM_HEADER, HeaderValue::from_static("1"));
+    }
     if let Some(text) = authorization(options) {
         let mut value = HeaderValue::try_from(text).expect("keys and base64 are plain ASCII");
         value.set_sensitive(true);
@@ -92,6 +95,7 @@ mod tests {
             key: key.map(|key| ApiKey::new(key).unwrap()),
             trust: None,
             allow_unencrypted_key: is_allowed,
+            drives_real_arm: false,
         };
         exposes_secret(&options, &places.iter().map(|at| at.parse().unwrap()).collect::<Vec<_>>())
     }

@@ -34,6 +34,7 @@ pub struct RemoteOptions {
     pub trust: Option<Trust>,
     /// Send a key or password even where the network can read it.
     pub allow_unencrypted_key: bool,
+    pub drives_real_arm: bool,
 }
 
 /// What went wrong, in words that may still hold a secret.

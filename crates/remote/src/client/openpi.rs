@@ -1,6 +1,7 @@
 //! openpi's protocol: the server's metadata, then one msgpack map each way for every question.
 
 use futures_util::{SinkExt, StreamExt};
+use hyper::StatusCode;
 use hyper::body::Bytes;
 use tendon_policy::RemoteFault;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -22,7 +23,7 @@ type Socket = WebSocketStream<Box<dyn Stream>>;
 pub async fn converse(Errand { options, questions, news }: &mut Errand) -> Result<(), Failure> {
     let url = format!("{}{}", options.address, options.address.path_and_query);
     let mut request = url.into_client_request().map_err(failure)?;
-    link::authorize(options, request.headers_mut());
+    link::introduce(options, request.headers_mut());
     let (stream, limits) =
         (link::connect(options).await?, websocket_limits(MAX_REPLY_BYTES, MAX_UNSENT_BYTES));
     let (mut socket, _) =
@@ -68,10 +69,13 @@ async fn receive(socket: &mut Socket) -> Result<Bytes, Failure> {
 fn failure(error: Error) -> Failure {
     match error {
         Error::Capacity(CapacityError::MessageTooLong { .. }) => too_large(),
-        Error::Http(reply) => link::declined(
-            reply.status(),
-            b"check the URL's path, and use http:// for a server of OpenVLA's kind",
-        ),
+        Error::Http(reply) => {
+            let words: &[u8] = match (reply.status(), reply.body()) {
+                (StatusCode::FORBIDDEN, Some(body)) if !body.is_empty() => body,
+                _ => b"check the URL's path, and use http:// for a server of OpenVLA's kind",
+            };
+            link::declined(reply.status(), words)
+        }
         error => link::lost("the connection was lost", &error),
     }
 }

@@ -21,6 +21,11 @@ pub async fn converse(Errand { options, questions, news }: &mut Errand) -> Resul
         let request = observation.with("chunk", Value::Bool(true)).encode(Format::Json);
         let reply = match replies::decode(&post(options, request).await?, Format::Json)? {
             // JSON within JSON, or else the word "error", which comes with a status of 200.
+            Value::Text(text) if text == "error" => {
+                return Err(replies::error(
+                    "see its log, and check the policy file's `unnorm_key`",
+                ));
+            }
             Value::Text(text) => {
                 replies::decode(text.as_bytes(), Format::Json).map_err(|_| replies::error(&text))?
             }
@@ -39,7 +44,7 @@ async fn post(options: &RemoteOptions, json: Vec<u8>) -> Result<Bytes, Failure> 
         .header(CONTENT_TYPE, "application/json")
         .body(Full::new(Bytes::from(json)))
         .expect("the parts of a URL that has been parsed");
-    link::authorize(options, request.headers_mut());
+    link::introduce(options, request.headers_mut());
     let stream = TokioIo::new(link::connect(options).await?);
     let (mut sender, connection) = http1::handshake(stream).await.map_err(|error| lost(&error))?;
     tokio::spawn(connection);

@@ -9,6 +9,7 @@ use hyper::HeaderMap;
 use hyper::http::uri::Authority;
 
 use super::{Reason, Refusal, Service};
+use crate::REAL_ARM_HEADER;
 
 pub fn check_source(service: &Service, headers: &HeaderMap) -> Result<(), Refusal> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
@@ -40,4 +41,13 @@ pub fn check_key(service: &Service, headers: &HeaderMap) -> Result<(), Refusal> 
         )),
         _ => Ok(()),
     }
+}
+
+pub fn check_arm(service: &Service, headers: &HeaderMap) -> Result<(), Refusal> {
+    if service.model.is_for_simulator && headers.contains_key(REAL_ARM_HEADER) {
+        let words =
+            "the built-in demo model knows only the simulator; start `tendon serve` with --model";
+        return Err(Refusal(Reason::Forbidden, words.into()));
+    }
+    Ok(())
 }

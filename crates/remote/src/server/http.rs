@@ -58,6 +58,7 @@ async fn route(
         return service.check_health().map(|()| Response::new("OK\n".into()));
     }
     guard::check_key(service, request.headers())?;
+    guard::check_arm(service, request.headers())?;
     if request.method() == Method::POST && request.uri().path() == "/act" {
         let body = read(request.into_body()).await?;
         act(body, service, seat).await.map(|reply| json(reply.encode(Format::Json)))

@@ -51,6 +51,8 @@ pub struct Description {
     pub image_size: usize,
     /// It was trained on the marker's pixel, and not on the fingertips'.
     pub wants_marker: bool,
+    /// It is the demo model, and nobody has named it.
+    pub is_for_simulator: bool,
 }
 
 /// A client's question.
