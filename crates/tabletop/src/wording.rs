@@ -1,7 +1,7 @@
 //! The many ways to word a task. One grammar makes them for training and reads them for the judge.
 
 use rand::Rng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 
 use crate::{Colour, Goal, Object, Shape, Task};
 
@@ -13,11 +13,16 @@ const PUT: &str = "put|put|place|move|set|drop|leave|bring|carry|stack";
 const ARTICLES: &str = "the|the|the|the|the||a|that";
 const BLOCKS: &str = "block|block|block|brick|box|one|piece|object";
 const CLOSINGS: &str = "|||||please|for me|carefully|gently";
+/// Words of the model's own answers. One that it had only ever written would mislead it in a prompt.
+const ECHOES: &str = "the the the of is so it must can first down above top table gripper fingers task done empty clear open close between";
 
-/// Of sentences that have made-up words, and of their words that are replaced or get one in front.
+/// Of sentences that have stray words, and of their words that are replaced or get one in front.
 const NOISY_SHARE: f64 = 0.6;
 const REPLACED_SHARE: f64 = 0.25;
 const INSERTED_SHARE: f64 = 0.12;
+/// Of those sentences, the ones that trail off in a few more.
+const TRAILING_SHARE: f64 = 0.4;
+const ECHO_SHARE: f64 = 0.4;
 
 /// One place in a sentence.
 struct Slot {
@@ -36,7 +41,7 @@ fn needed(choices: &str) -> Slot {
 }
 
 impl Task {
-    /// One of its wordings, often with made-up words where they leave the task in no doubt. From
+    /// One of its wordings, often with stray words where they leave the task in no doubt. From
     /// those a small model learns to read past words that it does not know.
     pub fn loosely_worded(&self, objects: &[Object], rng: &mut impl Rng) -> String {
         let forms = self.forms(objects);
@@ -44,12 +49,15 @@ impl Task {
         for slot in forms.choose(rng).expect("every task has a form") {
             let choices: Vec<_> = slot.choices.split('|').collect();
             if is_noisy && !slot.is_needed && rng.random_bool(INSERTED_SHARE) {
-                words.push(made_up_word(rng));
+                words.push(stray_word(rng));
             }
             for word in choices.choose(rng).expect("splitting gives one").split_whitespace() {
                 let is_replaced = is_noisy && !slot.is_needed && rng.random_bool(REPLACED_SHARE);
-                words.push(if is_replaced { made_up_word(rng) } else { word.into() });
+                words.push(if is_replaced { stray_word(rng) } else { word.into() });
             }
+        }
+        if is_noisy && rng.random_bool(TRAILING_SHARE) {
+            words.extend((0..rng.random_range(1..=3)).map(|_| stray_word(rng)));
         }
         words.join(" ")
     }
@@ -110,6 +118,11 @@ fn fits(slots: &[Slot], words: &[&str]) -> bool {
         .iter()
         .filter_map(|choice| words.strip_prefix(&choice[..]))
         .any(|rest| fits(later, rest))
+}
+
+fn stray_word(rng: &mut impl Rng) -> String {
+    let echo = ECHOES.split(' ').choose(rng).filter(|_| rng.random_bool(ECHO_SHARE));
+    echo.map_or_else(|| made_up_word(rng), Into::into)
 }
 
 fn made_up_word(rng: &mut impl Rng) -> String {

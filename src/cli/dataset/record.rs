@@ -30,7 +30,7 @@ pub struct Args {
     /// Vary the light, colours and camera pose of every other episode
     #[arg(long)]
     vary: bool,
-    /// Word three instructions in four loosely, with synonyms and made-up words
+    /// Word three instructions in four loosely, with synonyms and stray words
     #[arg(long, conflicts_with = "task")]
     reword: bool,
     /// Draw only the most telling steps of each episode, to get more scenes for the time and space
