@@ -1,22 +1,22 @@
 //! Our own CPU operations, which replace ggml's where they are faster.
 //!
 //! Drafts pay only if a batch costs little more than one token. ggml's quantized products on x86
-//! are bound by arithmetic from about two tokens on; these stay near the speed of memory up to
-//! about eight, and read the mapped file as it lies. They need AVX-512 VNNI. Any other processor,
-//! type or shape keeps ggml's operation.
+//! are bound by arithmetic from about two tokens on; these read the mapped file as it lies, and with
+//! AVX-512 VNNI stay near the speed of memory up to about eight. They need AVX2 at least.
+//! Any other processor, type or shape keeps ggml's operation.
 
-#[cfg(all(target_feature = "avx512vnni", target_feature = "avx512bw"))]
-#[path = "avx512/mod.rs"]
+#[cfg(all(target_feature = "avx2", target_feature = "fma", target_feature = "f16c"))]
+#[path = "x86/mod.rs"]
 mod operations;
 
-#[cfg(not(all(target_feature = "avx512vnni", target_feature = "avx512bw")))]
+#[cfg(not(all(target_feature = "avx2", target_feature = "fma", target_feature = "f16c")))]
 mod operations {
     pub fn replacement(_: &super::sys::ggml_tensor) -> Option<super::Operation> {
         None
     }
 }
 
-#[cfg(all(test, target_feature = "avx512vnni", not(feature = "cuda")))]
+#[cfg(all(test, target_feature = "avx2", not(feature = "cuda")))]
 mod tests;
 
 use std::{
@@ -27,7 +27,8 @@ use std::{
 
 use llama_cpp_sys_2 as sys;
 
-pub const AVAILABLE: bool = cfg!(all(target_feature = "avx512vnni", target_feature = "avx512bw"));
+pub const AVAILABLE: bool =
+    cfg!(all(target_feature = "avx2", target_feature = "fma", target_feature = "f16c"));
 
 /// Every thread calls it with the node, its own index, the thread count and the `Jobs`.
 type Operation = unsafe extern "C" fn(*mut sys::ggml_tensor, c_int, c_int, *mut c_void);
@@ -90,7 +91,7 @@ struct Jobs {
 
 impl Jobs {
     /// This thread's jobs. Each of the `threads` threads must call this once and use it up.
-    #[cfg_attr(not(target_feature = "avx512vnni"), allow(dead_code))]
+    #[cfg_attr(not(target_feature = "avx2"), allow(dead_code))]
     fn draw(&self, jobs: usize, threads: c_int) -> impl Iterator<Item = usize> {
         let draw = move || {
             let ticket = self.taken.fetch_add(1, Relaxed);

@@ -87,3 +87,17 @@ fn gelu_is_the_exact_one() {
         assert!((f64::from(ours) - exact).abs() < 2e-6, "gelu({x}) is {exact}, not {ours}");
     }
 }
+
+#[test]
+fn the_largest_weights_and_values_overflow_no_sum() {
+    for storage in [Storage::Q4_0, Storage::Q8_0, Storage::Q4_K, Storage::Q5_K, Storage::Q6_K] {
+        // One opposite weight in sixteen puts the others at the top of their codes.
+        let row: Vec<f32> = (0..COLUMNS).map(|at| if at % 16 == 0 { -1.0 } else { 0.99 }).collect();
+        let mut bytes = vec![0; storage.row_bytes(ROWS * COLUMNS)];
+        storage.encode_row(&row.repeat(ROWS), &mut bytes);
+        for value in [-1.0, 1.0] {
+            let ratio = run(Some((storage, &bytes)), &[value; COLUMNS], 1)[0] / row.iter().sum::<f32>();
+            assert!((ratio / value - 1.0).abs() < 0.15, "{storage}: {ratio}");
+        }
+    }
+}

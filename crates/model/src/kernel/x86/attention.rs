@@ -1,8 +1,8 @@
-//! Attention for sixteen queries at a time. Below 64 queries, ggml goes through the cache once
+//! Attention with a query in each lane. Below 64 queries, ggml goes through the cache once
 //! for each of them.
 
 use std::{
-    arch::x86_64::*,
+    arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _MM_HINT_T1, _mm_prefetch},
     cell::RefCell,
     f32::consts::{LN_2, LOG2_E},
     ffi::{c_int, c_void},
@@ -14,6 +14,7 @@ use llama_cpp_sys_2 as sys;
 use super::{
     Jobs, LANES, Operation,
     floats::{SUMS, combine, gather, scatter, widen},
+    vector::{self, Floats},
 };
 
 /// The cache's rows are a page or more apart, which the hardware's prefetcher does not follow.
@@ -43,13 +44,13 @@ pub fn replacement(node: &sys::ggml_tensor) -> Option<Operation> {
 
 #[derive(Default)]
 struct Scratch {
-    /// For each sixteen queries, which of them see each key, up to the last key that any sees.
+    /// For each vector of queries, which of them see each key, up to the last key that any sees.
     seen: Vec<Vec<u16>>,
     keys: Vec<f32>,
     values: Vec<f32>,
     /// A vector for each of a head's columns: first the queries, then the results.
-    columns: Vec<__m512>,
-    weights: Vec<__m512>,
+    columns: Vec<Floats>,
+    weights: Vec<Floats>,
 }
 
 thread_local! {
@@ -63,7 +64,7 @@ unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, 
         let (queries, keys, values) = (&*output.src[0], &*output.src[1], &*output.src[2]);
         let [size, count, heads, _] = queries.ne.map(|length| length as usize);
         scratch.read_mask(output.src[3].as_ref(), count, keys.ne[1] as usize);
-        scratch.columns.resize(size, _mm512_setzero_ps());
+        scratch.columns.resize(size, vector::zero());
         let used = scratch.seen.iter().map(Vec::len).max().unwrap_or(0);
 
         for head in (*jobs.cast::<Jobs>()).draw(heads, threads) {
@@ -132,22 +133,22 @@ impl Scratch {
             self.weights.extend(combine(&self.columns, &self.keys[first * size..], 1, size));
         }
         self.weights.truncate(seen.len());
-        // SAFETY: this module is built only for AVX-512.
+        // SAFETY: this module is built only for these vectors.
         unsafe {
-            let (mut largest, mut total) = (_mm512_set1_ps(f32::MIN), _mm512_setzero_ps());
+            let (mut largest, mut total) = (vector::splat(f32::MIN), vector::zero());
             for (&score, &lanes) in self.weights.iter().zip(seen) {
-                largest = _mm512_mask_max_ps(largest, lanes, largest, score);
+                largest = vector::select(lanes, vector::max(largest, score), largest);
             }
-            let scale = _mm512_set1_ps(LOG2_E / (size as f32).sqrt());
+            let scale = vector::splat(LOG2_E / (size as f32).sqrt());
             for (weight, &lanes) in self.weights.iter_mut().zip(seen) {
-                let exponent = _mm512_mul_ps(_mm512_sub_ps(*weight, largest), scale);
-                *weight = _mm512_maskz_mov_ps(lanes, exp2(exponent));
-                total = _mm512_add_ps(total, *weight);
+                let exponent = vector::mul(vector::sub(*weight, largest), scale);
+                *weight = vector::select(lanes, exp2(exponent), vector::zero());
+                total = vector::add(total, *weight);
             }
             for (index, columns) in self.columns.as_chunks_mut::<SUMS>().0.iter_mut().enumerate() {
                 let sums = combine(&self.weights, &self.values[index * SUMS..], size, 1);
                 for (column, sum) in columns.iter_mut().zip(sums) {
-                    *column = _mm512_div_ps(sum, total);
+                    *column = vector::div(sum, total);
                 }
             }
         }
@@ -156,17 +157,17 @@ impl Scratch {
 
 /// Two to a power that is at most zero, to about one part in ten million.
 #[inline(always)]
-fn exp2(power: __m512) -> __m512 {
-    // SAFETY: this module is built only for AVX-512.
+fn exp2(power: Floats) -> Floats {
+    // SAFETY: this module is built only for these vectors.
     unsafe {
         // Smaller weights count for nothing, and would make slow denormals.
-        let power = _mm512_max_ps(_mm512_set1_ps(-80.0), power);
-        let whole = _mm512_roundscale_ps::<_MM_FROUND_TO_NEAREST_INT>(power);
-        let x = _mm512_mul_ps(_mm512_sub_ps(power, whole), _mm512_set1_ps(LN_2));
-        let mut series = _mm512_set1_ps(1.0 / 720.0);
+        let power = vector::max(vector::splat(-80.0), power);
+        let whole = vector::round::<_MM_FROUND_TO_NEAREST_INT>(power);
+        let x = vector::mul(vector::sub(power, whole), vector::splat(LN_2));
+        let mut series = vector::splat(1.0 / 720.0);
         for factorial in [120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
-            series = _mm512_fmadd_ps(series, x, _mm512_set1_ps(1.0 / factorial));
+            series = vector::mul_add(series, x, vector::splat(1.0 / factorial));
         }
-        _mm512_scalef_ps(series, whole)
+        vector::times_exp2(series, whole)
     }
 }

@@ -4,21 +4,24 @@ use std::arch::x86_64::*;
 
 use llama_cpp_sys_2 as sys;
 
-use super::LANES;
+use super::{
+    LANES,
+    vector::{self, Floats},
+};
 
 /// Sums kept at once: enough to hide the latency of two multiply-add units.
 pub const SUMS: usize = 8;
 
 /// For each `j` below [`SUMS`], the sum over `i` of `vectors[i] * scalars[i * along + j * across]`.
 #[inline(always)]
-pub fn combine(vectors: &[__m512], scalars: &[f32], along: usize, across: usize) -> [__m512; SUMS] {
+pub fn combine(vectors: &[Floats], scalars: &[f32], along: usize, across: usize) -> [Floats; SUMS] {
     assert!(vectors.len() * along + (SUMS - 1) * across < scalars.len() + along);
-    // SAFETY: the last index was just checked, and this module is built only for AVX-512.
+    // SAFETY: the last index was just checked, and this module is built only for these vectors.
     unsafe {
-        let (mut sums, mut next) = ([_mm512_setzero_ps(); SUMS], scalars.as_ptr());
-        for &vector in vectors {
+        let (mut sums, mut next) = ([vector::zero(); SUMS], scalars.as_ptr());
+        for &lanes in vectors {
             sums = unrolled!(j in [0, 1, 2, 3, 4, 5, 6, 7] => {
-                _mm512_fmadd_ps(vector, _mm512_set1_ps(*next.add(j * across)), sums[j])
+                vector::mul_add(lanes, vector::splat(*next.add(j * across)), sums[j])
             });
             next = next.wrapping_add(along);
         }
@@ -26,14 +29,14 @@ pub fn combine(vectors: &[__m512], scalars: &[f32], along: usize, across: usize)
     }
 }
 
-/// Up to sixteen rows of floats, `stride` bytes apart, as one vector for each column.
+/// Up to [`LANES`] rows of floats, `stride` bytes apart, as one vector for each column.
 ///
 /// # Safety
 /// There are `rows` rows, each with a float for every one of `columns`.
-pub unsafe fn gather(first: *const u8, stride: usize, rows: usize, columns: &mut [__m512]) {
-    // SAFETY: the caller's promise, and a vector is sixteen floats.
+pub unsafe fn gather(first: *const u8, stride: usize, rows: usize, columns: &mut [Floats]) {
+    // SAFETY: the caller's promise, and a vector is `LANES` floats.
     unsafe {
-        columns.fill(_mm512_setzero_ps());
+        columns.fill(vector::zero());
         let lanes = columns.as_mut_ptr().cast::<f32>();
         for row in 0..rows {
             let values = first.add(row * stride).cast::<f32>();
@@ -46,10 +49,10 @@ pub unsafe fn gather(first: *const u8, stride: usize, rows: usize, columns: &mut
 ///
 /// # Safety
 /// As for `gather`, and nothing else touches those floats meanwhile.
-pub unsafe fn scatter(columns: &[__m512], first: *mut u8, stride: usize, rows: usize) {
+pub unsafe fn scatter(columns: &[Floats], first: *mut u8, stride: usize, rows: usize) {
     let lanes = columns.as_ptr().cast::<f32>();
     for row in 0..rows {
-        // SAFETY: the caller's promise, and a vector is sixteen floats.
+        // SAFETY: the caller's promise, and a vector is `LANES` floats.
         unsafe {
             let values = first.add(row * stride).cast::<f32>();
             (0..columns.len()).for_each(|at| *values.add(at) = *lanes.add(at * LANES + row));

@@ -4,9 +4,10 @@
 //! not depend on how many tokens are beside it, nor on the number of threads.
 
 use std::{
-    arch::x86_64::*,
+    arch::x86_64::{_MM_HINT_T1, _mm_prefetch},
     cell::RefCell,
     ffi::{c_int, c_void},
+    ops::Range,
     slice,
 };
 
@@ -15,10 +16,11 @@ use llama_cpp_sys_2 as sys;
 use super::{
     Jobs, LANES, Operation,
     formats::{Coding, Format, GROUP, Group, NibbleK, Q4_0, Q6K, Q8_0, Rows},
-    half_product, is_dense_matrix,
+    is_dense_matrix,
+    vector::{self, Floats},
 };
 
-/// The most tokens whose sums stay in registers beside a group of weights.
+/// The most tokens whose sums stay in AVX-512's registers beside a group of weights.
 const TILE: usize = 16;
 /// Long enough that the threads seldom meet at the counter.
 const PANELS_PER_JOB: usize = 4;
@@ -32,7 +34,8 @@ pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Opti
         && weights.extra.is_null();
     match weights.type_ {
         _ if !fits => None,
-        sys::GGML_TYPE_F16 => half_product::replacement(weights, input),
+        #[cfg(target_feature = "avx512vnni")]
+        sys::GGML_TYPE_F16 => super::half_product::replacement(weights, input),
         sys::GGML_TYPE_Q4_0 => Some(run::<Q4_0>),
         sys::GGML_TYPE_Q8_0 => Some(run::<Q8_0>),
         sys::GGML_TYPE_Q4_K => Some(run::<NibbleK<false>>),
@@ -124,30 +127,21 @@ fn round_tiles<F: Format>(
 
 #[inline(always)]
 fn round<F: Format>(values: &[f32; GROUP]) -> Rounded {
-    // SAFETY: this module is built only for AVX-512, and the loads are within `values`.
-    unsafe {
-        let halves = [0, LANES].map(|start| _mm512_loadu_ps(values.as_ptr().add(start)));
-        // Compared as integers, so that a NaN wins and reaches the output through the scale.
-        let [a, b] = halves.map(|half| _mm512_castps_si512(_mm512_abs_ps(half)));
-        let largest = f32::from_bits(_mm512_reduce_max_epu32(_mm512_max_epu32(a, b)));
-        let (scale, factor) = (largest / 127.0, _mm512_set1_ps(127.0 / largest.max(1e-30)));
-        let [a, b] = halves.map(|half| _mm512_cvtps_epi32(_mm512_mul_ps(half, factor)));
-        let sum = || _mm512_reduce_add_epi32(_mm512_add_epi32(a, b));
-        let corrections = match F::CODING {
-            Coding::Centred { zero } => [sum().wrapping_mul(-zero), 0],
-            Coding::CentredHalves { zero } => {
-                [a, b].map(|half| _mm512_reduce_add_epi32(half).wrapping_mul(-zero))
-            }
-            Coding::Offset => [(sum() as f32 * scale).to_bits() as i32, 0],
-        };
-        let bytes = [_mm512_cvtsepi32_epi8(a), _mm512_cvtsepi32_epi8(b)];
-        Rounded { words: std::mem::transmute::<[__m128i; 2], [i32; 8]>(bytes), scale, corrections }
-    }
+    // A NaN reaches the output through the scale.
+    let largest = vector::largest(values);
+    let (words, halves) = vector::to_bytes(values, 127.0 / largest.max(1e-30));
+    let (scale, sum) = (largest / 127.0, halves[0].wrapping_add(halves[1]));
+    let corrections = match F::CODING {
+        Coding::Centred { zero } => [sum.wrapping_mul(-zero), 0],
+        Coding::CentredHalves { zero } => halves.map(|half| half.wrapping_mul(-zero)),
+        Coding::Offset => [(sum as f32 * scale).to_bits() as i32, 0],
+    };
+    Rounded { words, scale, corrections }
 }
 
-/// Sixteen whole rows of weights.
+/// A whole row of weights for each lane.
 ///
-/// Sixteen short streams defeat the hardware's prefetcher. But the next panel is one run of bytes,
+/// So many short streams defeat the hardware's prefetcher. But the next panel is one run of bytes,
 /// so it is fetched at the pace at which this one is used.
 trait Panel<F> {
     /// # Safety
@@ -233,7 +227,7 @@ unsafe fn multiply_tile<F: Format>(
 }
 
 /// # Safety
-/// `rounded` has `TOKENS` entries for each of the panel's groups, and `output` has sixteen floats
+/// `rounded` has `TOKENS` entries for each of the panel's groups, and `output` has a vector's floats
 /// for each token, `output_stride` apart.
 #[inline(never)]
 unsafe fn multiply<F: Format, const TOKENS: usize>(
@@ -244,7 +238,7 @@ unsafe fn multiply<F: Format, const TOKENS: usize>(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        let mut sums = [_mm512_setzero_ps(); TOKENS];
+        let mut sums = [vector::zero(); TOKENS];
         let mut next = rounded.as_ptr();
         panel.for_each(
             #[inline(always)]
@@ -258,46 +252,37 @@ unsafe fn multiply<F: Format, const TOKENS: usize>(
             },
         );
         for (token, sum) in sums.into_iter().enumerate() {
-            _mm512_storeu_ps(output.add(token * output_stride), sum);
+            vector::store(output.add(token * output_stride), sum);
         }
     }
 }
 
 #[inline(always)]
-fn accumulate<F: Format>(sum: __m512, group: &Group, values: &Rounded) -> __m512 {
-    // SAFETY: this module is built only for AVX-512 VNNI.
+fn accumulate<F: Format>(sum: Floats, group: &Group, values: &Rounded) -> Floats {
+    // SAFETY: this module is built only for these vectors.
     unsafe {
         let [first, second] = values.corrections;
         let (products, sum) = match F::CODING {
             Coding::Centred { .. } => {
-                (_mm512_mul_ps(dot(group, values, first, 0..8), group.scale), sum)
+                (vector::mul(dot::<F>(group, values, first, 0..8), group.scale), sum)
             }
             Coding::CentredHalves { .. } => {
-                let low = _mm512_mul_ps(dot(group, values, first, 0..4), group.scale);
-                (_mm512_fmadd_ps(dot(group, values, second, 4..8), group.second, low), sum)
+                let low = vector::mul(dot::<F>(group, values, first, 0..4), group.scale);
+                (vector::mul_add(dot::<F>(group, values, second, 4..8), group.second, low), sum)
             }
             Coding::Offset => {
-                let total = _mm512_set1_ps(f32::from_bits(first as u32));
+                let total = vector::splat(f32::from_bits(first as u32));
                 (
-                    _mm512_mul_ps(dot(group, values, 0, 0..8), group.scale),
-                    _mm512_fnmadd_ps(group.second, total, sum),
+                    vector::mul(dot::<F>(group, values, 0, 0..8), group.scale),
+                    vector::neg_mul_add(group.second, total, sum),
                 )
             }
         };
-        _mm512_fmadd_ps(products, _mm512_set1_ps(values.scale), sum)
+        vector::mul_add(products, vector::splat(values.scale), sum)
     }
 }
 
-/// `start` plus the products of some of a group's words, for each row.
 #[inline(always)]
-fn dot(group: &Group, values: &Rounded, start: i32, words: std::ops::Range<usize>) -> __m512 {
-    // SAFETY: this module is built only for AVX-512 VNNI.
-    unsafe {
-        let mut total = _mm512_set1_epi32(start);
-        for word in words {
-            let four = _mm512_set1_epi32(values.words[word]);
-            total = _mm512_dpbusd_epi32(total, group.weights[word], four);
-        }
-        _mm512_cvtepi32_ps(total)
-    }
+fn dot<F: Format>(group: &Group, values: &Rounded, start: i32, words: Range<usize>) -> Floats {
+    vector::dot(F::BITS, &group.weights, &values.words, start, words)
 }

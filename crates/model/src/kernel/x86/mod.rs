@@ -1,4 +1,4 @@
-//! The operations for AVX-512 VNNI, and the nodes that each can stand in for.
+//! The operations for x86's vectors, and the nodes that each can stand in for.
 
 /// An array with the expression's value at each index. `array::map` and loops are not reliably
 /// unrolled, and then vectors that belong in registers go through memory.
@@ -15,15 +15,17 @@ mod attention;
 mod floats;
 mod formats;
 mod gelu;
+#[cfg(target_feature = "avx512vnni")]
 mod half_product;
 mod product;
+#[cfg_attr(target_feature = "avx512vnni", path = "avx512.rs")]
+#[cfg_attr(not(target_feature = "avx512vnni"), path = "avx2.rs")]
+mod vector;
 
 use llama_cpp_sys_2 as sys;
 
 use super::{Jobs, Operation};
-
-/// Floats, or rows of a weight matrix, in one vector.
-const LANES: usize = 16;
+use vector::LANES;
 
 /// Our operation for this node, if we have one.
 pub fn replacement(node: &sys::ggml_tensor) -> Option<Operation> {

@@ -1,20 +1,20 @@
-//! Unpacks ggml's block formats, sixteen rows at a time, into the layout that VNNI multiplies.
+//! Unpacks ggml's block formats, a vector's worth of rows at a time, into bytes to multiply.
 //!
 //! Each vector's lane belongs to one row, so sums never cross lanes.
 
-use std::arch::x86_64::*;
+use super::vector::{self, BYTE_ZERO, Floats, Words};
 
 /// Weights that share a scale, and activations that do.
 pub const GROUP: usize = 32;
 
-/// Thirty-two columns of sixteen rows.
+/// Thirty-two columns of a panel's rows.
 #[derive(Clone, Copy)]
 pub struct Group {
-    /// Unsigned bytes: vector `i` holds columns `4i..4i + 4` of each row.
-    pub weights: [__m512i; 8],
-    pub scale: __m512,
+    /// Bytes: vector `i` holds columns `4i..4i + 4` of each row.
+    pub weights: [Words; 8],
+    pub scale: Floats,
     /// What `Coding` says.
-    pub second: __m512,
+    pub second: Floats,
 }
 
 /// How a stored byte `q` becomes a weight.
@@ -32,16 +32,18 @@ pub enum Coding {
 pub trait Format {
     const BLOCK_BYTES: usize;
     const GROUPS_PER_BLOCK: usize;
+    /// Of each weight.
+    const BITS: u32;
     const CODING: Coding;
 
-    /// Passes on the groups of one block of each of sixteen rows, in order.
+    /// Passes on the groups of one block of each of a panel's rows, in order.
     ///
     /// # Safety
     /// `blocks` points to such blocks.
     unsafe fn unpack(blocks: Rows, each: impl FnMut(&Group));
 }
 
-/// The same place in sixteen rows.
+/// The same place in each of a panel's rows.
 #[derive(Clone, Copy)]
 pub struct Rows {
     pub first: *const u8,
@@ -54,31 +56,26 @@ impl Rows {
     /// # Safety
     /// Each row has sixteen bytes at `offset`.
     #[inline(always)]
-    unsafe fn words(self, offset: usize) -> [__m512i; 4] {
+    unsafe fn words(self, offset: usize) -> [Words; 4] {
         // SAFETY: the caller's promise.
         unsafe {
             let [a, b, c, d] = unrolled!(row in [0, 1, 2, 3] => {
-                let [a, b, c, d] = unrolled!(quarter in [0, 1, 2, 3] => {
-                    let start = self.first.add(offset).add(self.stride.wrapping_mul(4 * quarter + row));
-                    _mm_loadu_si128(start.cast())
-                });
-                let low = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(a), b);
-                _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(low, c), d)
+                vector::join(|part| self.first.add(offset).add(self.stride.wrapping_mul(4 * part + row)))
             });
-            let (ab_low, ab_high) = (_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b));
-            let (cd_low, cd_high) = (_mm512_unpacklo_epi32(c, d), _mm512_unpackhi_epi32(c, d));
+            let (ab_low, ab_high) = (vector::zip_low(a, b), vector::zip_high(a, b));
+            let (cd_low, cd_high) = (vector::zip_low(c, d), vector::zip_high(c, d));
             [
-                _mm512_unpacklo_epi64(ab_low, cd_low),
-                _mm512_unpackhi_epi64(ab_low, cd_low),
-                _mm512_unpacklo_epi64(ab_high, cd_high),
-                _mm512_unpackhi_epi64(ab_high, cd_high),
+                vector::zip_low_pairs(ab_low, cd_low),
+                vector::zip_high_pairs(ab_low, cd_low),
+                vector::zip_low_pairs(ab_high, cd_high),
+                vector::zip_high_pairs(ab_high, cd_high),
             ]
         }
     }
 
     /// As `words`, for thirty-two bytes.
     #[inline(always)]
-    unsafe fn eight_words(self, offset: usize) -> [__m512i; 8] {
+    unsafe fn eight_words(self, offset: usize) -> [Words; 8] {
         // SAFETY: the caller's promise.
         let ([a, b, c, d], [e, f, g, h]) = unsafe { (self.words(offset), self.words(offset + 16)) };
         [a, b, c, d, e, f, g, h]
@@ -87,41 +84,41 @@ impl Rows {
 
 /// Arithmetic on the 32-bit lanes of a vector.
 #[derive(Clone, Copy)]
-struct Lanes(__m512i);
+struct Lanes(Words);
 
-// SAFETY (all of these): this module is built only for processors with AVX-512.
+// SAFETY (all of these): this module is built only for processors with these vectors.
 #[allow(clippy::undocumented_unsafe_blocks)]
 impl Lanes {
     /// In each byte, the `mask` bits that start at bit `from` of it.
     #[inline(always)]
     fn bits(self, from: usize, mask: u8) -> Self {
-        let mask = unsafe { _mm512_set1_epi8(mask as i8) };
-        Self(unsafe { _mm512_and_si512(self.right(from).0, mask) })
+        let mask = unsafe { vector::splat_byte(mask as i8) };
+        Self(unsafe { vector::and(self.right(from).0, mask) })
     }
 
     /// `self` in the low four bits of each byte, and `high` above them.
     #[inline(always)]
     fn below(self, high: Self) -> Self {
-        Self(unsafe { _mm512_or_si512(self.0, _mm512_slli_epi32::<4>(high.0)) })
+        Self(unsafe { vector::or(self.0, vector::shift_left(high.0, vector::splat_word(4))) })
     }
 
     #[inline(always)]
     fn right(self, bits: usize) -> Self {
-        Self(unsafe { _mm512_srlv_epi32(self.0, _mm512_set1_epi32(bits as i32)) })
+        Self(unsafe { vector::shift_right(self.0, vector::splat_word(bits as i32)) })
     }
 
     /// The F16 in the low half of each lane.
     #[inline(always)]
-    fn half(self) -> __m512 {
-        unsafe { _mm512_cvtph_ps(_mm512_cvtepi32_epi16(self.0)) }
+    fn half(self) -> Floats {
+        vector::halves(self.0)
     }
 
     /// One signed byte of each lane, times `factor`.
     #[inline(always)]
-    fn byte_times(self, byte: usize, factor: __m512) -> __m512 {
+    fn byte_times(self, byte: usize, factor: Floats) -> Floats {
         unsafe {
-            let on_top = _mm512_sllv_epi32(self.0, _mm512_set1_epi32(24 - 8 * byte as i32));
-            _mm512_mul_ps(_mm512_cvtepi32_ps(_mm512_srai_epi32::<24>(on_top)), factor)
+            let on_top = vector::shift_left(self.0, vector::splat_word(24 - 8 * byte as i32));
+            vector::mul(vector::to_floats(vector::shift_right_signed::<24>(on_top)), factor)
         }
     }
 }
@@ -132,6 +129,7 @@ pub struct Q4_0;
 impl Format for Q4_0 {
     const BLOCK_BYTES: usize = 18;
     const GROUPS_PER_BLOCK: usize = 1;
+    const BITS: u32 = 4;
     const CODING: Coding = Coding::Centred { zero: 8 };
 
     #[inline(always)]
@@ -151,16 +149,16 @@ pub struct Q8_0;
 impl Format for Q8_0 {
     const BLOCK_BYTES: usize = 34;
     const GROUPS_PER_BLOCK: usize = 1;
-    const CODING: Coding = Coding::Centred { zero: 128 };
+    const BITS: u32 = 8;
+    const CODING: Coding = Coding::Centred { zero: BYTE_ZERO as i32 };
 
     #[inline(always)]
     unsafe fn unpack(blocks: Rows, mut each: impl FnMut(&Group)) {
         // SAFETY: both reads are within the block.
         let (scale, weights) = unsafe {
-            let (words, sign) = (blocks.eight_words(2), _mm512_set1_epi8(i8::MIN));
-            let unsigned =
-                unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => _mm512_xor_si512(words[i], sign));
-            (Lanes(blocks.words(0)[0]).half(), unsigned)
+            let (words, sign) = (blocks.eight_words(2), vector::splat_byte(BYTE_ZERO as i8));
+            let moved = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => vector::xor(words[i], sign));
+            (Lanes(blocks.words(0)[0]).half(), moved)
         };
         each(&Group { weights, scale, second: scale });
     }
@@ -173,6 +171,7 @@ pub struct NibbleK<const FIFTH_BIT: bool>;
 impl<const FIFTH_BIT: bool> Format for NibbleK<FIFTH_BIT> {
     const BLOCK_BYTES: usize = if FIFTH_BIT { 176 } else { 144 };
     const GROUPS_PER_BLOCK: usize = 8;
+    const BITS: u32 = if FIFTH_BIT { 5 } else { 4 };
     const CODING: Coding = Coding::Offset;
 
     #[inline(always)]
@@ -207,6 +206,7 @@ pub struct Q6K;
 impl Format for Q6K {
     const BLOCK_BYTES: usize = 210;
     const GROUPS_PER_BLOCK: usize = 8;
+    const BITS: u32 = 6;
     const CODING: Coding = Coding::CentredHalves { zero: 32 };
 
     #[inline(always)]

@@ -1,0 +1,101 @@
+//! Vectors of sixteen lanes, for AVX-512 VNNI. `avx2.rs` has the same items.
+//!
+//! This module is built only for such processors, which makes the arithmetic safe.
+
+use std::arch::x86_64::*;
+pub use std::arch::x86_64::{
+    __m512 as Floats, __m512i as Words, _mm512_abs_ps as abs, _mm512_add_ps as add,
+    _mm512_and_si512 as and, _mm512_cvtepi32_ps as to_floats, _mm512_div_ps as div,
+    _mm512_fmadd_ps as mul_add, _mm512_fnmadd_ps as neg_mul_add, _mm512_loadu_ps as load,
+    _mm512_max_ps as max, _mm512_min_ps as min, _mm512_mul_ps as mul, _mm512_or_si512 as or,
+    _mm512_roundscale_ps as round, _mm512_scalef_ps as times_exp2, _mm512_set1_epi8 as splat_byte,
+    _mm512_set1_epi32 as splat_word, _mm512_set1_ps as splat, _mm512_setzero_ps as zero,
+    _mm512_sllv_epi32 as shift_left, _mm512_srai_epi32 as shift_right_signed,
+    _mm512_srlv_epi32 as shift_right, _mm512_storeu_ps as store, _mm512_sub_ps as sub,
+    _mm512_unpackhi_epi32 as zip_high, _mm512_unpackhi_epi64 as zip_high_pairs,
+    _mm512_unpacklo_epi32 as zip_low, _mm512_unpacklo_epi64 as zip_low_pairs,
+    _mm512_xor_si512 as xor,
+};
+use std::ops::Range;
+
+/// Floats, or rows of a weight matrix, in one vector.
+pub const LANES: usize = 16;
+/// What [`dot`] wants added to weights of eight bits.
+pub const BYTE_ZERO: u8 = 128;
+
+/// Sixteen bytes from each of the places `start(0)`, `start(1)` and on, to fill a vector.
+///
+/// # Safety
+/// Those bytes can be read.
+#[inline(always)]
+pub unsafe fn join(start: impl Fn(usize) -> *const u8) -> Words {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let [a, b, c, d] = unrolled!(part in [0, 1, 2, 3] => _mm_loadu_si128(start(part).cast()));
+        let low = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(a), b);
+        _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(low, c), d)
+    }
+}
+
+/// The F16 in the low half of each lane.
+#[inline(always)]
+pub fn halves(words: Words) -> Floats {
+    // SAFETY: see the module.
+    unsafe { _mm512_cvtph_ps(_mm512_cvtepi32_epi16(words)) }
+}
+
+/// `chosen` in the lanes whose bit is set.
+#[inline(always)]
+pub fn select(lanes: u16, chosen: Floats, other: Floats) -> Floats {
+    // SAFETY: see the module.
+    unsafe { _mm512_mask_mov_ps(other, lanes, chosen) }
+}
+
+/// `chosen` where `x` is zero or more.
+#[inline(always)]
+pub fn where_positive(x: Floats, chosen: Floats, other: Floats) -> Floats {
+    // SAFETY: see the module.
+    select(unsafe { _mm512_cmp_ps_mask::<_CMP_GE_OQ>(x, zero()) }, chosen, other)
+}
+
+/// The largest magnitude. They are compared as integers, so that a NaN wins.
+#[inline(always)]
+pub fn largest(values: &[f32; 32]) -> f32 {
+    // SAFETY: the loads are within `values`.
+    unsafe {
+        let [a, b] = [0, LANES].map(|at| _mm512_castps_si512(abs(load(values.as_ptr().add(at)))));
+        f32::from_bits(_mm512_reduce_max_epu32(_mm512_max_epu32(a, b)))
+    }
+}
+
+/// The values times `factor` as signed bytes, four to a word, and each half's sum.
+#[inline(always)]
+pub fn to_bytes(values: &[f32; 32], factor: f32) -> ([i32; 8], [i32; 2]) {
+    // SAFETY: the loads are within `values`, and any bits make a word.
+    unsafe {
+        let whole = |at| _mm512_cvtps_epi32(mul(load(values.as_ptr().add(at)), splat(factor)));
+        let (a, b) = (whole(0), whole(LANES));
+        let bytes = [_mm512_cvtsepi32_epi8(a), _mm512_cvtsepi32_epi8(b)];
+        let sums = [_mm512_reduce_add_epi32(a), _mm512_reduce_add_epi32(b)];
+        (std::mem::transmute::<[__m128i; 2], [i32; 8]>(bytes), sums)
+    }
+}
+
+/// For each row, `start` plus the products of the bytes in some words of weights and of values.
+#[inline(always)]
+pub fn dot(
+    _bits: u32,
+    weights: &[Words; 8],
+    values: &[i32; 8],
+    start: i32,
+    words: Range<usize>,
+) -> Floats {
+    // SAFETY: see the module.
+    unsafe {
+        let mut total = splat_word(start);
+        for word in words {
+            total = _mm512_dpbusd_epi32(total, weights[word], splat_word(values[word]));
+        }
+        to_floats(total)
+    }
+}
