@@ -6,9 +6,6 @@ PYTHON = .venv/bin/python
 # For retraining the demo model.
 EPISODES = 20000
 STEPS = 21000
-REWORDED = 6000
-TUNING_STEPS = 2500
-TRAIN = PYTHONPATH=models/train $(PYTHON) -m tendon_train
 export PATH := $(PATH):/usr/local/cuda/bin
 
 .PHONY: build demo test lint deb retrain build-tools test-tools
@@ -41,12 +38,8 @@ deb: build
 retrain: build .venv/installed
 	$(TENDON) dataset record out/demo-data --sim --episodes $(EPISODES) --vary --pictures 4
 	$(TENDON) dataset label out/demo-data
-	rm -rf out/demo-base out/demo-base.gguf out/demo-checkpoint
-	$(TRAIN) out/demo-data --out out/demo-base --steps $(STEPS)
-	$(TENDON) model convert out/demo-base --out out/demo-base.gguf --quant Q8_0
-	$(TENDON) dataset record out/demo-words --sim --episodes $(REWORDED) --reword --vary --pictures 3 --seed 4295067296
-	$(TENDON) dataset label out/demo-words --scale-of out/demo-base.gguf
-	$(TRAIN) out/demo-words --base out/demo-base --out out/demo-checkpoint --steps $(TUNING_STEPS) --batch 16 --rate 1e-3
+	rm -rf out/demo-checkpoint
+	PYTHONPATH=models/train $(PYTHON) -m tendon_train out/demo-data --out out/demo-checkpoint --steps $(STEPS)
 	cp out/demo-checkpoint/* models/demo-checkpoint
 	$(TENDON) model convert models/demo-checkpoint --out models/demo.gguf --quant Q8_0
 	cargo build $(CARGO_FLAGS)

@@ -96,7 +96,8 @@ fn the_largest_weights_and_values_overflow_no_sum() {
         let mut bytes = vec![0; storage.row_bytes(ROWS * COLUMNS)];
         storage.encode_row(&row.repeat(ROWS), &mut bytes);
         for value in [-1.0, 1.0] {
-            let ratio = run(Some((storage, &bytes)), &[value; COLUMNS], 1)[0] / row.iter().sum::<f32>();
+            let ratio =
+                run(Some((storage, &bytes)), &[value; COLUMNS], 1)[0] / row.iter().sum::<f32>();
             assert!((ratio / value - 1.0).abs() < 0.15, "{storage}: {ratio}");
         }
     }
