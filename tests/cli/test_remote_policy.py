@@ -12,7 +12,6 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pexpect
-import pexpect
 import pytest
 import recordings
 from openpi_client import image_tools, msgpack_numpy
