@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from terminal import Terminal
 
 BARS = [(200, 30, 40), (20, 180, 60), (40, 60, 220), (235, 235, 235)]
 SIMULATED_LENS = """image_width: 960
@@ -175,6 +176,21 @@ def test_a_calibrated_camera_checks_the_detector(tendon, rig):
 
     calibrate(tendon, rig, "--fault", "camera_bumped@0")
     run_that_sees_the_gripper(tendon, *run, "--fault", "camera_bumped@0")
+
+
+@pytest.mark.parametrize(
+    ("faults", "shown"), [([], "RECORDING: 1"), (["--fault=camera_bumped@0"], "has shifted")]
+)
+def test_a_bumped_camera_ends_a_demonstration(tendon, server, rig, tmp_path, faults, shown):
+    calibrate(tendon, rig)
+    arm = server(*faults)
+    tendon("jog", *arm.arm, "--pose", "start")
+    take = ["--camera", arm.camera, "--demonstrate", tmp_path / "set", "--instruction", "go"]
+    jog = Terminal(tendon, "jog", *arm.arm, "--rig", rig, *take)
+    jog.wait_for("0 saved")
+    jog.press("\r")
+    jog.wait_for(shown)
+    jog.child.close(force=True)
 
 
 def test_a_camera_info_file_from_windows_gives_the_lens(tendon, rig, tmp_path):
