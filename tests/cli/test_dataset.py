@@ -99,12 +99,11 @@ BREAKAGES = {
 @pytest.mark.parametrize("cause", BREAKAGES)
 def test_a_broken_episode_is_named_and_the_rest_is_kept(tendon, dataset, tmp_path, cause):
     broken = folders(dataset)[1]
-    tendon("dataset", "label", dataset)
     BREAKAGES[cause](broken)
     for command in (["label"], ["vqa"], ["check"], ["export", "--out", tmp_path / "out"]):
         result = tendon("dataset", *command, dataset)
         (skipped,) = result["skipped"]
-        assert (result["done"] + result["unchanged"], skipped["episode"]) == (3, broken.name)
+        assert (result["done"], skipped["episode"]) == (3, broken.name)
         assert broken.name in result["stderr"]
         assert cause in skipped["cause"]
 

@@ -17,6 +17,7 @@ import recordings
 from openpi_client import image_tools, msgpack_numpy
 from peers import STILL, chunk, peak_megabytes
 from PIL import Image
+from terminal import Terminal
 
 KEY = "k3y-0f-the-lab"
 FORWARD = [0.002, 0, 0, 0, 0, 0, 1]
@@ -95,13 +96,11 @@ def test_a_server_with_no_model_named_does_not_drive_an_arm_on_a_port(tendon, pe
 def test_q_ends_a_run_in_mid_chunk(tendon, peers, server):
     arm, url = server(), peers.openpi(lambda *_: {"actions": chunk([1e-4, *STILL[1:]], 1000)})
     options = [*arm.arm, "--camera", arm.camera, "--detector", "marker", "--policy", url]
-    with recordings.on_terminal(tendon, "run", "go", *options) as run:
-        run.expect("1000 moves")
-        run.send("q")
-        run.expect_exact("[q] quit")
-        # The first keys after a run are ignored, as they may have been meant to stop it.
-        while run.expect_exact(["Ended by the operator", pexpect.TIMEOUT], timeout=0.5):
-            run.send("q")
+    run = Terminal(tendon, "run", "go", *options)
+    run.wait_for("1000 moves")
+    run.press("q")
+    run.wait_for("[q] quit")
+    run.answer("q", until="Ended by the operator")
     assert arm.state()["tool"][0] < 0.32
 
 
