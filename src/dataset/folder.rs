@@ -82,19 +82,21 @@ impl Dataset {
 
     /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
     /// `view` tells one camera's pictures from another's, without their being decoded.
-    pub fn add_once(
+    pub fn add_once<P: AsRef<[Vec<u8>]>>(
         &self,
         stem: &str,
         episode: Episode,
         view: &[u8],
-        pictures: impl FnOnce() -> anyhow::Result<Vec<Vec<u8>>>,
+        pictures: impl FnOnce() -> anyhow::Result<P>,
     ) -> anyhow::Result<bool> {
-        let content =
-            serde_json::to_vec(&(&episode.instruction, &episode.states, &episode.actions))?;
+        let content = (&episode.instruction, &episode.states, &episode.actions);
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(&serde_json::to_vec(&content)?);
+        checksum.update(view);
         let plain = |c: char| if c.is_alphanumeric() { c } else { '-' };
         let stem: String = stem.chars().map(plain).take(MAX_STEM_CHARACTERS).collect();
-        let name = format!("{stem}-{:08x}", crc32fast::hash(&[&content, view].concat()));
-        if self.has(&name) { Ok(false) } else { self.add(&name, episode, &pictures()?) }
+        let name = format!("{stem}-{:08x}", checksum.finalize());
+        if self.has(&name) { Ok(false) } else { self.add(&name, episode, pictures()?.as_ref()) }
     }
 
     /// Adds an episode with its encoded pictures. False if the name is taken.

@@ -159,8 +159,8 @@ impl Labeller<'_> {
         let episode = stored.episode()?;
         let pictures = Pictures::open(stored, &episode)?;
         let (old, file_checksum) = (Labels::read(stored, &episode)?, stored.file_checksum()?);
-        let narrator =
-            self.narrator.filter(|_| !episode.notes.as_ref().is_some_and(narrate::outrank_a_model));
+        let keeps_own_words = episode.notes.as_ref().is_some_and(narrate::outrank_a_model);
+        let narrator = self.narrator.filter(|_| !keeps_own_words);
         let same_pixels = |old: &&Labels| {
             self.chosen_detector.is_none_or(|chosen| old.detector.as_deref() == Some(chosen))
         };
@@ -186,7 +186,7 @@ impl Labeller<'_> {
         let notes = match notes {
             Some(old) => old.notes.clone(),
             None if narrator.is_none()
-                && episode.notes.as_ref().is_none_or(|own| !narrate::outrank_a_model(own))
+                && !keeps_own_words
                 && old.as_ref().is_some_and(|old| {
                     old.notes.labelled_by.starts_with(narrate::MODEL_LABELLED)
                 }) =>

@@ -10,7 +10,7 @@ use tendon_motion::kinematics::action_between;
 use super::episode::{MAX_STEPS, SIMULATOR, check_instruction, rounded};
 use super::{Dataset, Episode, RATE_HZ, pictures};
 use crate::runner::camera::{Camera, FROZEN_AFTER};
-use crate::runner::sight::{CameraCalibration, Unseen};
+use crate::runner::sight::{CameraCalibration, check_view};
 
 const PERIOD: Duration = Duration::from_millis(1000 / RATE_HZ as u64);
 
@@ -90,8 +90,7 @@ impl Studio {
             let (instruction, source) = (self.instruction.clone(), format!("{place}, jogged"));
             let episode = Episode { instruction, source, ..take.episode.clone() };
             let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            self.dataset
-                .add_once(&stamp.replace(':', ""), episode, &[], || Ok(take.pictures.clone()))?;
+            self.dataset.add_once(&stamp.replace(':', ""), episode, &[], || Ok(&take.pictures))?;
             self.saved += 1;
         }
         self.take = None;
@@ -132,10 +131,8 @@ impl Take {
     ) -> anyhow::Result<()> {
         let (episode, picture) = (&mut self.episode, pictures::encode(frame)?);
         if let View::Calibrated(calibration, reference) = view {
-            if let Some(pixels) = reference.as_ref().and_then(|reference| reference.bump(frame)) {
-                let bump = Unseen::Shifted(pixels);
-                anyhow::bail!("{bump}: {}", bump.remedy());
-            }
+            check_view(reference.as_ref(), frame)
+                .map_err(|bump| anyhow::anyhow!("{bump}: {}", bump.remedy()))?;
             let projection = calibration.projection_for(frame).map_err(anyhow::Error::msg)?;
             let pixel = projection.pixel_of(&report.measured_pose().position.into());
             let pixel = pixel.filter(|pixel| projection.lens.shows(*pixel));

@@ -99,11 +99,10 @@ impl Plan {
                 None => whole,
             };
             let ((number, body), is_listed) = (without_marker(line), is_listed(line));
+            // Beside surer steps, "Kitchen (Monday)" is a title.
+            let may_be_title = has_sure_step && !is_listed && has_aside(body);
             let found = match calls(body) {
-                // Beside surer steps, "Kitchen (Monday)" is a title.
-                Ok(found) if has_sure_step && !is_listed && has_aside(body) => {
-                    if found[0].grip().is_some() { Ok(found) } else { Err(None) }
-                }
+                Ok(found) if may_be_title && found[0].grip().is_none() => Err(None),
                 found => found,
             };
             if first.is_some_and(|first| index < first) {

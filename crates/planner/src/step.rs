@@ -79,7 +79,7 @@ impl Step {
 /// Whether the word can be part of a verb, as in "put down on top of".
 pub(crate) fn continues_verb(word: &str) -> bool {
     let others = ["the", "of", "top", "front", "side", "at", "by", "above", "towards"];
-    [&PREPOSITIONS[..], &PARTICLES, &DIRECTIONS, &others].concat().contains(&word)
+    [&PREPOSITIONS[..], &PARTICLES, &DIRECTIONS, &others].iter().any(|list| list.contains(&word))
 }
 
 /// Whether the words say where to, and name no thing to act on. "Next block" does name one.

@@ -76,6 +76,12 @@ impl Detector {
     }
 }
 
+/// Fails if `frame` has shifted from `reference`.
+pub fn check_view(reference: Option<&ReferenceView>, frame: &RgbImage) -> Result<(), Unseen> {
+    let bump = reference.and_then(|reference| reference.bump(frame));
+    bump.map_or(Ok(()), |pixels| Err(Unseen::Shifted(pixels)))
+}
+
 /// Why a frame counts as not showing the gripper.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unseen {
@@ -171,8 +177,7 @@ impl Sight {
 
     /// Fails if the camera has moved since calibration.
     pub fn check_view(&self, frame: &RgbImage) -> Result<(), Unseen> {
-        let bump = self.reference.as_ref().and_then(|reference| reference.bump(frame));
-        bump.map_or(Ok(()), |pixels| Err(Unseen::Shifted(pixels)))
+        check_view(self.reference.as_ref(), frame)
     }
 
     /// The prompt's pixel. `poses` are the tool's, oldest first, while `frame` may have been exposed.
