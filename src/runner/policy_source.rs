@@ -59,6 +59,17 @@ impl PolicySource {
         }
     }
 
+    /// As [`Policy::takes_pixel`], without loading a model.
+    pub fn takes_pixel(&self) -> anyhow::Result<bool> {
+        match self {
+            Self::Local(options) => {
+                let format = open_model(options.model.as_deref())?.card.prompt_format;
+                Ok(format == tendon_model::PromptFormat::EmmaX)
+            }
+            Self::Remote(_) => Ok(self.start()?.takes_pixel()),
+        }
+    }
+
     /// As [`Policy::check_instruction`] on each task's, without loading a model.
     pub fn check_tasks<'a>(&self, tasks: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
         let vocabulary = match self {

@@ -18,6 +18,9 @@ pub trait Policy: Send {
     /// Whether it was trained on the simulated marker's pixel, and not on the fingertips'.
     fn wants_marker(&self) -> bool;
 
+    /// Whether its prompt or request holds the gripper's pixel. If not, it needs no detector.
+    fn takes_pixel(&self) -> bool;
+
     /// Its process on this machine, if it has one.
     fn pid(&self) -> Option<u32> {
         None

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Card, Tuning, Vocabulary, child::Child};
+use tendon_model::{Card, PromptFormat, Tuning, Vocabulary, child::Child};
 
 use super::{
     LocalOptions, WORKER_COMMAND, is_demo, open_model,
@@ -170,6 +170,10 @@ impl Policy for LocalPolicy {
 
     fn wants_marker(&self) -> bool {
         is_demo(&self.card)
+    }
+
+    fn takes_pixel(&self) -> bool {
+        self.card.prompt_format == PromptFormat::EmmaX
     }
 
     fn pid(&self) -> Option<u32> {

@@ -154,6 +154,10 @@ impl Policy for RemotePolicy {
         self.wants_marker
     }
 
+    fn takes_pixel(&self) -> bool {
+        !self.options.layout.keys.gripper.is_empty()
+    }
+
     fn cadence(&self) -> Option<Cadence> {
         let Layout { rate_hz, as_poses, prefetch, blend_steps, .. } = self.options.layout;
         Some(Cadence { step_seconds: rate_hz.recip(), as_poses, prefetch, blend_steps })
