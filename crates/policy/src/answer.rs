@@ -36,6 +36,13 @@ pub struct Plan {
     pub movement: Movement,
 }
 
+impl Plan {
+    /// Its movement in short.
+    pub fn movement_words(&self) -> String {
+        self.movement.to_string()
+    }
+}
+
 /// Why an answer gives no actions. There is no harmless stand-in, so the arm stops.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(tag = "kind", rename_all = "snake_case")]
