@@ -102,7 +102,8 @@ fn general(mut model: Box<dyn VisionLanguage>) -> Answerer {
 
 /// A question takes the instruction's place in the usual prompt.
 fn policy(model: Option<PathBuf>, output: &Output) -> anyhow::Result<Answerer> {
-    let options = LocalOptions { model, threads: None, draft: false, reproducible: true };
+    let options =
+        LocalOptions { model, draft: false, reproducible: true, ..LocalOptions::default() };
     let mut policy = LocalPolicy::start(&options)?;
     ensure!(
         policy.card().prompt_format == PromptFormat::EmmaX,
