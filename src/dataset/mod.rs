@@ -6,6 +6,7 @@ pub mod check;
 mod episode;
 pub mod expert;
 mod folder;
+mod frame_order;
 mod hdbscan;
 pub mod label;
 pub mod lerobot;

@@ -9,7 +9,7 @@ use image::RgbImage;
 use jpeg_encoder::{ColorType, Encoder};
 use tendon_camera::decode_image;
 
-use super::{Episode, Stored};
+use super::{Episode, Stored, frame_order};
 
 /// From 90 up the encoder keeps colour at full resolution.
 const JPEG_QUALITY: u8 = 90;
@@ -72,15 +72,17 @@ pub(super) fn decoded(bytes: &[u8], state: usize) -> anyhow::Result<RgbImage> {
     decode_image(bytes).with_context(|| format!("picture {state} is damaged; copy it again"))
 }
 
-/// A folder's JPEG and PNG files, in the order of the numbers in their names.
-pub(super) fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
+/// A folder's JPEG and PNG files, in the order of the counts or times in their names.
+pub fn in_order(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut paths = listed(folder)?;
     paths.retain(|path| ["jpg", "jpeg", "png"].iter().any(|kind| has_extension(path, kind)));
-    paths.sort_by_cached_key(|path| {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let numbers = name.split(|c: char| !c.is_ascii_digit());
-        numbers.filter_map(|digits| digits.parse().ok()).collect::<Vec<u128>>()
-    });
+    frame_order::sort(&mut paths);
+    Ok(paths)
+}
+
+/// The bytes of those files.
+pub(super) fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
+    let paths = in_order(folder)?;
     let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|m| m.len()).sum();
     check_size(bytes)?;
     let read = |path: &PathBuf| -> anyhow::Result<Vec<u8>> {
