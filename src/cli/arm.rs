@@ -1,36 +1,32 @@
 //! `tendon arm`
 
 use serde_json::json;
-use tendon_motion::arm::{JOINTS, Joints, poses};
+use tendon::runner::typed_pose::check_angles;
+use tendon_motion::arm::{JOINTS, poses};
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
 
+use super::options::number;
 use super::{Exit, Output};
 
+// Each number is an argument of its own: a list that allows `-1e-5` would swallow `--json` too.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// The tool's pose for six joint angles, in radians from the waist to the wrist
-    Fk {
-        #[arg(num_args = 6, action = clap::ArgAction::Set, required = true, value_names = ["Q1", "Q2", "Q3", "Q4", "Q5", "Q6"], allow_hyphen_values = true, value_parser = finite)]
-        joints: Vec<f64>,
-    },
+    #[command(mut_args = as_number)]
+    Fk { q1: f64, q2: f64, q3: f64, q4: f64, q5: f64, q6: f64 },
     /// Joint angles for a Bridge state, in metres and radians. Zero angles point the fingers down
-    Ik {
-        #[arg(num_args = 6, action = clap::ArgAction::Set, required = true, value_names = ["X", "Y", "Z", "ROLL", "PITCH", "YAW"], allow_hyphen_values = true, value_parser = finite)]
-        pose: Vec<f64>,
-    },
+    #[command(mut_args = as_number)]
+    Ik { x: f64, y: f64, z: f64, roll: f64, pitch: f64, yaw: f64 },
 }
 
-fn finite(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-        .ok_or("expected a number such as -0.25")
+fn as_number(argument: clap::Arg) -> clap::Arg {
+    argument.allow_hyphen_values(true).value_parser(number)
 }
 
 pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     match command {
-        Command::Fk { joints } => {
-            let joints: Joints = joints[..].try_into()?;
+        Command::Fk { q1, q2, q3, q4, q5, q6 } => {
+            let joints = [q1, q2, q3, q4, q5, q6];
             for (joint, angle) in JOINTS
                 .iter()
                 .zip(joints)
@@ -54,9 +50,10 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
                 words,
             )?;
         }
-        Command::Ik { pose } => {
-            let joints =
-                inverse(&ToolPose::from_array(pose[..].try_into()?).isometry(), &poses::START)?;
+        Command::Ik { x, y, z, roll, pitch, yaw } => {
+            check_angles(&[roll, pitch, yaw])?;
+            let pose = ToolPose::from_array([x, y, z, roll, pitch, yaw]);
+            let joints = inverse(&pose.isometry(), &poses::START)?;
             output
                 .report(&json!({ "joints": joints }), format_args!("joints (rad): {joints:.6?}"))?;
         }

@@ -30,9 +30,12 @@ mod servo;
 mod sim;
 mod worker;
 
+use std::any::TypeId;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use output::Output;
 
@@ -98,7 +101,7 @@ enum Command {
     #[command(name = tendon_policy::local::WORKER_COMMAND, hide = true)]
     Worker,
     #[command(name = tendon::runner::sight::network::WORKER_COMMAND, hide = true)]
-    DetectorWorker { weights: std::path::PathBuf },
+    DetectorWorker { weights: PathBuf },
     #[command(name = tendon_planner::local::WORKER_COMMAND, hide = true)]
     PlannerWorker,
 }
@@ -111,8 +114,21 @@ pub enum Exit {
     SafetyStop = 3,
 }
 
+/// Has every path in `command` take `~` for the home folder.
+fn expanding_home(command: clap::Command) -> clap::Command {
+    let expanding = |argument: clap::Arg| {
+        if argument.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
+            argument.value_parser(PathBufValueParser::new().map(tendon_host::expand_home))
+        } else {
+            argument
+        }
+    };
+    command.mut_args(expanding).mut_subcommands(expanding_home)
+}
+
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let matches = expanding_home(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit());
     let output = Output::new(arguments.json);
     console::install();
     let outcome = match arguments.command {
@@ -139,6 +155,7 @@ pub fn main() -> ExitCode {
         Command::Worker => worker::run(),
     };
     let status = match outcome {
+        Ok(Exit::Normal) if output.is_lost() => ExitCode::FAILURE,
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             output.fail(&error);

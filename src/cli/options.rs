@@ -208,13 +208,15 @@ pub fn challenge(name: &str) -> Result<Challenge, String> {
     })
 }
 
+/// Parses a finite number. One pasted from a document may have a true minus sign, or a dash.
+pub fn number(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().replace(['−', '–'], "-").parse::<f64>();
+    number.ok().filter(|number| number.is_finite()).ok_or("expected a number such as -0.25")
+}
+
 /// Parses `N` finite numbers with commas between.
 pub fn numbers<const N: usize>(text: &str) -> Result<[f64; N], String> {
-    let parsed: Option<Vec<f64>> = text
-        .split(',')
-        .map(|number| number.trim().parse().ok().filter(|number: &f64| number.is_finite()))
-        .collect();
-    parsed
-        .and_then(|numbers| numbers.try_into().ok())
+    let parsed: Result<Vec<f64>, _> = text.split(',').map(number).collect();
+    (parsed.ok().and_then(|numbers| numbers.try_into().ok()))
         .ok_or_else(|| format!("expected {N} numbers with commas between"))
 }

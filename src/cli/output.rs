@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 
 use serde::Serialize;
 
@@ -12,11 +12,12 @@ use tendon_record::text::printable;
 pub struct Output {
     json: bool,
     reported: Cell<bool>,
+    lost: Cell<bool>,
 }
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, reported: Cell::new(false) }
+        Self { json, reported: Cell::new(false), lost: Cell::new(false) }
     }
 
     /// Prints the command's result: `fields` with `--json`, otherwise `human`.
@@ -25,9 +26,20 @@ impl Output {
             if self.json { serde_json::to_string(fields)? } else { printable(&human.to_string()) };
         self.reported.set(true);
         console::flush();
-        // A reader that has gone away must not change the exit status.
-        let _ = writeln!(std::io::stdout(), "{line}");
+        let written = writeln!(std::io::stdout(), "{line}");
+        // A reader that has gone away, as `head` does, has had all that it wanted.
+        if let Some(failure) = written.err().filter(|cause| cause.kind() != ErrorKind::BrokenPipe) {
+            self.lost.set(true);
+            self.note(format_args!(
+                "error: cannot write the result: {failure}; check where standard output goes"
+            ));
+        }
         Ok(())
+    }
+
+    /// Whether a result could not be written. The command goes on, so that nothing else is lost.
+    pub fn is_lost(&self) -> bool {
+        self.lost.get()
     }
 
     /// Prints progress or a warning on standard error.

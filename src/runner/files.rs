@@ -1,12 +1,30 @@
-//! Reading what users save, and writing without risk to what is there.
+//! Reading what users save, and where Tendon keeps their files.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use encoding_rs::UTF_8;
 
 /// A text file of at most `limit` bytes, without its byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
+    Ok(UTF_8.decode(&read(path, limit)?).0.into_owned())
+}
+
+/// As [`read_text`], for text that is written back or given to a model: no letter may be lost.
+pub fn read_text_exactly(path: &Path, limit: u64) -> anyhow::Result<String> {
+    let bytes = read(path, limit)?;
+    let (text, _, is_damaged) = UTF_8.decode(&bytes);
+    ensure!(
+        !is_damaged,
+        "line {} of {} is not UTF-8, so its accents would be lost; save the file as UTF-8",
+        text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1,
+        path.display()
+    );
+    Ok(text.into_owned())
+}
+
+fn read(path: &Path, limit: u64) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
@@ -17,14 +35,12 @@ pub fn read_text(path: &Path, limit: u64) -> anyhow::Result<String> {
         path.display(),
         limit / 1024
     );
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(bytes)
 }
 
 /// Replaces `path` with `bytes`, whole or not at all.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    tendon_record::files::replace(path, bytes).with_context(|| {
-        format!("cannot write {}; check the folder's permissions and free space", path.display())
-    })
+    Ok(tendon_host::write(path, bytes)?)
 }
 
 /// Tendon's folder under an XDG base directory, whose default is `under_home`.

@@ -28,3 +28,4 @@ pub mod sim_server;
 pub mod station;
 pub mod stop_report;
 mod toml_file;
+pub mod typed_pose;

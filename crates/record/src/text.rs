@@ -19,6 +19,25 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
 
+/// One line of text for an SVG, in an element or an attribute.
+pub fn xml(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in one_line(text).chars() {
+        match character {
+            '&' | '<' | '>' | '"' | '\'' => escaped += &format!("&#{};", u32::from(character)),
+            // XML has no way to write these two.
+            '\u{fffe}' | '\u{ffff}' => escaped.extend(character.escape_default()),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// "1 step" or "2 steps", for a noun whose plural adds an s.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// For a line or a table's cell. No markup, link, mention or formula comes of it.
 pub fn markdown(text: &str) -> String {
     let mut escaped = String::new();
@@ -56,6 +75,16 @@ mod tests {
     #[test]
     fn escapes_and_overrides_become_visible() {
         assert_eq!(printable("é\x1b[2J\u{202e}a\r\n"), "é\\u{1b}[2J\\u{202e}a\\r\n");
+    }
+
+    #[test]
+    fn xml_holds_only_what_it_may() {
+        assert_eq!(xml("é<&\"\u{ffff}\0"), r"é&#60;&#38;&#34;\u{ffff}\u{0}");
+    }
+
+    #[test]
+    fn one_is_singular() {
+        assert_eq!([0, 1, 2].map(|n| count(n, "step")), ["0 steps", "1 step", "2 steps"]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use nalgebra::Vector3;
 use serde_json::json;
 use tendon::runner::rig::{Rig, set_value};
 use tendon::runner::station::{Arm, Station};
+use tendon::runner::typed_pose::check_angles;
 use tendon_motion::arm::{JOINTS, Joints, Purpose, poses};
 use tendon_motion::control::Command;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
@@ -143,6 +144,7 @@ fn absolute_goal(args: &Args, rig: &Rig) -> anyhow::Result<Option<Joints>> {
         };
         return admitted(joints, rig, zone).map(Some);
     }
+    args.tool.iter().try_for_each(|pose| check_angles(&pose[3..]))?;
     let solved = args
         .tool
         .map(|pose| inverse(&ToolPose::from_array(pose).isometry(), &poses::START))
