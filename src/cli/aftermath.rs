@@ -35,8 +35,11 @@ pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) ->
         };
         info!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
         let Some(key) = operator.ask(|| watch(station)) else { break };
-        if b"po".contains(&key) && !can_reach(station) {
-            continue;
+        if b"po".contains(&key) {
+            station.pilot.acknowledge_stop();
+            if !can_reach(station) {
+                continue;
+            }
         }
         match key {
             b'p' => match station.pilot.park() {

@@ -87,10 +87,10 @@ impl Feed {
             return;
         }
         // A pose is aimed for from where the limits will really have let the arm go.
-        let workspace = &pilot.limits().envelope.workspace;
+        let envelope = &pilot.limits().envelope;
         let after = |from: ToolPose, action: &Action| {
             let asked = from.step(action, RotationRule::Add, &from.position);
-            ToolPose { position: workspace.clamp(&asked.position), ..asked }
+            ToolPose { position: envelope.nearest(&asked.isometry()).0, ..asked }
         };
         let mut from = self.sent.iter().fold(self.target, after);
         let towards = |step: &[f64; 7]| {

@@ -147,6 +147,9 @@ fn give(station: &mut Station, recorded: &recording::Command) -> Option<()> {
             return Some(());
         }
     };
+    if recorded.obeyed {
+        station.pilot.acknowledge_stop();
+    }
     station.pilot.try_send(command);
     Some(())
 }

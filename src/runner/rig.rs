@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gpiocdev::line::{Bias, Value};
-use tendon_motion::arm::{JOINTS, Joints};
+use tendon_motion::arm::{JOINTS, Joints, poses};
 use tendon_motion::realtime::StopButton;
 use tendon_motion::safety::{Limit, Limits};
 use toml_edit::{DocumentMut, Item, Table, Value as Toml};
@@ -17,11 +17,17 @@ const MAX_RIG_BYTES: u64 = 256 * 1024;
 const NEW_FILE: &str =
     "# A Tendon rig file. Metres in the base frame: x forward, y left, z up.\nversion = 1\n";
 
+/// The poses that every rig has, unless it gives its own.
+const BUILT_IN_POSES: [(&str, Joints); 3] =
+    [("home", poses::HOME), ("sleep", poses::SLEEP), ("start", poses::START)];
+
 /// The default is the built-in profile, with Emma-X's box as the workspace.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rig {
     /// What the gate and the monitors enforce.
     pub limits: Limits,
+    /// Whether the file says where the fingers may go.
+    pub has_workspace: bool,
     /// One for each keep-out box.
     pub keep_out_names: Vec<String>,
     /// The GPIO chip and line of a normally closed button to ground.
@@ -49,6 +55,23 @@ impl Rig {
     /// Checks a rig file's text.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         Ok(Self { text: text.into(), ..rig_file::parse(text)? })
+    }
+
+    /// The same for an arm on a port. With no word of where its table is, it is taken to stand on it.
+    pub fn for_port(mut self) -> Self {
+        if !self.has_workspace {
+            self.limits.envelope.table = Some(0.0);
+            tracing::info!(
+                "The rig has no [workspace], so the fingertips stay above the plane of the arm's base. If your table is lower or higher, run `tendon calibrate workspace`."
+            );
+        }
+        self
+    }
+
+    /// Every named pose. The user's own `start` or `home` takes the built-in one's place.
+    pub fn all_poses(&self) -> BTreeMap<&str, Joints> {
+        let own = self.poses.iter().map(|(name, joints)| (name.as_str(), *joints));
+        BUILT_IN_POSES.into_iter().chain(own).collect()
     }
 
     /// Edits the rig file at `path`, or starts one. Comments are kept, and so is the old file if the
@@ -91,6 +114,7 @@ impl Rig {
         match limit {
             Limit::Workspace => "the workspace boundary".into(),
             Limit::Floor => "the workspace boundary (floor)".into(),
+            Limit::Table => "the table".into(),
             Limit::ArmSpace => "the boundary for the wrist and elbow".into(),
             Limit::Base => "the arm's own base".into(),
             Limit::KeepOut(index) => format!(

@@ -17,6 +17,8 @@ use super::toml_file::{Setting, Source};
 const VERSION: u32 = 1;
 /// Metres. Anything farther is a value in the wrong unit.
 const COORDINATES: RangeInclusive<f64> = -3.0..=3.0;
+/// Metres. A workspace must leave the hand this much room over its table.
+const HAND_HEIGHT: f64 = 0.06;
 
 /// Degrees. Any more would put the cradle past a servo's own limit: the horn has to be remounted.
 pub(super) const MAX_JOINT_OFFSET: f64 = 3.2;
@@ -55,7 +57,7 @@ impl<const N: usize> std::ops::Deref for Numbers<N> {
 struct File {
     #[serde(rename = "version")]
     _version: i64,
-    workspace: Setting<Corners>,
+    workspace: Setting<Workspace>,
     arm_space: Setting<Corners>,
     #[serde(default)]
     keep_out: Vec<Spanned<KeepOut>>,
@@ -84,6 +86,14 @@ struct Calibration {
 struct Corners {
     low: Spanned<Numbers<3>>,
     high: Spanned<Numbers<3>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Workspace {
+    low: Spanned<Numbers<3>>,
+    high: Spanned<Numbers<3>>,
+    table: Setting<f64>,
 }
 
 #[derive(Deserialize)]
@@ -133,11 +143,20 @@ pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
         source.within(joints.span(), joints.get_ref(), &(-3.15..=3.15), "radians")?;
         rig.poses.insert(name, joints.get_ref().0);
     }
-    for (corners, is_workspace) in [(&file.workspace, true), (&file.arm_space, false)] {
-        let Some(corners) = corners else { continue };
-        let envelope = &mut rig.limits.envelope;
-        *(if is_workspace { &mut envelope.workspace } else { &mut envelope.arm_space }) =
-            source.region(&corners.get_ref().low, &corners.get_ref().high)?;
+    if let Some(workspace) = &file.workspace {
+        let Workspace { low, high, table } = workspace.get_ref();
+        rig.has_workspace = true;
+        rig.limits.envelope.workspace = source.region(low, high)?;
+        if let Some(table) = table {
+            let below_the_top = *COORDINATES.start()..=high.get_ref()[2] - HAND_HEIGHT;
+            source.within(table.span(), &[*table.get_ref()], &below_the_top, "metres")?;
+            rig.limits.envelope.table = Some(*table.get_ref());
+        }
+        source.check_parking(&rig, workspace.span())?;
+    }
+    if let Some(corners) = &file.arm_space {
+        let Corners { low, high } = corners.get_ref();
+        rig.limits.envelope.arm_space = source.region(low, high)?;
         source.check_parking(&rig, corners.span())?;
     }
     for keep_out in &file.keep_out {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use firmware_bridge::bus::Bus;
 use firmware_bridge::serial::SerialLink;
 use tendon_motion::arm::gripper::HOLDING_OPENING;
-use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, SERVOS, attach};
+use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, SERVOS, attach, poses};
 use tendon_motion::control::{Chunk, Command, MAX_CHUNK, Report};
-use tendon_motion::kinematics::{Action, RotationRule, ToolPose, inverse};
+use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward, inverse};
 use tendon_motion::realtime::{ControlLoop, Pilot, RealTimeThread, Scheduling, StopHandle};
-use tendon_motion::safety::{Cause, Limit, check_actions};
+use tendon_motion::safety::{Cause, check_actions};
 use tendon_record::recording::NoteKind;
 use tendon_sim::{Fault, Physics, PlannedFault, Simulation, World};
 use tendon_tabletop::Tabletop;
@@ -21,6 +21,9 @@ use super::feed::{Answered, Feed};
 use super::journal::Journal;
 use super::rig::Rig;
 use super::sight::Unseen;
+
+/// Where Emma-X begins.
+const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
 
 /// An arm that is ours but has not been touched.
 pub enum Arm {
@@ -109,7 +112,7 @@ impl Station {
     pub fn reattach(&mut self) -> anyhow::Result<()> {
         let stop = self.pilot.stop_handle().clone();
         self.pilot.shut_down();
-        stop.stop(self.pilot.latest().cause.unwrap_or(Cause::LinkLost));
+        stop.latch(self.pilot.latest().cause.unwrap_or(Cause::LinkLost));
         self.pilot = match &self.place {
             Place::Simulated(simulation, _) => {
                 simulation.attach(self.rig.limits.clone(), Purpose::Park, stop)?
@@ -228,6 +231,14 @@ impl Station {
         self.pilot.stop(cause)
     }
 
+    /// Goes to where every episode begins: the rig's `start` pose, or else Emma-X's.
+    pub fn go_to_start(&mut self, observer: Observer) -> anyhow::Result<Result<(), Cause>> {
+        match self.rig.poses.get("start").copied() {
+            Some(own) => self.go_to(&ToolPose::from_isometry(&forward(&own)), &own, 1.0, observer),
+            None => self.go_to(&ToolPose::from_array(START), &poses::START, 1.0, observer),
+        }
+    }
+
     /// Goes to the point of the workspace nearest to `pose`, and sets the fingers unless they hold
     /// something. The inner result is the cause of a stop on the way.
     pub fn go_to(
@@ -238,8 +249,11 @@ impl Station {
         observer: Observer,
     ) -> anyhow::Result<Result<(), Cause>> {
         let joints = joints_for(&self.rig, pose, near)?;
-        if self.rig.limits.envelope.workspace.clamp(&pose.position) != pose.position {
-            observer(Event::Limited(Limit::Workspace));
+        if let (_, Some(limit)) = self.rig.limits.envelope.nearest(&pose.isometry()) {
+            observer(Event::Limited(limit));
+        }
+        if let Err(cause) = self.pilot.settle() {
+            return Ok(Err(cause));
         }
         if !self.is_holding() {
             self.pilot.try_send(Command::Grip(opening));
@@ -255,8 +269,7 @@ pub(super) fn shows_holding(report: &Report) -> bool {
 
 /// Joints for the point of the workspace nearest to `pose`.
 pub fn joints_for(rig: &Rig, pose: &ToolPose, near: &Joints) -> anyhow::Result<Joints> {
-    let inside =
-        ToolPose { position: rig.limits.envelope.workspace.clamp(&pose.position), ..*pose };
+    let inside = ToolPose { position: rig.limits.envelope.nearest(&pose.isometry()).0, ..*pose };
     Ok(inverse(&inside.isometry(), near)?)
 }
 

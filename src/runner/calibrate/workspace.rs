@@ -2,9 +2,11 @@
 
 use anyhow::ensure;
 use nalgebra::Vector3;
+use tendon_motion::control::Report;
+use tendon_motion::kinematics::{forward, lowest_point};
 use tendon_motion::safety::{Limits, Region, WALL_TOLERANCE};
 
-use super::{Fit, list};
+use super::{Fit, list, rounded};
 
 /// The highest and lowest touch may differ by this much, in metres.
 const MAX_UNEVENNESS: f64 = 0.008;
@@ -16,10 +18,17 @@ const DEEPEST_TABLE: f64 = -0.08;
 pub fn teaching_limits(mut limits: Limits) -> Limits {
     let Region { low, high } = limits.envelope.arm_space;
     limits.envelope.workspace = Region::new([low.x, low.y, DEEPEST_TABLE], high.into());
+    limits.envelope.table = None;
     limits
 }
 
-/// The box around `touches`, from just above the highest of them up to `top`.
+/// The point of the table that the hand touches in this tick.
+pub fn touch(report: &Report) -> Vector3<f64> {
+    let hand = forward(&report.readings.joints());
+    Vector3::new(hand.translation.x, hand.translation.y, lowest_point(&hand))
+}
+
+/// The table at the highest of `touches`, and the box around them, from just above it up to `top`.
 pub fn fit(touches: &[Vector3<f64>], top: f64) -> anyhow::Result<Fit> {
     ensure!(
         touches.len() >= 3,
@@ -43,6 +52,7 @@ pub fn fit(touches: &[Vector3<f64>], top: f64) -> anyhow::Result<Fit> {
     let settings = vec![
         ("workspace", "low", list([low.x, low.y, high.z + WALL_TOLERANCE])),
         ("workspace", "high", list([high.x, high.y, top])),
+        ("workspace", "table", rounded(high.z).into()),
     ];
     Ok(Fit { settings, residual: size.z * 1e3 / 2.0, unit: "mm" })
 }

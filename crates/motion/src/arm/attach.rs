@@ -46,10 +46,7 @@ impl Attached {
         Self {
             goals: std::array::from_fn(|joint| angle_of(goals[joint])),
             gripper_pwm,
-            readings: Readings {
-                servos: std::array::from_fn(|index| tables[index].reading(&SERVOS[index])),
-                link_lost: false,
-            },
+            readings: preflight::readings(tables),
             temperature_limits: std::array::from_fn(|index| {
                 preflight::temperature_limit(&SERVOS[index], &tables[index])
             }),
@@ -127,6 +124,16 @@ pub fn attach<L: Link>(bus: &mut Bus<L>, purpose: Purpose) -> Result<Attached, A
     }
 
     Ok(Attached::from_tables(&preflight::read_tables(bus)?, &goals, gripper_pwm, purpose))
+}
+
+/// Whether torque may be all that holds the arm up. An arm that cannot be read counts so.
+pub fn could_fall<L: Link>(bus: &mut Bus<L>) -> Result<bool, AttachError> {
+    if preflight::roll_call(bus)?.contains(&None) {
+        return Ok(true);
+    }
+    let readings = preflight::readings(&preflight::read_tables(bus)?);
+    let is_powered = readings.servos[..GRIPPER].iter().any(|servo| servo.torque_on);
+    Ok(is_powered && !poses::is_on_cradle(&readings.joints()))
 }
 
 /// Turns torque off on every servo that answers, wherever the arm is. It falls unless supported.

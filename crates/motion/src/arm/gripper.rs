@@ -9,8 +9,9 @@ const ROD: f64 = 0.024;
 pub const CLOSED_OFFSET: f64 = 0.010;
 /// A finger's distance from the centre at opening 1.
 pub const OPEN_OFFSET: f64 = 0.035;
-/// Closed fingers that rest at this opening or wider have something between them.
-pub const HOLDING_OPENING: f64 = 0.04;
+/// Closed fingers that rest at this opening or wider have something between them. In Bridge's
+/// episodes empty ones stop at 0.046 to 0.05, and the thinnest thing held leaves 0.06.
+pub const HOLDING_OPENING: f64 = 0.055;
 /// The most PWM ever sent. The servo can stall at this for good; above about 500 it shuts down.
 pub const MAX_PWM: i32 = 350;
 /// The crank's dead centre. PWM mode has no end stop, and past here the fingers would reopen.

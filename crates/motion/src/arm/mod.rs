@@ -8,7 +8,7 @@ mod preflight;
 mod profile;
 mod sensors;
 
-pub use attach::{Attached, MAX_SAG, Purpose, attach, release};
+pub use attach::{Attached, MAX_SAG, Purpose, attach, could_fall, release};
 pub use attach_error::{AttachError, Mismatch, describe_missing};
 pub use preflight::{Diagnosis, diagnose, persist};
 pub use profile::*;

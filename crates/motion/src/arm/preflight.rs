@@ -33,6 +33,11 @@ impl Table {
 
 pub(super) type Tables = [Table; SERVO_COUNT];
 
+pub(super) fn readings(tables: &Tables) -> Readings {
+    let servos = std::array::from_fn(|index| tables[index].reading(&SERVOS[index]));
+    Readings { servos, ..Readings::default() }
+}
+
 /// The outcome of each check that attaching would make.
 #[allow(missing_docs)]
 pub struct Diagnosis {
@@ -48,10 +53,7 @@ pub fn diagnose<L: Link>(bus: &mut Bus<L>) -> Result<Diagnosis, AttachError> {
     identify(bus)?;
     let tables = read_tables(bus)?;
     Ok(Diagnosis {
-        readings: Readings {
-            servos: std::array::from_fn(|index| tables[index].reading(&SERVOS[index])),
-            link_lost: false,
-        },
+        readings: readings(&tables),
         temperature_limits: std::array::from_fn(|index| {
             temperature_limit(&SERVOS[index], &tables[index])
         }),

@@ -18,8 +18,6 @@ const STILL_GRIPPER_SPEED: f64 = 0.2;
 const STILL_TICKS: u32 = 6;
 /// A joint that hunts or is being shaken must not keep the run waiting for ever.
 const SETTLE_TIMEOUT_TICKS: u32 = 250;
-/// The shoulder and elbow must be this close to the sleep pose for torque to go off, in radians.
-const ON_CRADLE: f64 = 0.06;
 
 /// Hold-to-run: long enough to bridge a keyboard's repeats, and under the 0.2 s allowed for lost input.
 const JOG_LEASE: Duration = Duration::from_millis(150);
@@ -32,10 +30,14 @@ pub struct Inputs<'a> {
     pub missed_cycles: u32,
     /// What the servos say.
     pub readings: &'a Readings,
-    /// A stop called from outside the loop.
+    /// A stop called from outside the loop since the last tick.
     pub stop: Option<Cause>,
+    /// The stop button's circuit is open.
+    pub button_down: bool,
     /// At most one command, and only when [`Controller::has_room`].
     pub command: Option<&'a Command>,
+    /// A stop has come since the command was decided on.
+    pub is_cancelled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,21 +119,24 @@ impl Controller {
         let readings = inputs.readings;
         self.newest_observation.get_or_insert(inputs.now);
         self.monitors.update(&self.gate, readings, inputs.missed_cycles);
-        let fault = inputs.stop.or(self.monitors.fault().filter(|_| !self.only_watching));
+        let called = inputs.stop.or(inputs.button_down.then_some(Cause::StopButton));
+        let fault = called.or(self.monitors.fault().filter(|_| !self.only_watching));
         let reason_to_stop = match self.activity {
             Activity::Following | Activity::Braking(_) => fault,
-            Activity::Recovering => inputs.stop.or(self.monitors.bar_to_parking()),
-            Activity::Easing
-            | Activity::Stopping { .. }
-            | Activity::Holding
-            | Activity::Released => None,
+            Activity::Recovering => called.or(self.monitors.bar_to_parking()),
+            Activity::Easing | Activity::Stopping { .. } | Activity::Holding => inputs.stop,
+            Activity::Released => None,
         };
         if let Some(cause) = reason_to_stop {
             self.stop(cause, readings);
+            if called.is_some() {
+                self.activity = Activity::Stopping { then_ease: false };
+            }
         }
         if let Some(command) = inputs.command {
             self.commands_taken += 1;
-            self.commands_discarded += u64::from(!self.obey(command, inputs, fault));
+            self.commands_discarded +=
+                u64::from(inputs.is_cancelled || !self.obey(command, inputs, fault));
             (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
         }
 
@@ -193,7 +198,7 @@ impl Controller {
             Command::Travel(route) | Command::Recover(route) if working && resting => {
                 self.follow(route)
             }
-            Command::Recover(route) if holding && inputs.stop.is_none() => {
+            Command::Recover(route) if holding && !inputs.button_down => {
                 self.gate.allow_recovery();
                 self.activity = Activity::Recovering;
                 self.follow(route);
@@ -204,7 +209,7 @@ impl Controller {
                 }) =>
             {
                 if self.jog.is_none() {
-                    if !resting || !(working || (holding && inputs.stop.is_none())) {
+                    if !resting || !(working || (holding && !inputs.button_down)) {
                         return false;
                     }
                     self.gate.enter(Zone::Task);
@@ -221,7 +226,9 @@ impl Controller {
                 self.newest_observation = Some(inputs.now);
             }
             Command::Release
-                if (working || holding) && resting && is_on_cradle(inputs.readings) =>
+                if (working || holding)
+                    && resting
+                    && poses::is_on_cradle(&inputs.readings.joints()) =>
             {
                 self.activity = Activity::Released
             }
@@ -353,11 +360,4 @@ impl Controller {
             self.settled = true;
         }
     }
-}
-
-fn is_on_cradle(readings: &Readings) -> bool {
-    let measured = readings.joints();
-    measured[0].abs() <= 3.0 * ON_CRADLE
-        && measured[1] <= poses::SLEEP[1] + ON_CRADLE
-        && measured[2] >= poses::SLEEP[2] - ON_CRADLE
 }

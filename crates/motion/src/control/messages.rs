@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::grip::SQUEEZING_PWM;
 use crate::arm::{Joints, Readings, Ticks};
 use crate::kinematics::{Action, RotationRule, ToolPose, forward};
 use crate::safety::{Cause, Limit};
@@ -161,9 +162,9 @@ impl Report {
         ToolPose::from_isometry(&forward(&self.readings.joints()))
     }
 
-    /// Whether the fingers press inwards. Those that only keep their place drive far less than this.
+    /// Whether the fingers press inwards.
     pub fn is_squeezing(&self) -> bool {
-        self.gripper_pwm <= -200
+        self.gripper_pwm <= SQUEEZING_PWM
     }
 
     /// The measured Bridge state.

@@ -195,18 +195,9 @@ impl Path {
             }
             Move::Action(action, rule, seconds) => {
                 let asked = self.target.step(&action, rule, measured_tool);
-                let workspace = &limits.envelope.workspace;
-                let target = ToolPose { position: workspace.clamp(&asked.position), ..asked };
-                let wall = if asked.position.z < workspace.low.z {
-                    Limit::Floor
-                } else {
-                    Limit::Workspace
-                };
-                let outcome = Finished {
-                    target,
-                    opening: action[6].clamp(0.0, 1.0),
-                    limit: (target != asked).then_some(wall),
-                };
+                let (position, limit) = limits.envelope.nearest(&asked.isometry());
+                let target = ToolPose { position, ..asked };
+                let outcome = Finished { target, opening: action[6].clamp(0.0, 1.0), limit };
                 (
                     Shape::Tool {
                         from: forward(&self.joints),

@@ -1,7 +1,5 @@
 //! One cycle's input and output: read, decide, write, report.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use firmware_bridge::bus::{Bus, BusError};
@@ -10,6 +8,7 @@ use firmware_bridge::link::Link;
 use ringbuf::traits::{Consumer, Producer, Split};
 use ringbuf::{HeapCons, HeapProd, HeapRb};
 
+use super::stop::{Consent, StopHandle};
 use crate::PERIOD;
 use crate::arm::{Attached, GRIPPER, JOINTS, Purpose, READ_BUDGET, SERVO_COUNT, SERVOS, Sensors};
 use crate::control::{Command, Controller, Inputs, Report};
@@ -21,65 +20,12 @@ const COMMAND_CAPACITY: usize = 8;
 /// When, in a cycle, the poll after the write gives up.
 const POLL_BUDGET: Duration = Duration::from_micros(9000);
 
-/// The causes that can be raised from outside the loop.
-const OUTSIDE_CAUSES: [Cause; 19] = [
-    Cause::StopKey,
-    Cause::StopButton,
-    Cause::Interrupt,
-    Cause::Terminate,
-    Cause::Hangup,
-    Cause::TerminalBlocked,
-    Cause::ParseFailure,
-    Cause::AbsurdAction,
-    Cause::GripperLost,
-    Cause::CameraFrozen,
-    Cause::PolicyTimeout,
-    Cause::PolicyCrashed,
-    Cause::PolicyDisconnected,
-    Cause::PolicyError,
-    Cause::MalformedReply,
-    Cause::OversizedReply,
-    Cause::ControlPanic,
-    Cause::LinkLost,
-    Cause::OutsideWorkspace,
-];
-
-/// Calls a stop from any thread. It is a flag and not a queued command, so it cannot be held up.
-#[derive(Clone, Default)]
-pub struct StopHandle(Arc<AtomicU8>);
-
-impl StopHandle {
-    /// Stops the arm at the next tick. Of two calls before then, the first counts.
-    pub fn stop(&self, cause: Cause) {
-        let code = OUTSIDE_CAUSES.iter().position(|known| *known == cause).unwrap_or(0) as u8 + 1;
-        let _ = self.0.compare_exchange(0, code, Ordering::Relaxed, Ordering::Relaxed);
-    }
-
-    /// The cause with this name, if it is one that can be called from outside.
-    pub fn cause_named(name: &str) -> Option<Cause> {
-        OUTSIDE_CAUSES.into_iter().find(|cause| cause.name() == name)
-    }
-
-    /// The stop that has been called and not yet acted on.
-    pub fn pending(&self) -> Option<Cause> {
-        Self::decode(self.0.load(Ordering::Relaxed))
-    }
-
-    fn take(&self) -> Option<Cause> {
-        Self::decode(self.0.swap(0, Ordering::Relaxed))
-    }
-
-    fn decode(code: u8) -> Option<Cause> {
-        OUTSIDE_CAUSES.get(usize::from(code).checked_sub(1)?).copied()
-    }
-}
-
 /// Read every cycle; true means stop. It must not allocate or block.
 pub type StopButton = Box<dyn FnMut() -> bool + Send>;
 
 /// The outside's ends of the loop's queues.
 pub struct Channels {
-    pub(super) commands: HeapProd<Command>,
+    pub(super) commands: HeapProd<(Command, Consent)>,
     pub(super) reports: HeapCons<Report>,
     pub(super) stop: StopHandle,
     pub(super) limits: Limits,
@@ -94,10 +40,11 @@ pub struct ControlLoop<L> {
     controller: Controller,
     zero_offsets: [i32; SERVO_COUNT],
     writes: bool,
-    commands: HeapCons<Command>,
+    commands: HeapCons<(Command, Consent)>,
     reports: HeapProd<Report>,
     stop: StopHandle,
     button: Option<StopButton>,
+    button_down: bool,
     due: Option<Duration>,
 }
 
@@ -137,6 +84,7 @@ impl<L: Link> ControlLoop<L> {
                 reports,
                 stop,
                 button,
+                button_down: false,
                 due: None,
             },
             channels,
@@ -159,8 +107,11 @@ impl<L: Link> ControlLoop<L> {
         self.due = Some(if woke_late_by > PERIOD / 10 { now } else { due } + PERIOD);
 
         self.sensors.read(&mut self.bus, now + READ_BUDGET);
-        let pressed = self.button.as_mut().is_some_and(|is_pressed| is_pressed());
-        let stop = self.stop.take().or(pressed.then_some(Cause::StopButton));
+        let button_down = self.button.as_mut().is_some_and(|is_down| is_down());
+        if button_down && !self.button_down {
+            self.stop.stop(Cause::StopButton);
+        }
+        self.button_down = button_down;
         let command = if self.controller.has_room() { self.commands.try_pop() } else { None };
 
         let computing_from = self.bus.now();
@@ -168,8 +119,10 @@ impl<L: Link> ControlLoop<L> {
             now,
             missed_cycles,
             readings: self.sensors.readings(),
-            stop,
-            command: command.as_ref(),
+            stop: self.stop.take(),
+            button_down,
+            command: command.as_ref().map(|(command, _)| command),
+            is_cancelled: command.is_some_and(|(_, consent)| !self.stop.honours(consent)),
         };
         let (approved, report) = self.controller.tick(&inputs);
         let computed_in = self.bus.now().saturating_sub(computing_from);

@@ -185,9 +185,19 @@ impl Pilot {
         &self.latest
     }
 
+    /// Says that the operator has asked for something since the last stop. Until then every command
+    /// is discarded, so call it where their key is read, and never for a move of the program's own.
+    pub fn acknowledge_stop(&mut self) {
+        self.channels.stop.acknowledge();
+    }
+
     /// Queues a command. Returns false, having sent nothing, if the queue is full.
     pub fn try_send(&mut self, command: Command) -> bool {
-        let sent = self.channels.commands.try_push(command).is_ok();
+        if matches!(command, Command::Reset) {
+            self.acknowledge_stop();
+        }
+        let consent = self.channels.stop.consent();
+        let sent = self.channels.commands.try_push((command, consent)).is_ok();
         if sent {
             self.commands_sent += 1;
             (self.tap)(Traffic::Command(self.commands_sent, &command));
@@ -221,7 +231,10 @@ impl Pilot {
 
     /// Calls a stop and waits until the arm holds. Returns the first cause, which may be another.
     pub fn stop(&mut self, cause: Cause) -> Cause {
-        self.channels.stop.stop(cause);
+        // Calling the latched cause again would end the easing that follows a collision.
+        if self.latest.cause != Some(cause) {
+            self.channels.stop.stop(cause);
+        }
         while self.next_report().cause.is_none() && !self.latest.released {}
         let first = self.settle().err().unwrap_or(cause);
         self.poll_every_servo();
@@ -269,7 +282,8 @@ impl Pilot {
         }
     }
 
-    /// Folds the arm onto its cradle, latched or not, and only then turns torque off.
+    /// Folds the arm onto its cradle, latched or not, and only then turns torque off. A stop that
+    /// the operator has not answered forbids both.
     pub fn park(&mut self) -> Result<(), ParkError> {
         let _ = self.settle();
         let route = route_to_sleep(self.limits(), &self.latest.intended)?;
@@ -282,7 +296,7 @@ impl Pilot {
         }
         let _ = self.perform(Command::Release);
         if !self.latest.released {
-            return Err(ParkError::NotThere(stopped));
+            return Err(ParkError::NotThere(self.channels.stop.standing().or(stopped)));
         }
         self.poll_every_servo();
         Ok(())

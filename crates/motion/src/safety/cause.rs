@@ -1,5 +1,7 @@
 //! Reasons for a safety stop.
 
+use crate::arm::{JOINTS, SERVO_COUNT};
+
 /// Why the arm stopped. `servo` and `joint` are indices into the profile's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -34,6 +36,45 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Those that the loop is told of. It finds the others itself.
+    pub const CALLED: [Self; 19] = [
+        Self::StopKey,
+        Self::StopButton,
+        Self::Interrupt,
+        Self::Terminate,
+        Self::Hangup,
+        Self::TerminalBlocked,
+        Self::ParseFailure,
+        Self::AbsurdAction,
+        Self::GripperLost,
+        Self::CameraFrozen,
+        Self::PolicyTimeout,
+        Self::PolicyCrashed,
+        Self::PolicyDisconnected,
+        Self::PolicyError,
+        Self::MalformedReply,
+        Self::OversizedReply,
+        Self::ControlPanic,
+        Self::LinkLost,
+        Self::OutsideWorkspace,
+    ];
+
+    /// Every cause, with every joint and servo.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let of_joint = |joint| [Self::Collision { joint }, Self::TwinsDisagree { joint }];
+        let of_servo = |servo| {
+            [
+                Self::Overheat { servo },
+                Self::ServoError { servo },
+                Self::TorqueLost { servo },
+                Self::Voltage { servo },
+            ]
+        };
+        (Self::CALLED.into_iter().chain([Self::LateCycles, Self::ServoSilent]))
+            .chain((0..JOINTS.len()).flat_map(of_joint))
+            .chain((0..SERVO_COUNT).flat_map(of_servo))
+    }
+
     /// The name in JSON output.
     pub fn name(self) -> &'static str {
         match self {

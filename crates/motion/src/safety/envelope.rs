@@ -1,10 +1,10 @@
 //! Where the arm may be: boxes to stay in and boxes to stay out of.
 
-use nalgebra::{Point3, Vector3};
+use nalgebra::{Isometry3, Point3, Translation3, Vector3};
 
-use super::Limit;
+use super::{Limit, WALL_TOLERANCE};
 use crate::arm::{Joints, TOOL_LENGTH};
-use crate::kinematics::joint_frames;
+use crate::kinematics::{joint_frames, lowest_point};
 
 /// How many keep-out boxes a rig may have.
 pub const MAX_KEEP_OUTS: usize = 16;
@@ -63,6 +63,8 @@ pub enum Zone {
 pub struct Envelope {
     /// Holds the point between the fingertips.
     pub workspace: Region,
+    /// The table's height, if it is known. The whole hand stays above it.
+    pub table: Option<f64>,
     /// Holds the wrist and the elbow.
     pub arm_space: Region,
     /// The arm's own base.
@@ -76,6 +78,7 @@ impl Default for Envelope {
         Self {
             // Emma-X's box.
             workspace: Region::new([0.10, -0.20, -0.01], [0.45, 0.25, 0.30]),
+            table: None,
             // Behind, room for the folded elbow. Below, the wrist's own radius above the table.
             arm_space: Region::new([-0.32, -0.40, 0.03], [0.60, 0.45, 0.55]),
             base: Region::new([-0.15, -0.08, -0.05], [0.05, 0.08, 0.06]),
@@ -84,9 +87,14 @@ impl Default for Envelope {
     }
 }
 
+/// The boundaries that every rig has. The keep-out boxes follow them.
+const BOUNDARIES: [Limit; 5] =
+    [Limit::Floor, Limit::Table, Limit::Workspace, Limit::ArmSpace, Limit::Base];
+type Distances = [f64; BOUNDARIES.len() + MAX_KEEP_OUTS];
+
 /// How far the arm is past each boundary, in metres: zero where it is within.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Excess([f64; 4 + MAX_KEEP_OUTS]);
+pub struct Excess(Distances);
 
 impl Excess {
     /// Within every boundary.
@@ -99,13 +107,12 @@ impl Excess {
             .iter()
             .zip(allowed.0)
             .position(|(excess, allowed)| *excess > allowed + tolerance)?;
-        Some(match index {
-            0 => Limit::Floor,
-            1 => Limit::Workspace,
-            2 => Limit::ArmSpace,
-            3 => Limit::Base,
-            _ => Limit::KeepOut(index - 4),
-        })
+        Some(
+            BOUNDARIES
+                .get(index)
+                .copied()
+                .unwrap_or_else(|| Limit::KeepOut(index - BOUNDARIES.len())),
+        )
     }
 
     /// The smaller excess at each boundary.
@@ -117,31 +124,63 @@ impl Excess {
 impl Envelope {
     /// How far the arm at `joints` is past each boundary.
     pub fn excess(&self, joints: &Joints, zone: Zone) -> Excess {
+        Excess(self.distances_past(joints, zone).map(|distance| distance.max(0.0)))
+    }
+
+    /// How far the arm at `joints` is from the nearest boundary of a task.
+    pub fn clearance(&self, joints: &Joints) -> f64 {
+        -self.distances_past(joints, Zone::Task).into_iter().fold(f64::MIN, f64::max).min(0.0)
+    }
+
+    /// The nearest place for a tool that is turned as `base_from_tool` is, and what moved it there.
+    pub fn nearest(&self, base_from_tool: &Isometry3<f64>) -> (Vector3<f64>, Option<Limit>) {
+        let asked = base_from_tool.translation.vector;
+        let mut place = self.workspace.clamp(&asked);
+        let above_table = asked.z + self.depth_in_table(base_from_tool);
+        let limit = if above_table > place.z {
+            place.z = above_table;
+            Limit::Table
+        } else if asked.z < place.z {
+            Limit::Floor
+        } else {
+            Limit::Workspace
+        };
+        (place, (place != asked).then_some(limit))
+    }
+
+    /// A blend or a stop may pass a boundary, so this one is that far above the table itself.
+    fn depth_in_table(&self, base_from_tool: &Isometry3<f64>) -> f64 {
+        self.table.map_or(f64::MIN, |table| table + WALL_TOLERANCE - lowest_point(base_from_tool))
+    }
+
+    /// Negative where the arm is within.
+    fn distances_past(&self, joints: &Joints, zone: Zone) -> Distances {
         let frames = joint_frames(joints);
-        let tool = (frames[5] * Point3::new(TOOL_LENGTH, 0.0, 0.0)).coords;
+        let base_from_tool = frames[5] * Translation3::new(TOOL_LENGTH, 0.0, 0.0);
+        let tool = base_from_tool.translation.vector;
         let spheres = BODY
             .map(|(joint, centre, radius)| ((frames[joint] * Point3::from(centre)).coords, radius));
         let overlap = |region: &Region, spheres: &[(Vector3<f64>, f64)]| {
             spheres
                 .iter()
                 .map(|(centre, radius)| radius - region.distance(centre))
-                .fold(0.0, f64::max)
+                .fold(f64::MIN, f64::max)
         };
         let walls = match zone {
             Zone::Task => &self.workspace,
             Zone::Transit => &self.arm_space,
         };
-        let mut excess = Excess::NONE;
-        excess.0[0] = self.workspace.low.z - tool.z;
-        excess.0[1] = walls.distance(&Vector3::new(tool.x, tool.y, tool.z.max(walls.low.z)));
-        excess.0[2] = self
-            .arm_space
-            .distance(&frames[2].translation.vector)
-            .max(self.arm_space.distance(&frames[4].translation.vector));
-        excess.0[3] = overlap(&self.base, &spheres[..CAN_HIT_BASE]);
-        for (excess, region) in excess.0[4..].iter_mut().zip(&self.keep_outs) {
-            *excess = overlap(region, &spheres);
-        }
-        Excess(excess.0.map(|excess| excess.max(0.0)))
+        let outside_arm_space =
+            |joint: usize| self.arm_space.distance(&frames[joint].translation.vector);
+        let fixed = [
+            self.workspace.low.z - tool.z,
+            self.depth_in_table(&base_from_tool),
+            walls.distance(&Vector3::new(tool.x, tool.y, tool.z.max(walls.low.z))),
+            outside_arm_space(2).max(outside_arm_space(4)),
+            overlap(&self.base, &spheres[..CAN_HIT_BASE]),
+        ];
+        let keep_outs = self.keep_outs.iter().map(|region| overlap(region, &spheres));
+        let mut distances = fixed.into_iter().chain(keep_outs);
+        std::array::from_fn(|_| distances.next().unwrap_or(f64::MIN))
     }
 }

@@ -71,6 +71,8 @@ pub enum Limit {
     Workspace,
     /// The floor of the fingers' box.
     Floor,
+    /// The table, under the fingertips.
+    Table,
     /// The box for the wrist and elbow.
     ArmSpace,
     /// The arm's own base.

@@ -215,6 +215,7 @@ fn a_stop_does_not_go_on_opening_the_fingers() {
     bench.run(3);
     bench.pilot.stop(Cause::StopKey);
     assert!(bench.pilot.latest().readings.opening() < 0.55);
+    bench.pilot.acknowledge_stop();
     bench.pilot.perform(Command::Grip(1.0)).unwrap_err();
     assert!(
         bench.pilot.latest().readings.opening() > 0.97,

@@ -67,6 +67,7 @@ fn a_latched_arm_can_be_jogged_and_stays_latched_and_nonsense_is_dropped() {
     hold(&mut bench, Jog::Joints([9.0; 6]), 3, 5);
     assert_eq!(bench.pilot.latest().commands_discarded, 10);
     bench.pilot.stop(Cause::StopKey);
+    bench.pilot.acknowledge_stop();
     hold(&mut bench, Jog::Tool([0.0, 0.0, 0.05, 0.0, 0.0, 0.0]), 3, 30);
     assert_eq!(bench.pilot.settle(), Err(Cause::StopKey));
     assert!(bench.tool()[2] > 0.135);

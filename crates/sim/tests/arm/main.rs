@@ -11,3 +11,4 @@ mod motion;
 #[path = "../../../../tests/support/shared.rs"]
 mod shared;
 mod soak;
+mod stops;
