@@ -8,7 +8,7 @@ use serde_json::json;
 use tendon::runner::camera;
 use tendon::runner::scene::{Scene, Table};
 use tendon_camera::read_image;
-use tendon_planner::Part;
+use tendon_planner::{Part, reply};
 
 use super::planner::PlannerArgs;
 use super::{Exit, Output};
@@ -52,11 +52,12 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         pictures.into_iter().map(Part::Image).chain([Part::Text(args.question)]).collect();
     let start = Instant::now();
     let answer = model.answer(&parts, args.max_tokens.into())?;
+    let said = reply::said(&answer.text);
     let fields = json!({
-        "answer": answer.text, "cut_off": answer.is_cut_off, "planner": model.name(),
+        "answer": said, "cut_off": answer.is_cut_off, "planner": model.name(),
         "seconds": start.elapsed().as_secs_f64(),
     });
-    output.report(&fields, &answer.text)?;
+    output.report(&fields, &said)?;
     if answer.is_cut_off {
         output.note("The answer was cut off; raise --max-tokens for more.");
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::Context;
 use image::RgbImage;
-use tendon_planner::{Answer, Part, VisionLanguage, after_thoughts};
+use tendon_planner::{Answer, Part, VisionLanguage, reply};
 
 use super::label::plain;
 use super::pictures::Pictures;
@@ -83,7 +83,9 @@ impl Narrator {
             frames.iter().cloned().map(Part::Image).chain([Part::Text(question.into())]).collect();
         let mut model = self.model.lock().expect("asking does not panic");
         let reply = match &mut *model {
-            Ok(model) => model.answer(&parts, MAX_TOKENS).map_err(|error| error.to_string()),
+            Ok(model) => {
+                model.answer_past_thinking(&parts, MAX_TOKENS).map_err(|error| error.to_string())
+            }
             Err(earlier) => Err(earlier.clone()),
         };
         let reply = reply.inspect_err(|failure| *model = Err(failure.clone()));
@@ -91,12 +93,12 @@ impl Narrator {
     }
 }
 
-fn first_sentence(reply: &Answer, words: usize) -> anyhow::Result<String> {
-    let said = plain(after_thoughts(&reply.text)) + " ";
+fn first_sentence(answer: &Answer, words: usize) -> anyhow::Result<String> {
+    let said = plain(&reply::said(&answer.text)) + " ";
     let first = said.split_inclusive(". ").find(|part| part.contains(char::is_alphabetic));
-    let first = first.filter(|first| !reply.is_cut_off || first.ends_with(". ")).context(
-        "the model's reply had no whole sentence; use a larger model, with any thinking turned off",
-    )?;
+    let first = first
+        .filter(|first| !answer.is_cut_off || first.ends_with(". "))
+        .context("the model's reply had no whole sentence; use a larger model")?;
     let mut sentence: Vec<_> = first.split_whitespace().collect();
     let comma = sentence.iter().take(words).rposition(|word| word.ends_with(','));
     if let Some(comma) = comma.filter(|&at| sentence.len() > words && 2 * at >= words) {

@@ -3,12 +3,14 @@
 import functools
 import http.server
 import json
+import re
 import ssl
 import subprocess
 import threading
 from pathlib import Path
 
 import pytest
+import recordings
 from chat_server import chat_server, completion
 from PIL import Image
 from recordings import HOSTILE, HOSTILE_SHOWN
@@ -70,6 +72,15 @@ def test_a_hub_name_is_converted_once_and_sees_the_picture(tendon, tmp_path, mon
             monkeypatch.setenv("HF_ENDPOINT", hub.url)
     refused = tendon(*ask[:4], "--planner", SMOLVLM, "--max-tokens", 9000, status=1)
     assert "the model takes 8192" in refused["error"]
+
+
+def test_a_local_model_s_plan_is_held_to_the_grammar(tendon, tmp_path):
+    flags = ["--planner", SMOLVLM, "--planner-tokens", 16, "--replans", 0, "--dry-run"]
+    record = tmp_path / "run.mcap"
+    tendon.start("run", "Write a poem.", "--sim", *flags, "--record", record).communicate()
+    notes = recordings.read(record)["/log"]
+    (exchange,) = (note["message"] for note in notes if note["name"] == "planner")
+    assert re.match(r"1\. [A-Za-z ]+\(|[Nn]one$", exchange.partition("Q8_0: ")[2])
 
 
 def test_a_repository_of_ggufs_is_fetched_as_it_is(tendon, tmp_path, monkeypatch):

@@ -157,6 +157,31 @@ def test_with_no_terminal_a_model_s_plan_is_only_shown(tendon):
     assert "1. pick up the red block" in shown["stderr"]
 
 
+def test_a_server_is_held_to_a_schema_for_plans_and_verdicts(tendon, waver):
+    def reply(question):
+        schema = question.body["response_format"]["json_schema"]["schema"]
+        if is_check(question):
+            assert "yes" in schema["properties"]["answer"]["enum"]
+            return json.dumps({"answer": "yes"})
+        pattern = schema["properties"]["actions"]["items"]["pattern"]
+        assert re.search(pattern, "put on(cup, plate)") and not re.search(pattern, "put it down")
+        return json.dumps({"actions": ["wave()", "done()"]})
+
+    with chat_server(reply) as chat:
+        run = tendon(*ERRAND, "--planner", chat.url, *waver, *QUICK)
+    assert (run["plan"]["plans"], run["ended_by"]) == ([["wave"]], "check_passed")
+
+
+@pytest.mark.parametrize("field", ["response_format", "reasoning_effort"])
+def test_a_field_that_a_server_refuses_is_left_out_from_then_on(tendon, field):
+    answers = iter(["Hmm.", "<|begin_of_box|>1. lift(cup)<|end_of_box|>"])
+    with chat_server(lambda q: (400, f"no {field}") if field in q.body else next(answers)) as chat:
+        run = tendon(*ERRAND, "--planner", chat.url, "--dry-run")
+    assert run["plan"]["plans"] == [["lift the cup"]]
+    first, *later = (set(question.body) for question in chat.questions)
+    assert later == [first - {field}] * 2
+
+
 def test_each_plan_is_approved_and_the_operator_can_check(tendon, waver, tmp_path):
     answers = iter(["1. wave()", "1. nod()"])
     with chat_server(lambda _: next(answers)) as chat:

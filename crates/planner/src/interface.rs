@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use image::RgbImage;
 use image::imageops::{FilterType, resize};
 
-use crate::{Answer, Part};
+use crate::{Answer, Form, Part, reply};
 
 /// Pictures are shrunk to this many pixels on their longer side. Many models charge by area.
 const LONGEST_SIDE: u32 = 640;
+/// Room for a model that cannot be kept from thinking before it answers.
+const THINKING_TOKENS: usize = 2048;
 /// The longest wait between two calls of the caller's `keep_waiting`.
 const POLL_PERIOD: Duration = Duration::from_millis(2);
 
@@ -21,17 +23,34 @@ pub trait VisionLanguage: Send {
     /// Asks one question, with no memory of any other, and calls `keep_waiting` every few
     /// milliseconds until the answer comes. If that says no, the question is cancelled.
     ///
+    /// The answer is held to `form` where the model can be, so it must still be checked.
     /// After any error the model can be asked again.
     fn answer_while(
         &mut self,
         parts: &[Part],
+        form: Form,
         max_tokens: usize,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Answer, PlannerError>;
 
-    /// The same, waiting up to the model's own time limit.
+    /// The same for any text, waiting up to the model's own time limit.
     fn answer(&mut self, parts: &[Part], max_tokens: usize) -> Result<Answer, PlannerError> {
-        self.answer_while(parts, max_tokens, &mut || true)
+        self.answer_while(parts, Form::Free, max_tokens, &mut || true)
+    }
+
+    /// The same, but a model that spends all of `max_tokens` on thinking is asked again with more.
+    fn answer_past_thinking(
+        &mut self,
+        parts: &[Part],
+        max_tokens: usize,
+    ) -> Result<Answer, PlannerError> {
+        for tokens in [max_tokens, max_tokens + THINKING_TOKENS] {
+            let answer = self.answer(parts, tokens)?;
+            if !answer.is_cut_off || !reply::said(&answer.text).is_empty() {
+                return Ok(answer);
+            }
+        }
+        Err(PlannerError::StillThinking)
     }
 }
 
@@ -46,6 +65,10 @@ pub enum PlannerError {
         .0.as_secs()
     )]
     Timeout(Duration),
+    #[error(
+        "the planner was still thinking after {THINKING_TOKENS} tokens; turn its thinking off, or use another model"
+    )]
+    StillThinking,
     #[error("a picture for the planner has no pixels")]
     EmptyPicture,
     #[error("the planner's model failed: {0}")]

@@ -1,6 +1,6 @@
 //! A pair of GGUF files, run by llama.cpp in a child process of this program.
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::io::{self, Read};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tendon_model::child::{self, Child};
 use tendon_model::{Device, Heartbeat, Tuning};
 
 use crate::interface::{shrunk, wait};
-use crate::{Answer, ChatFiles, Part, PlannerError, VisionLanguage};
+use crate::{Answer, ChatFiles, Form, Part, PlannerError, VisionLanguage};
 
 /// The hidden subcommand that must call [`serve`].
 pub const WORKER_COMMAND: &str = "planner-worker";
@@ -30,6 +30,7 @@ struct Setup {
 #[derive(Serialize, Deserialize)]
 struct Request {
     pieces: Vec<Piece>,
+    form: Form,
     max_tokens: usize,
 }
 
@@ -80,6 +81,7 @@ impl VisionLanguage for LocalModel {
     fn answer_while(
         &mut self,
         parts: &[Part],
+        form: Form,
         max_tokens: usize,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Answer, PlannerError> {
@@ -95,7 +97,7 @@ impl VisionLanguage for LocalModel {
             });
         }
         let mut child = self.child.take().map_or_else(|| spawn(&self.setup), Ok)?;
-        child.send(&Request { pieces, max_tokens }, &pixels);
+        child.send(&Request { pieces, form, max_tokens }, &pixels);
         let answer = wait(self.timeout, keep_waiting, |time| match next_event(&mut child, time)? {
             Some(Event::Done(answer)) => Ok(Some(answer)),
             _ => Ok(None),
@@ -138,15 +140,16 @@ fn work() -> Result<(), Box<dyn std::error::Error>> {
     let files = ChatFiles { model: setup.model.into(), mmproj: setup.mmproj.into() };
     let mut model = ChatModel::load(&files, &device)?;
     child::tell(&Event::Ready);
-    for (parts, max_tokens) in requests {
-        child::tell(&Event::Done(model.answer(&parts, max_tokens)?));
+    for (parts, form, max_tokens) in requests {
+        let grammar = form.grammar().map(CString::new).transpose()?;
+        child::tell(&Event::Done(model.answer(&parts, max_tokens, grammar.as_deref())?));
     }
     Ok(())
 }
 
-fn read_request() -> Option<(Vec<Part>, usize)> {
+fn read_request() -> Option<(Vec<Part>, Form, usize)> {
     let mut input = io::stdin().lock();
-    let Request { pieces, max_tokens } = child::receive(&mut input)?;
+    let Request { pieces, form, max_tokens } = child::receive(&mut input)?;
     let read_part = |piece| match piece {
         Piece::Text(text) => Some(Part::Text(text)),
         Piece::Picture { width, height } => {
@@ -154,5 +157,5 @@ fn read_request() -> Option<(Vec<Part>, usize)> {
             input.read_exact(&mut picture).ok().map(|()| Part::Image(picture))
         }
     };
-    Some((pieces.into_iter().map(read_part).collect::<Option<_>>()?, max_tokens))
+    Some((pieces.into_iter().map(read_part).collect::<Option<_>>()?, form, max_tokens))
 }

@@ -1,7 +1,6 @@
 //! What the model is asked, and how its verdicts are read.
 
-use crate::plan::after_thoughts;
-use crate::{Answer, Plan, Step};
+use crate::{Answer, Plan, Step, reply};
 
 const BRIEF: &str = "Plan for the robot arm in the picture. Answer with numbered verb(noun) \
     actions only, as in these examples. Moving one object to one place is one action.";
@@ -64,10 +63,10 @@ pub fn for_verdict(step: &Step) -> String {
 
 /// Yes or no, if the answer begins with one of them and does not offer both.
 pub fn verdict(answer: &Answer) -> Option<bool> {
-    let said = after_thoughts(&answer.text).to_lowercase();
+    let said = reply::marked(&answer.text).to_lowercase();
     let words = said.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
     match words
-        .skip_while(|word| ["the", "answer", "is"].contains(word))
+        .skip_while(|word| ["json", "the", "answer", "is"].contains(word))
         .take(3)
         .collect::<Vec<_>>()[..]
     {

@@ -1,17 +1,17 @@
 //! Any server that speaks OpenAI's chat completions: llama-server, vLLM, Ollama or a hosted one.
 
 use std::net::IpAddr;
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::codecs::jpeg::JpegEncoder;
 use serde_json::{Value, json};
 use ureq::Agent;
-use ureq::http::{Request, StatusCode, Uri};
+use ureq::http::{Request, Response, StatusCode, Uri};
 
 use crate::interface::{shrunk, wait};
-use crate::{Answer, Part, PlannerError, VisionLanguage};
+use crate::{Answer, Form, Part, PlannerError, VisionLanguage};
 
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 /// How much of a server's complaint is passed on, in characters.
@@ -19,6 +19,10 @@ const MAX_COMPLAINT: usize = 300;
 const CONNECTING_TIME: Duration = Duration::from_secs(10);
 const SHORTEST_REAL_KEY: usize = 8;
 const JPEG_QUALITY: u8 = 90;
+/// With fewer tokens than this, a model that thinks first would never reach its answer.
+const ROOM_TO_THINK: usize = 1024;
+/// Fields of a request that some servers refuse. The question is then asked without them.
+const OPTIONAL_FIELDS: [&str; 2] = ["reasoning_effort", "response_format"];
 
 /// How to reach a server. It has no `Debug`, which would show the key.
 pub struct ServerOptions {
@@ -46,6 +50,8 @@ struct Link {
     agent: Agent,
     base: String,
     key: Option<String>,
+    /// Each is set once the server has refused that one of the optional fields.
+    refused: Arc<[OnceLock<()>; OPTIONAL_FIELDS.len()]>,
 }
 
 impl Server {
@@ -65,13 +71,14 @@ impl VisionLanguage for Server {
     fn answer_while(
         &mut self,
         parts: &[Part],
+        form: Form,
         max_tokens: usize,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Answer, PlannerError> {
         let (link, model, parts) = (self.link.clone(), self.model.clone(), parts.to_vec());
         let (sender, result) = mpsc::channel();
         // A cancelled question's thread ends with the agent's own time limit.
-        std::thread::spawn(move || sender.send(link.complete(&model, &parts, max_tokens)));
+        std::thread::spawn(move || sender.send(link.complete(&model, &parts, form, max_tokens)));
         wait(self.timeout, keep_waiting, |time| result.recv_timeout(time).ok().transpose())
     }
 }
@@ -102,7 +109,8 @@ impl Link {
             config = config.proxy(None);
         }
         let key = options.key.as_deref().map(str::trim).filter(|key| !key.is_empty());
-        let link = Self { agent: config.build().into(), base, key: key.map(Into::into) };
+        let agent = config.build().into();
+        let link = Self { agent, base, key: key.map(Into::into), refused: Arc::default() };
         match key {
             Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 Err(link.failure("the key holds a space or an unusual character; set it again"))
@@ -115,7 +123,7 @@ impl Link {
     }
 
     fn only_model(&self) -> Result<String, PlannerError> {
-        let reply = self.exchange("GET", "models", String::new())?;
+        let reply = self.accepted(self.exchange("GET", "models", String::new())?)?;
         let listed = reply["data"].as_array().into_iter().flatten();
         match listed.filter_map(|model| model["id"].as_str()).collect::<Vec<_>>()[..] {
             [only] => Ok(only.into()),
@@ -127,17 +135,21 @@ impl Link {
         }
     }
 
-    fn complete(&self, model: &str, parts: &[Part], tokens: usize) -> Result<Answer, PlannerError> {
+    fn complete(
+        &self,
+        model: &str,
+        parts: &[Part],
+        form: Form,
+        tokens: usize,
+    ) -> Result<Answer, PlannerError> {
         let content = parts.iter().map(content).collect::<Result<Vec<_>, _>>()?;
-        let mut request =
-            json!({ "model": model, "messages": [{ "role": "user", "content": content }] });
-        // OpenAI's own newer models refuse the two fields that every other server takes.
-        if self.base.starts_with("https://api.openai.com/") {
-            request["max_completion_tokens"] = tokens.into();
-        } else {
-            (request["max_tokens"], request["temperature"]) = (tokens.into(), 0.into());
-        }
-        let reply = self.exchange("POST", "chat/completions", request.to_string())?;
+        let reply = loop {
+            let request = self.request(model, content.clone(), form, tokens);
+            let response = self.exchange("POST", "chat/completions", request.to_string())?;
+            if !self.learn_refusal(&request, &response) {
+                break self.accepted(response)?;
+            }
+        };
         let choice = &reply["choices"][0];
         let is_cut_off = choice["finish_reason"] == "length";
         // A model that thinks first can use up its tokens before it says anything.
@@ -150,7 +162,46 @@ impl Link {
         }
     }
 
-    fn exchange(&self, method: &str, path: &str, body: String) -> Result<Value, PlannerError> {
+    fn request(&self, model: &str, mut content: Vec<Value>, form: Form, tokens: usize) -> Value {
+        let [takes_effort, takes_schema] = self.refused.each_ref().map(|no| no.get().is_none());
+        let mut request = json!({ "model": model });
+        // OpenAI's own newer models refuse the two fields that every other server takes.
+        if self.base.starts_with("https://api.openai.com/") {
+            request["max_completion_tokens"] = tokens.into();
+        } else {
+            request["max_tokens"] = tokens.into();
+            request["temperature"] = 0.into();
+        }
+        if takes_effort && tokens < ROOM_TO_THINK {
+            request["reasoning_effort"] = "none".into();
+        }
+        if let Some(schema) = form.schema().filter(|_| takes_schema) {
+            request["response_format"] = schema.response_format;
+            content.push(json!({ "type": "text", "text": schema.request }));
+        }
+        request["messages"] = json!([{ "role": "user", "content": content }]);
+        request
+    }
+
+    /// Whether a rejected request had an optional field to give up: the one named, or the first.
+    fn learn_refusal(&self, request: &Value, response: &Response<Vec<u8>>) -> bool {
+        let rejections = [StatusCode::BAD_REQUEST, StatusCode::UNPROCESSABLE_ENTITY];
+        if !rejections.contains(&response.status()) {
+            return false;
+        }
+        let complaint = String::from_utf8_lossy(response.body());
+        let sent = (OPTIONAL_FIELDS.into_iter().zip(self.refused.iter()))
+            .filter(|(field, _)| request.get(field).is_some());
+        let suspect = sent.min_by_key(|(field, _)| !complaint.contains(field));
+        suspect.map(|(_, refused)| refused.get_or_init(|| ())).is_some()
+    }
+
+    fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        body: String,
+    ) -> Result<Response<Vec<u8>>, PlannerError> {
         let mut request = Request::builder().method(method).uri(format!("{}/{path}", self.base));
         if let Some(key) = &self.key {
             request = request.header("Authorization", format!("Bearer {key}"));
@@ -167,15 +218,21 @@ impl Link {
         let mut response = response.map_err(|error| lost(error.into()))?.map_err(lost)?;
         let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES);
         let bytes = body.read_to_vec().map_err(lost)?;
-        let remedy = match (response.status(), serde_json::from_slice::<Value>(&bytes)) {
+        Ok(response.map(|_| bytes))
+    }
+
+    /// The reply's JSON, or the server's complaint.
+    fn accepted(&self, response: Response<Vec<u8>>) -> Result<Value, PlannerError> {
+        let bytes = response.body();
+        let remedy = match (response.status(), serde_json::from_slice::<Value>(bytes)) {
             (StatusCode::OK, Ok(reply)) => return Ok(reply),
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => "check the key",
             (StatusCode::TOO_MANY_REQUESTS, _) => "try again later",
             _ => "check the model's name, and the URL, which usually ends in /v1",
         };
         // Written out again, so that no escape in the JSON can hide the key from `without_key`.
-        let complaint = serde_json::from_slice::<Value>(&bytes)
-            .map_or_else(|_| String::from_utf8_lossy(&bytes).into(), |reply| reply.to_string());
+        let complaint = serde_json::from_slice::<Value>(bytes)
+            .map_or_else(|_| String::from_utf8_lossy(bytes).into(), |reply| reply.to_string());
         let (status, complaint) = (response.status(), self.excerpt(&complaint));
         Err(self.failure(&format!("it said {status} ({complaint}); {remedy}")))
     }

@@ -1,6 +1,6 @@
 //! Plans as people type them and as models write them.
 
-use tendon_planner::{Answer, Grip, Plan, PlanError, Step, questions};
+use tendon_planner::{Answer, Grip, Plan, PlanError, Step, questions, reply};
 
 const TWO_STEPS: [&str; 2] = ["pick up the cup", "put the cup on the blue plate"];
 
@@ -22,8 +22,12 @@ fn a_plan_reads_the_same_however_it_is_laid_out() {
         "Actions: 1. pick up(cup) 2. put on(cup, blue plate)",
         "Plan: pick up(cup), then put(cup, on the blue plate)",
         "- Task: tidy\n- [ ] pick-up(cup)\n- [ ] put\\_on(cup, on the blue plate)",
+        "plans: lift the cup and set it down; actions: 1.pick up(cup, gripper) 2.put on(cup, blue plate).",
+        "## Task\ntidy\n## Plan\nLift it.\n## Steps\n1. First, pick up(cup)\n  2. Then put on(cup, blue plate)",
+        "##\u{a0}Actions\u{202f}:\n*\u{a0}pick\u{2011}up(cup)\u{a0}# first\n*\u{a0}put\u{a0}on(cup,\u{a0}blue plate)",
+        "# do not drop it\n1. pick up(cup) // gently\n2. put on(cup, blue plate)\n3. done()",
         "Pick up (cup)\nput on(cup, blue plate)",
-        "My steps:\n1\tpick up（cup）\n2\tput on（cup，blue\u{a0}plate）\n---",
+        "Steps:\n1\tpick up（cup）\n2\tput on（cup，blue\u{a0}plate）\n---",
     ] {
         assert_eq!(instructions(Plan::typed(text)), TWO_STEPS, "{text}");
         assert_eq!(instructions(Plan::answered(&said(text))), TWO_STEPS, "{text}");
@@ -58,6 +62,8 @@ fn a_models_talk_and_its_further_examples_add_no_step() {
     let steps = "1. pick up(cup)\n2. put on(cup, blue plate)";
     for (before, after) in [
         ("", "Done (all objects moved)."),
+        ("As the cup is not on the plate, here are the verb(noun) actions:", "done()"),
+        ("I can see:\n- cup (red)\n- plate (blue)", "The pick up(cup) step lifts it."),
         ("", "Task: wipe the table\nActions:\n1. wipe(table)"),
         ("Task: tidy\nActions:", "Task: wipe the table\nActions:\n1. wipe(table)"),
         ("I can see:\n- a cup", "Notes:\n- be careful"),
@@ -91,6 +97,25 @@ fn nothing_is_guessed_or_skipped() {
         ("Task: tidy\nActions:", "no steps"),
         ("put(cup, plate)", "like `put on(cup, plate)`"),
         ("put down(cup, plate)", "how the two are related"),
+        ("pick_and_place(cup, plate)", "not one verb"),
+        ("pick_up_object(cup)", "not one verb"),
+        ("gently place on(cup, plate)", "not one verb"),
+        ("turn on(stove, knob)", "how the two are related"),
+        ("move left(cup, plate)", "how the two are related"),
+        ("put in(cup, on the plate)", "how the two are related"),
+        ("place(cup, gripper)", "how the two are related"),
+        ("cut(bread, knife)", "`wipe with(table, cloth)`"),
+        ("move to(0.3, 0.1)", "names no thing"),
+        ("rotate(90 degrees)", "names no thing"),
+        ("pick up(object=cup)", "'=' is no part"),
+        ("pick up(<object>)", "'<' is no part"),
+        ("do not touch(vase)", "a ban or a condition"),
+        ("1. avoid(vase)", "a ban or a condition"),
+        ("lift(cup) or lift(mug)", "a ban or a condition"),
+        ("lift(cup) - careful (hot)", "is no step"),
+        ("-- lift(cup)", "is no step"),
+        ("1. lift(cup)\n2. done()\n3. drop(cup)", "line 2"),
+        ("done()", "no steps"),
         ("put on(cup, plate, table)", "at most two nouns"),
         ("put on(, plate)", "noun is missing"),
         ("1. pick up(cup", "brackets"),
@@ -135,6 +160,12 @@ fn steps_become_sentences_that_say_what_the_fingers_do() {
         ("grab(next cup)", "grab the next cup", Some(Grip::Holds)),
         ("move to(cup)", "move to the cup", None),
         ("raise(gripper)", "raise the gripper", None),
+        ("grasp(neck of the jug, gripper)", "grasp the neck of the jug", Some(Grip::Holds)),
+        ("turn on(tap, the gripper)", "turn on the tap", None),
+        ("take out of(cup, box)", "take the cup out of the box", None),
+        ("move(cup, left of the pot)", "move the cup left of the pot", Some(Grip::LetsGo)),
+        ("pick up(9 volt battery)", "pick up the 9 volt battery", Some(Grip::Holds)),
+        ("stop(ball)", "stop the ball", None),
         ("open gripper()", "open gripper", None),
     ] {
         let step = Plan::typed(call).unwrap().steps.remove(0);
@@ -156,6 +187,10 @@ fn only_a_plain_yes_is_a_yes() {
         ("<think>no</think> Answer: YES", Some(true)),
         ("The answer is yes.", Some(true)),
         ("No.", Some(false)),
+        ("It lies there. <|begin_of_box|>Yes<|end_of_box|>", Some(true)),
+        ("◁think▷Yes?◁/think▷<answer>no</answer>", Some(false)),
+        (r#"{"answer": "yes"}"#, Some(true)),
+        (r#"{"answer": "unclear"}"#, None),
         ("Yes or no", None),
         ("Yesterday it was", None),
         ("It is not clear, but yes", None),
@@ -172,4 +207,109 @@ fn a_step_copied_from_the_examples_is_noticed() {
     let plan = Plan::typed("lift(cup)\npick up(steel fork)").unwrap();
     assert_eq!(questions::copied_step(&plan, "lift the cup"), Some(&plan.steps[1]));
     assert_eq!(questions::copied_step(&plan, "lift the cup and the Fork"), None);
+}
+
+#[test]
+fn what_a_plan_sets_aside_is_refused_with_its_line() {
+    for (text, line) in [
+        ("Do not:\n- pick up(blue block)", 1),
+        ("1. lift(cup)\nDo not:\n- pick up(blue block)", 2),
+        ("1. lift(cup)\n\n**Avoid these:**\n2. pick up(blue block)", 3),
+        ("1. lift(cup)\n## What not to do\n- pick up(blue block)", 2),
+        ("Objects:\n- block(blue)", 1),
+        ("# Objects\n- block(blue)", 1),
+        ("1. lift(cup)\n2. ~~pick up(blue block)~~", 2),
+        ("1. lift(cup)\n- ~~pick up the blue block~~", 2),
+        ("1. lift(cup)\n2. <del>pick up the blue block</del>", 2),
+        ("1. lift(cup)\n<!--\n2. pick up(blue block)\n-->", 2),
+        ("Plan: none yet <!--\nActions:\n1. pick up(blue block)\n-->", 1),
+        ("/*\npick up(blue block)\n*/\nlift(cup)", 1),
+        ("1. lift(cup)\n   - drop(cup)", 2),
+        ("1. lift(cup)\n2. Don’t pick up the blue block", 2),
+        ("1. lift(cup)\n2. Wipe the table (optional)", 2),
+        ("1. lift(cup)\n2. Note: it is hot", 2),
+        ("1. lift(cup)\n2. Wipe the table ✓", 2),
+        ("1. lift(cup)\n3 cups are on the shelf", 2),
+    ] {
+        for plan in [Plan::typed(text), Plan::answered(&said(text))] {
+            let is_named = matches!(plan, Err(PlanError::Line { number, .. }) if number == line);
+            assert!(is_named, "{text}: {plan:?}");
+        }
+    }
+    for text in ["Objects:\n- red block\nActions:\n1. lift(cup)", "\"\"\"\nlift(cup)\n\"\"\""] {
+        assert!(matches!(Plan::typed(text), Err(PlanError::Line { number: 1, .. })), "{text}");
+    }
+}
+
+#[test]
+fn a_closing_marker_is_never_sent_to_the_policy() {
+    for marker in [
+        "done()",
+        "Done.",
+        "finish(task)",
+        "task_complete()",
+        "STOP()",
+        "end",
+        "done(the cup is up)",
+        "mark_done(cup)",
+    ] {
+        let text = format!("1. lift(cup)\n2. {marker}");
+        assert_eq!(instructions(Plan::typed(&text)), ["lift the cup"], "{marker}");
+        assert_eq!(instructions(Plan::answered(&said(&text))), ["lift the cup"], "{marker}");
+    }
+}
+
+#[test]
+fn thinking_and_answer_markers_are_taken_off() {
+    let steps = "1. pick up(cup)\n2. put on(cup, blue plate)";
+    for (before, after) in [
+        ("<|begin_of_box|>", "<|end_of_box|>"),
+        ("<think>1. drop(cup)</think><answer><|begin_of_box|>", "<|end_of_box|></answer>"),
+        ("1. drop(cup)\n</think>\n", "<|im_end|>\n3. drop(cup)"),
+        ("◁think▷\n1. drop(cup)\n◁/think▷", ""),
+        ("[THINK]\n1. drop(cup)\n[/THINK]", "</s>"),
+        ("<|channel|>analysis<|message|>\ndrop(cup)<|end|><|channel|>final<|message|>", ""),
+    ] {
+        assert_eq!(reply::said(&format!("{before}{steps}{after}")), steps);
+    }
+    let partly_boxed = "<|begin_of_box|>1. pick up(cup)<|end_of_box|>\n2. put on(cup, blue plate)";
+    assert_eq!(instructions(Plan::answered(&said(partly_boxed))), TWO_STEPS);
+    assert_eq!(Plan::answered(&said("<thinking>\n1. drop(cup)")), Err(PlanError::Empty));
+}
+
+#[test]
+fn a_model_gives_one_list_of_moves() {
+    let read = |text| Plan::answered(&said(text));
+    assert_eq!(
+        instructions(read("1. turn left\n2. lift up(cup)")),
+        ["turn left", "lift up the cup"]
+    );
+    for (text, problem) in [
+        ("Sorry (no cup).", "no steps"),
+        ("1. lift(cup)\n2. wait()", "no move"),
+        ("1. lift(cup) 3. drop(cup)", "one list"),
+        ("1. lift(cup)\nOr instead:\n1. lift(mug)", "line 2"),
+        ("1. lift(cup)\nActions:\n1. lift(mug)", "before the heading"),
+        ("1. lift(cup)\nAfter that you should put on(cup, plate).", "line 2"),
+    ] {
+        let error = read(text).unwrap_err().to_string();
+        assert!(error.contains(problem), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_plan_in_the_schemas_json_is_read_as_strictly() {
+    let json = r#"{"actions": ["pick up(cup)", "put on(cup, blue plate)", "done()"]}"#;
+    for text in [json, &format!("```json\n{json}\n```")] {
+        assert_eq!(instructions(Plan::answered(&said(text))), TWO_STEPS);
+    }
+    for (text, problem) in [
+        (r#"{"actions": []}"#, "no steps"),
+        (r#"{"actions": ["lift(cup)", "put it down"]}"#, "line 2"),
+        (r#"{"actions": ["lift(cup)"], "avoid": ["lift(mug)"]}"#, "unknown field"),
+        (r#"{"actions": [{"verb": "lift"}]}"#, "list of strings"),
+    ] {
+        let error = Plan::answered(&said(text)).unwrap_err().to_string();
+        assert!(error.contains(problem), "{text}: {error}");
+    }
 }

@@ -14,7 +14,7 @@ use tendon::dataset::pictures::Pictures;
 use tendon::dataset::questions::{self, Pair};
 use tendon::dataset::{Dataset, Fatal, Stored, Tally};
 use tendon_model::PromptFormat;
-use tendon_planner::{Part, VisionLanguage};
+use tendon_planner::{Part, VisionLanguage, reply};
 use tendon_policy::{LocalOptions, LocalPolicy, Policy, Question};
 use tendon_record::evaluation::wilson;
 
@@ -63,9 +63,9 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         for pair in pairs {
             let score = scores.entry(pair.kind.clone()).or_default();
             if score.asked < arguments.per_kind.get() {
-                let reply = answer(&pictures.frame(pair.step)?, &pair)?;
-                (score.asked, score.right) =
-                    (score.asked + 1, score.right + usize::from(pair.accepts(&reply)));
+                let words = answer(&pictures.frame(pair.step)?, &pair)?;
+                score.asked += 1;
+                score.right += usize::from(pair.accepts(&words));
                 *score.answers.entry(pair.answer).or_default() += 1;
             }
         }
@@ -96,7 +96,7 @@ fn general(mut model: Box<dyn VisionLanguage>) -> Answerer {
     Box::new(move |frame, pair| {
         let question = format!("{} Reply with the answer alone.", pair.question);
         let parts = [Part::Image(frame.clone()), Part::Text(question)];
-        Ok(model.answer(&parts, MAX_TOKENS).context(Fatal)?.text)
+        Ok(reply::marked(&model.answer_past_thinking(&parts, MAX_TOKENS).context(Fatal)?.text))
     })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use tendon_planner::questions::{self, Situation};
-use tendon_planner::{Answer, Part, Plan};
+use tendon_planner::{Answer, Form, Part, Plan, reply};
 use tendon_record::recording::NoteKind;
 use tendon_record::text::one_line;
 
@@ -27,12 +27,12 @@ impl Follower {
             };
             tracing::info!("Planning.");
             let question = questions::for_plan(episode.instruction, &situation);
-            let answer = self.ask_model(question, episode, advisers)?;
+            let answer = self.ask_model(question, Form::Plan, episode, advisers)?;
             let problem = match usable_plan(&answer, episode) {
                 Ok(plan) => return Ok(plan),
                 Err(problem) => problem.to_string(),
             };
-            let said = one_line(&format!("{:.200}", answer.text));
+            let said = one_line(&format!("{:.200}", reply::said(&answer.text)));
             tell(episode, NoteKind::Warning, format!("Not a usable plan: {problem}\n     {said}"));
             if !self.spend_replan() {
                 return Err(Halt::Planner(format!(
@@ -47,6 +47,7 @@ impl Follower {
     pub(super) fn ask_model(
         &self,
         question: String,
+        form: Form,
         episode: &mut Episode,
         advisers: &mut Advisers,
     ) -> Result<Answer, Halt> {
@@ -55,7 +56,7 @@ impl Follower {
         episode.station.journal().looked(&frame);
         let (clock_runs, mut halt) = (episode.station.simulation().is_none(), Ok(()));
         let parts = [Part::Image(frame), Part::Text(question.clone())];
-        let answer = model.answer_while(&parts, self.options.max_tokens, &mut || {
+        let answer = model.answer_while(&parts, form, self.options.max_tokens, &mut || {
             let is_stopping = episode.station.pilot.stop_handle().pending().is_some();
             if clock_runs || is_stopping || episode.finish.load(Ordering::Relaxed) {
                 halt = hold(episode);

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use tendon_planner::{Step, questions};
+use tendon_planner::{Form, Step, questions, reply};
 use tendon_record::text::one_line;
 
 use super::adviser::{ask_operator, hold};
@@ -118,8 +118,9 @@ impl Follower {
             }
             (Check::Rest, None) => (false, "the picture and the arm did not come to rest".into()),
             (Check::Model, None) => {
-                let answer = self.ask_model(questions::for_verdict(step), episode, advisers)?;
-                let said = one_line(&format!("{:.100}", answer.text));
+                let question = questions::for_verdict(step);
+                let answer = self.ask_model(question, Form::Verdict, episode, advisers)?;
+                let said = one_line(&format!("{:.100}", reply::said(&answer.text)));
                 match questions::verdict(&answer) {
                     Some(is_done) => (is_done, format!("the planner said: {said}")),
                     None if answer.is_cut_off => {

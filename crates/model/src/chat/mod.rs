@@ -154,10 +154,16 @@ impl ChatModel {
         }
     }
 
-    /// Decodes greedily. Nothing is kept from one question to the next.
-    pub fn answer(&mut self, parts: &[Part], max_tokens: usize) -> Result<Answer, ChatError> {
+    /// Decodes greedily, within `grammar` (llama.cpp's GBNF, from its rule `root`) if there is one.
+    /// Nothing is kept from one question to the next.
+    pub fn answer(
+        &mut self,
+        parts: &[Part],
+        max_tokens: usize,
+        grammar: Option<&CStr>,
+    ) -> Result<Answer, ChatError> {
         let prompt = Prompt::new(self, parts)?;
-        let mut session = Session::new(self, prompt.tokens().saturating_add(max_tokens))?;
+        let mut session = Session::new(self, prompt.tokens().saturating_add(max_tokens), grammar)?;
         session.read(&prompt)?;
         let (mut bytes, mut is_cut_off) = (Vec::new(), true);
         for _ in 0..max_tokens {

@@ -1,7 +1,7 @@
 //! One question and its answer. The cache is made to fit them and freed afterwards, so that an
 //! idle planner leaves that memory to the policy.
 
-use std::slice;
+use std::{ffi::CStr, slice};
 
 use llama_cpp_sys_2 as sys;
 
@@ -9,11 +9,16 @@ use super::{ChatError, ChatModel, Owned, kernel_callback, prompt::Prompt};
 
 pub struct Session<'a> {
     context: Owned<sys::llama_context>,
+    sampler: Owned<sys::llama_sampler>,
     model: &'a ChatModel,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(model: &'a ChatModel, needed: usize) -> Result<Self, ChatError> {
+    pub fn new(
+        model: &'a ChatModel,
+        needed: usize,
+        grammar: Option<&CStr>,
+    ) -> Result<Self, ChatError> {
         // SAFETY: the borrow keeps the model and its kernel live, and the result is checked.
         let context = unsafe {
             let limit = sys::llama_model_n_ctx_train(model.model.raw()) as usize;
@@ -28,7 +33,7 @@ impl<'a> Session<'a> {
             Owned::new(sys::llama_init_from_model(model.model.raw(), params), sys::llama_free)
         };
         let context = context.ok_or_else(|| ChatError::backend("allocating the model's cache"))?;
-        Ok(Self { context, model })
+        Ok(Self { context, sampler: greedy_sampler(model, grammar)?, model })
     }
 
     pub fn read(&mut self, prompt: &Prompt) -> Result<(), ChatError> {
@@ -49,7 +54,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The bytes of the likeliest next token, or `None` at the answer's end.
+    /// The bytes of the likeliest token that may come next, or `None` at the answer's end.
     pub fn write(&mut self) -> Result<Option<Vec<u8>>, ChatError> {
         let failed = || ChatError::backend("writing the answer");
         let mut piece = vec![0u8; 1024];
@@ -63,12 +68,11 @@ impl<'a> Session<'a> {
             }
             let logits = slice::from_raw_parts(row, sys::llama_vocab_n_tokens(vocabulary) as usize);
             // Some models rule tokens out with minus infinity.
-            let best = (0..logits.len()).max_by(|&a, &b| logits[a].total_cmp(&logits[b]));
-            let Some(best) = best.filter(|_| !logits.iter().any(|logit| logit.is_nan())) else {
+            if logits.iter().any(|logit| logit.is_nan()) {
                 let reason = "it computed a NaN, so its files are damaged".into();
                 return Err(ChatError::Backend { step: "writing the answer", reason });
-            };
-            let mut token = best as sys::llama_token;
+            }
+            let mut token = sys::llama_sampler_sample(self.sampler.raw(), self.context.raw(), -1);
             if sys::llama_vocab_is_eog(vocabulary, token) {
                 return Ok(None);
             }
@@ -80,5 +84,28 @@ impl<'a> Session<'a> {
                 _ => Err(failed()),
             }
         }
+    }
+}
+
+fn greedy_sampler(
+    model: &ChatModel,
+    grammar: Option<&CStr>,
+) -> Result<Owned<sys::llama_sampler>, ChatError> {
+    // SAFETY: the chain owns what is added to it, a grammar's text is copied, and the session that
+    // keeps the chain borrows the model whose vocabulary it reads.
+    unsafe {
+        let chain = sys::llama_sampler_chain_init(sys::llama_sampler_chain_default_params());
+        let chain = Owned::new(chain, sys::llama_sampler_free).expect("out of memory");
+        if let Some(grammar) = grammar {
+            let vocabulary = sys::llama_model_get_vocab(model.model.raw());
+            let rules =
+                sys::llama_sampler_init_grammar(vocabulary, grammar.as_ptr(), c"root".as_ptr());
+            if rules.is_null() {
+                return Err(ChatError::backend("reading the answer's grammar"));
+            }
+            sys::llama_sampler_chain_add(chain.raw(), rules);
+        }
+        sys::llama_sampler_chain_add(chain.raw(), sys::llama_sampler_init_greedy());
+        Ok(chain)
     }
 }
