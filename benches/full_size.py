@@ -46,7 +46,7 @@ def main(checkpoint: Path, frames: list[Path], models: list[Path]) -> bool:
             with tempfile.TemporaryDirectory() as folder:
                 out = Path(folder) / "trace"
                 options = ["--model", model, "--image", frame, "--tokens", 0, "--out", out]
-                took = tendon("model", "trace", "look", *options)["towers_s"]
+                took = tendon("model", "trace", "look", "--gripper", "1,1", *options)["towers_s"]
                 ours = {stage: traced(out, stage, like) for stage, like in theirs.items()}
             results[f"Tendon {level}"] = (took, ours)
         for name, (took, ours) in results.items():

@@ -1,18 +1,19 @@
 //! `tendon model` and `tendon bench policy`, as a user runs them.
 
+#[path = "model_cli/foreign.rs"]
+mod foreign;
+#[path = "model_cli/hub.rs"]
+mod hub;
+#[path = "model_cli/identity.rs"]
+mod identity;
 #[path = "support/shared.rs"]
 mod shared;
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -50,7 +51,10 @@ impl Desk {
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(TENDON);
         command.arg("--json").args(arguments).current_dir(self.0.path());
-        command.env("XDG_CACHE_HOME", self.path("cache")).env_remove("HF_TOKEN");
+        command.env("XDG_CACHE_HOME", self.path("cache"));
+        for variable in ["HF_TOKEN", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE"] {
+            command.env_remove(variable);
+        }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -143,7 +147,7 @@ fn the_embedded_model_is_the_conversion_of_the_demo_checkpoint() {
     let mut fresh = desk.ok(&["model", "inspect", &model]);
     assert!(embedded["bytes"].as_u64().unwrap() <= 10_000_000);
     // The header holds the folder's name, so its length differs.
-    for field in ["bytes", "llama_offset"] {
+    for field in ["bytes", "llama_offset", "fingerprint"] {
         fresh[field] = embedded[field].clone();
     }
     assert_eq!(fresh, embedded);
@@ -287,7 +291,7 @@ fn the_prompt_format_and_the_statistics_are_never_guessed() {
     desk.edit_config(|config| {
         config["prompt_format"] = Value::Null;
         config["norm_stats"]["kitchen"] =
-            json!({ "action": { "q01": vec![-2; 7], "q99": vec![3; 7] } });
+            json!({ "action": { "q01": vec![-0.02; 7], "q99": [0.03, 0.03, 0.03, 0.03, 0.03, 0.03, 1.0] } });
     });
     desk.refuses(&[], "--prompt-format");
     desk.refuses(&["--prompt-format", "openvla"], "--unnorm-key: kitchen, tendon");
@@ -297,7 +301,7 @@ fn the_prompt_format_and_the_statistics_are_never_guessed() {
     let card = desk.ok(&["model", "inspect", "out.gguf"]);
     assert_eq!(
         (&card["prompt_format"], &card["statistics"]["q99"][0]),
-        (&json!("openvla"), &json!(3.0))
+        (&json!("openvla"), &json!(0.03))
     );
 }
 
@@ -318,7 +322,7 @@ fn json_saved_on_windows_converts_to_the_same_bytes() {
 fn a_write_that_fails_or_is_interrupted_leaves_nothing() {
     let desk = Desk::new();
     let convert = |out| ["model", "convert", "checkpoint", "--out", out];
-    desk.fails(&convert("absent/out.gguf"), "cannot write");
+    desk.fails(&convert("checkpoint/config.json/out.gguf"), "cannot write");
     desk.fails(&convert("checkpoint/model.safetensors"), "not a GGUF file");
 
     // A limit on file size stands in for a disk that fills during the write.
@@ -335,100 +339,18 @@ fn a_write_that_fails_or_is_interrupted_leaves_nothing() {
     let progress = |_: &str, done, total| interrupted.store(2 * done > total, Ordering::Relaxed);
     let conversion = Conversion {
         source: desk.path("checkpoint"),
+        revision: None,
         out: desk.path("out.gguf"),
         quant: Level::F16,
         tower_quant: None,
         prompt_format: None,
+        dialect: Default::default(),
+        center_crop: None,
         unnorm_key: None,
     };
     let outcome = conversion.run(&Monitor { progress: &progress, interrupted: &interrupted });
     assert!(matches!(outcome, Err(ConvertError::Interrupted)));
     desk.assert_untouched();
-}
-
-/// What the stand-in hub does with requests for the weights, and what it has been asked.
-#[derive(Default)]
-struct HubState {
-    /// Stop after this many bytes.
-    budget: Option<usize>,
-    /// Then keep the connection open.
-    hang: bool,
-    /// The size to claim before a download.
-    claimed_size: Option<u64>,
-    version: u32,
-    starts: Vec<usize>,
-}
-
-/// Serves the demo checkpoint as `lab/demo`, on loopback.
-fn serve_hub() -> (String, Arc<Mutex<HubState>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let shared = Arc::new(Mutex::new(HubState::default()));
-    let state = shared.clone();
-    thread::spawn(move || {
-        let mut hanging = Vec::new();
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let words: Vec<_> = request[0].split(' ').collect();
-            let name = words[1].trim_start_matches("/lab/demo/resolve/main/");
-            let range = |line: &String| {
-                line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
-            };
-            let start: usize = request.iter().find_map(range).unwrap_or(0);
-            let (status, file) = match fs::read(format!("{CHECKPOINT}/{name}")) {
-                Ok(file) => (if start > 0 { 206 } else { 200 }, file),
-                Err(_) => (404, Vec::new()),
-            };
-            let mut state = state.lock().unwrap();
-            let (mut body, mut length) = (&file[start..], (file.len() - start) as u64);
-            if words[0] == "HEAD" {
-                (body, length) = (&[], state.claimed_size.unwrap_or(length));
-            } else if name.ends_with("safetensors") {
-                state.starts.push(start);
-                body = &body[..state.budget.unwrap_or(body.len())];
-            }
-            let head = format!(
-                "HTTP/1.1 {status} -\r\nContent-Length: {length}\r\nETag: \"{}\"\r\nConnection: close\r\n\r\n",
-                state.version
-            );
-            // The client may hang up first, when the tag has changed.
-            let _ = stream.write_all(&[head.as_bytes(), body].concat());
-            hanging.extend(state.hang.then_some(stream));
-        }
-    });
-    (endpoint, shared)
-}
-
-#[test]
-fn a_download_survives_ctrl_c_a_dropped_line_and_a_changed_file() {
-    let (desk, (endpoint, hub)) = (Desk::new(), serve_hub());
-    let start = |name, change: &dyn Fn(&mut HubState)| {
-        change(&mut hub.lock().unwrap());
-        let mut command = desk.command(&["model", "convert", name, "--out", "out.gguf"]);
-        command.env("HF_ENDPOINT", &endpoint).env("NO_PROXY", "127.0.0.1").spawn().unwrap()
-    };
-    expect_error(start("lab/other", &|_| {}), "404");
-    expect_error(start("checkpoint/typo", &|_| {}), "neither a folder nor a hub name");
-    expect_error(start("lab/demo", &|hub| hub.claimed_size = Some(1 << 60)), "not enough disk");
-
-    let stalled = start("lab/demo", &|hub| {
-        *hub = HubState { budget: Some(1000), hang: true, ..HubState::default() }
-    });
-    let cache = desk.path("cache/tendon/checkpoints/lab--demo");
-    let part = cache.join("model.safetensors.part");
-    wait_for(|| part.metadata().ok().filter(|part| part.len() == 1000));
-    signal(&stalled.id().to_string(), "INT");
-    expect_error(stalled, "interrupted");
-    expect_error(start("lab/demo", &|hub| hub.hang = false), "resume");
-    expect_error(start("lab/demo", &|hub| hub.version = 1), "resume");
-    assert!(!desk.path("out.gguf").exists());
-
-    finish(start("lab/demo", &|hub| hub.budget = None), 0);
-    assert_eq!(hub.lock().unwrap().starts, [0, 1000, 2000, 0, 1000]);
-    let weights = |folder: &Path| fs::read(folder.join("model.safetensors")).unwrap();
-    assert!(weights(&cache) == weights(Path::new(CHECKPOINT)));
-    assert_eq!(desk.ok(&["model", "inspect", "out.gguf"])["name"], "lab/demo");
 }
 
 #[test]

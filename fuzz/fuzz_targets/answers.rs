@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use tendon_model::{ActionStatistics, EOS, PromptFormat, Token, Vocabulary};
+use tendon_model::{ActionStatistics, AnswerLayout, Dialect, EOS, PromptFormat, Token, Vocabulary};
 use tendon_policy::Parser;
 
 const PLAN: &str = "REASONING: Far.\nSUBTASK: Reach\n\nNEXT GRIPPER: [89, 70]\n\nMOVEMENT:\n\
@@ -43,17 +43,18 @@ libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
             _ => {}
         }
     }
-    for format in [PromptFormat::EmmaX, PromptFormat::OpenVla] {
-        let Ok(answer) = Parser::new(&VOCABULARY, format, &STATISTICS).parse(&tokens) else {
+    let emma_x = AnswerLayout::ALL.map(|layout| Dialect { layout, ..PromptFormat::EmmaX.into() });
+    for dialect in emma_x.into_iter().chain([PromptFormat::OpenVla.into()]) {
+        let Ok(answer) = Parser::new(&VOCABULARY, dialect, &STATISTICS).parse(&tokens) else {
             continue;
         };
         assert!(
             !answer.actions.is_empty()
                 && answer.actions.iter().flatten().all(|value| value.abs() <= 1.0)
         );
-        assert!(
-            format == PromptFormat::OpenVla
-                || (tokens.last() == Some(&EOS) && answer.plan.is_some())
-        );
+        if dialect.format == PromptFormat::EmmaX {
+            assert_eq!(tokens.last(), Some(&EOS));
+            assert_eq!(answer.plan.is_none(), dialect.layout.sections().is_empty());
+        }
     }
 });

@@ -15,6 +15,7 @@ use tendon_policy::LocalOptions;
 use tendon_sim::{Fault, PlannedFault};
 use tendon_tabletop::{Challenge, Tabletop};
 
+use super::model::dialect::DialectArgs;
 use super::remote::RemoteArgs;
 
 #[derive(clap::Args)]
@@ -129,6 +130,8 @@ pub struct PolicyArgs {
     /// A GGUF made by `model convert` [default with --sim: the built-in demo model]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
+    #[command(flatten)]
+    dialect: DialectArgs,
     /// Threads for inference [default: as many as help]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -182,6 +185,7 @@ impl PolicyArgs {
     pub fn local(&self, model: Option<PathBuf>, reproducible: bool) -> LocalOptions {
         LocalOptions {
             model,
+            dialect: self.dialect.choice(),
             threads: self.threads.map(NonZeroUsize::get),
             draft: self.draft == Switch::On,
             reproducible,

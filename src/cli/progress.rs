@@ -54,7 +54,7 @@ fn print_answer(step: usize, reply: &Reply) {
         Some(plan) => info!(
             "{step:>3}  {}  ({timing})\n     plan: {}",
             plan.subtask.replace('\n', " "),
-            plan.movement
+            plan.movement_words()
         ),
         None => info!("{step:>3}  ({timing})"),
     }

@@ -12,6 +12,7 @@ use tendon::runner::files;
 use tendon::runner::rig::Rig;
 use tendon::runner::serving::Answerer;
 use tendon::runner::sight::Sight;
+use tendon_model::GripperPoint;
 use tendon_policy::{LocalOptions, LocalPolicy, Policy};
 use tendon_remote::Identity;
 use tendon_remote::layout::MAX_STEPS;
@@ -20,6 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use super::detector::DetectorArgs;
+use super::model::dialect::DialectArgs;
 use super::remote::{MAX_PEM_BYTES, api_key};
 use super::{Exit, Output};
 
@@ -31,6 +33,8 @@ pub struct Args {
     /// A GGUF made by `model convert` [default: the built-in demo model]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
+    #[command(flatten)]
+    dialect: DialectArgs,
     /// Threads for inference [default: as many as help]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -124,6 +128,7 @@ impl Args {
         // As `model ask` runs it, so that the answers are the same.
         let policy = LocalPolicy::start(&LocalOptions {
             model: self.model.clone(),
+            dialect: self.dialect.choice(),
             threads: self.threads.map(NonZeroUsize::get),
             draft: true,
             reproducible: true,
@@ -132,15 +137,19 @@ impl Args {
         let model = Description {
             words: policy.description().into(),
             image_size: policy.card().image_size,
-            wants_marker: policy.wants_marker(),
+            gripper_point: match policy.takes_pixel() {
+                true => policy.card().gripper_point,
+                false => GripperPoint::None,
+            },
+            unnorm_key: policy.card().unnorm_key.clone(),
             is_for_simulator: self.model.is_none(),
         };
-        let detector = self.detector.detector(&rig, model.wants_marker)?;
+        let detector = self.detector.detector(&rig, policy.wants_marker())?;
         let sight = Sight {
             detector,
             calibration: None,
             reference: None,
-            model_wants_marker: model.wants_marker,
+            model_wants_marker: policy.wants_marker(),
         };
         Ok((Answerer { policy: Box::new(policy), sight }, model))
     }

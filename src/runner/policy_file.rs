@@ -24,6 +24,7 @@ struct File {
     _version: i64,
     preset: Setting<String>,
     timeout_s: Setting<f64>,
+    warm_up: Option<bool>,
     key_scheme: Setting<String>,
     keys: Setting<Names>,
     #[serde(default)]
@@ -83,6 +84,7 @@ fn parse(source: &Source, usual: Layout) -> anyhow::Result<Layout> {
     let mut layout = preset.and_then(Layout::preset).unwrap_or(usual);
     let timeout = source.number(&file.timeout_s, 0.1..=600.0, "seconds")?;
     set(&mut layout.timeout, timeout.map(Duration::from_secs_f64));
+    set(&mut layout.warms_up, file.warm_up);
     set(&mut layout.key_scheme, source.choice(&file.key_scheme, &["Api-Key", "Bearer"])?);
     if let Some(names) = file.keys {
         source.apply_names(names, &mut layout.keys)?;
@@ -163,6 +165,7 @@ impl Source<'_> {
         let fit = self.choice(&table.image_fit, &["squeeze", "pad"])?;
         set(&mut layout.pads_image, fit.map(|fit| fit == "pad"));
         set(&mut layout.channels_first, table.channels_first);
+        layout.insists_on_unnorm_key = table.unnorm_key.is_some();
         set(&mut layout.unnorm_key, table.unnorm_key);
         if let Some(parts) = table.state {
             if let Some(first) = parts.first().filter(|_| layout.keys.state.is_empty()) {

@@ -1,16 +1,11 @@
 //! Where a run's answers come from.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Context;
-use tendon_policy::local::{is_demo, open_model};
+use tendon_model::GripperPoint;
 use tendon_policy::{LocalOptions, LocalPolicy, Policy, prompt};
-
-use tendon_remote::layout::Layout;
 use tendon_remote::{RemoteOptions, RemotePolicy};
-
-use super::journal::fingerprint;
 
 /// A policy that has been chosen, and not yet started.
 #[derive(Clone)]
@@ -26,7 +21,14 @@ impl PolicySource {
     pub fn start(&self) -> anyhow::Result<Box<dyn Policy>> {
         Ok(match self {
             Self::Local(options) => Box::new(LocalPolicy::start(options)?),
-            Self::Remote(options) => Box::new(RemotePolicy::connect(options)?),
+            Self::Remote(options) => {
+                let mut policy = RemotePolicy::connect(options)?;
+                if policy.needs_warming_up() {
+                    tracing::info!("Warming up the server, which may compile its model.");
+                    policy.warm_up()?;
+                }
+                Box::new(policy)
+            }
         })
     }
 
@@ -39,41 +41,34 @@ impl PolicySource {
         }
     }
 
-    /// Tells it from another of the same name.
+    /// As [`Policy::fingerprint`] would be if it were started now.
     pub fn fingerprint(&self) -> anyhow::Result<String> {
         match self {
-            Self::Local(options) => fingerprint(options.model.as_deref()),
-            // What a server runs cannot be known from here, only how it is spoken to.
-            Self::Remote(options) => {
-                let layout = Layout { timeout: Duration::ZERO, ..options.layout.clone() };
-                Ok(format!("remote-{:08x}", crc32fast::hash(format!("{layout:?}").as_bytes())))
-            }
+            Self::Local(options) => Ok(options.open()?.fingerprint().into()),
+            Self::Remote(options) => Ok(options.layout.fingerprint()),
         }
     }
 
     /// As [`Policy::wants_marker`], without loading a model.
     pub fn wants_marker(&self) -> anyhow::Result<bool> {
         match self {
-            Self::Local(options) => Ok(is_demo(&open_model(options.model.as_deref())?.card)),
-            Self::Remote(_) => Ok(self.start()?.wants_marker()),
+            Self::Local(options) => Ok(options.open()?.card.gripper_point == GripperPoint::Marker),
+            Self::Remote(options) => Ok(RemotePolicy::connect(options)?.wants_marker()),
         }
     }
 
     /// As [`Policy::takes_pixel`], without loading a model.
     pub fn takes_pixel(&self) -> anyhow::Result<bool> {
         match self {
-            Self::Local(options) => {
-                let format = open_model(options.model.as_deref())?.card.prompt_format;
-                Ok(format == tendon_model::PromptFormat::EmmaX)
-            }
-            Self::Remote(_) => Ok(self.start()?.takes_pixel()),
+            Self::Local(options) => Ok(options.open()?.card.dialect().takes_pixel()),
+            Self::Remote(options) => Ok(RemotePolicy::connect(options)?.takes_pixel()),
         }
     }
 
     /// As [`Policy::check_instruction`] on each task's, without loading a model.
     pub fn check_tasks<'a>(&self, tasks: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
         let vocabulary = match self {
-            Self::Local(options) => Some(open_model(options.model.as_deref())?.vocabulary),
+            Self::Local(options) => Some(options.open()?.vocabulary),
             Self::Remote(_) => None,
         };
         (1..).zip(tasks).try_for_each(|(number, instruction)| {

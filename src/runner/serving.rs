@@ -58,15 +58,20 @@ impl Answerer {
         // Drafts from an earlier answer would change the batch widths, and with them the rounding.
         self.policy.begin_episode()?;
         self.policy.look(&frame)?;
-        let gripper = match gripper.map_or_else(|| self.locate(&frame), Ok) {
+        let located =
+            self.policy.takes_pixel().then(|| gripper.map_or_else(|| self.locate(&frame), Ok));
+        let gripper = match located.transpose() {
             Ok(gripper) => gripper,
             Err(why) => {
                 let words = format!("{why}; {}, or send `gripper`", why.remedy());
                 return Ok(Err(Refusal(Reason::GripperLost, words)));
             }
         };
-        let Reply { text, tokens, answer, forward_passes, timings } =
-            *self.think(&Question { instruction, gripper, ..Question::default() })?;
+        let Reply { text, tokens, answer, forward_passes, timings } = *self.think(&Question {
+            instruction,
+            gripper: gripper.unwrap_or_default(),
+            ..Question::default()
+        })?;
         Ok(match answer {
             Err(failure) => Err(Refusal(Reason::ParseFailure, failure.to_string())),
             Ok(answer) if check_actions(&answer.actions).is_err() => {

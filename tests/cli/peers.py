@@ -28,16 +28,23 @@ class Peers:
         self.tendon, self.folder, self.stack = tendon, folder, contextlib.ExitStack()
         self.observations, self.requests = [], []
 
-    def openpi(self, policy, tls=None, **options):
-        """`policy(observation, socket)` gives a map for openpi's encoder, or a raw message."""
+    def openpi(self, policy, tls=None, warm_up=None, **options):
+        """`policy(observation, socket)` gives a map for openpi's encoder, or a raw message.
+
+        `warm_up` does the same for the question that comes before the arm is live.
+        """
 
         def converse(socket):
             self.requests.append((socket.request.path, socket.request.headers))
             with contextlib.suppress(ConnectionClosed, OSError):
                 socket.send(msgpack_numpy.packb({}))
                 for message in socket:
-                    self.observations.append(msgpack_numpy.unpackb(message))
-                    reply = policy(self.observations[-1], socket)
+                    observation = msgpack_numpy.unpackb(message)
+                    if b"stay still" in message:
+                        reply = warm_up(observation, socket) if warm_up else {"actions": [STILL]}
+                    else:
+                        self.observations.append(observation)
+                        reply = policy(observation, socket)
                     if reply is not None:
                         socket.send(msgpack_numpy.packb(reply) if type(reply) is dict else reply)
 

@@ -20,10 +20,10 @@ TABLETOP = Path(__file__).parents[1] / "data/tabletop.jpg"
 KEY = "sk-test/0123456789"
 
 
-def cached_checkpoint(tendon):
-    """Tendon's own download, so that the weights are fetched once."""
+def cached_conversion(tendon):
+    """The folder of Tendon's own conversion, so that it is made once."""
     folder = Path.home() / ".cache/tendon/checkpoints" / SMOLVLM.replace("/", "--")
-    if not (folder / "model.safetensors").exists():
+    if not any(folder.glob("*.gguf")):
         tendon("ask", "Hello", "--sim", "--planner", SMOLVLM, "--max-tokens", 1)
     return folder
 
@@ -35,9 +35,11 @@ def usual_cache(monkeypatch):
 
 def test_converted_smolvlm_says_what_transformers_says(tendon, tmp_path):
     import torch
+    from huggingface_hub import snapshot_download
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    folder, picture = cached_checkpoint(tendon), tmp_path / "square.png"
+    folder = snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+    picture = tmp_path / "square.png"
     Image.open(TABLETOP).resize((512, 512)).save(picture)
     model = tmp_path / "smol.gguf"
     files = tendon("model", "convert-planner", folder, "--out", model, "--quant", "F32")
@@ -84,14 +86,20 @@ def test_a_local_model_s_plan_is_held_to_the_grammar(tendon, tmp_path):
 
 
 def test_a_repository_of_ggufs_is_fetched_as_it_is(tendon, tmp_path, monkeypatch):
-    folder, served = cached_checkpoint(tendon), tmp_path / "hub"
+    folder, served = cached_conversion(tendon), tmp_path / "hub"
     names = [f"{prefix}SmolVLM-256M-Instruct-Q8_0.gguf" for prefix in ("", "mmproj-")]
-    (served / "api/models/lab").mkdir(parents=True)
-    listing = {"siblings": [{"rfilename": name} for name in ["README.md", *names]]}
-    (served / "api/models/lab/smol-GGUF").write_text(json.dumps(listing))
+    (served / "api/models/lab/smol-GGUF/revision").mkdir(parents=True)
+    listing = {"sha": "c0ffee", "siblings": [{"rfilename": name} for name in ["README.md", *names]]}
+    (served / "api/models/lab/smol-GGUF/revision/main").write_text(json.dumps(listing))
     (served / "lab/smol-GGUF/resolve").mkdir(parents=True)
-    (served / "lab/smol-GGUF/resolve/main").symlink_to(folder)
-    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    (served / "lab/smol-GGUF/resolve/c0ffee").symlink_to(folder)
+
+    class Tagged(http.server.SimpleHTTPRequestHandler):
+        def end_headers(self):
+            self.send_header("ETag", Path(self.path).name)
+            super().end_headers()
+
+    files = functools.partial(Tagged, directory=served)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
@@ -108,7 +116,7 @@ def test_wrong_files_are_named(tendon, tmp_path):
     def error(*planner):
         return tendon("ask", "What is this?", "--sim", *planner, status=1)["error"]
 
-    model = cached_checkpoint(tendon) / "SmolVLM-256M-Instruct-Q8_0.gguf"
+    model = cached_conversion(tendon) / "SmolVLM-256M-Instruct-Q8_0.gguf"
     mmproj = model.with_name(f"mmproj-{model.name}")
     with model.open("rb") as whole:
         (cut := tmp_path / "cut.gguf").write_bytes(whole.read(5_000_000))

@@ -41,7 +41,7 @@ def test_a_server_with_openpis_encoder_drives_the_simulator_to_success(tendon, p
     first = peers.observations[0]
     assert first["observation/image"].shape == first["observation/wrist_image"].shape
     assert first["observation/image"].shape == (224, 224, 3)
-    start = [0.3, -0.09, 0.26, 0, -0.27, 0, 1, 1]
+    start = [0.3, -0.09, 0.26, 0, -0.27, 0, 0, 1]
     assert first["observation/state"] == pytest.approx(start, abs=0.02)
 
 
@@ -338,6 +338,30 @@ def test_a_server_that_is_not_there_is_an_error_before_the_arm_moves(tendon, ser
             run = tendon("run", "go", *arm.arm, "--camera", arm.camera, "--policy", url, status=1)
             assert f"{url} failed: it cannot be reached" in run["error"]
     assert arm.state()["writes"] == 0
+
+
+def test_openpi_is_warmed_up_before_the_arm_is_live(tendon, peers):
+    warm_ups = []
+
+    def compile_slowly(observation, _):
+        warm_ups.append(observation)
+        time.sleep(1.5)
+        return {"actions": chunk(FORWARD)}
+
+    run = ["run", "--sim", "--max-steps", 1, "--policy"]
+    url = peers.openpi(still, warm_up=compile_slowly)
+    state = tendon(*run, url, *peers.policy_file("timeout_s = 1"))["state"]
+    assert state[0] == pytest.approx(0.3, abs=0.005)
+    shapes = [
+        {key: np.shape(part) for key, part in o.items()} for o in warm_ups + peers.observations
+    ]
+    assert len(shapes) == 2 and shapes[0] == shapes[1]
+    tendon(*run, url, *peers.policy_file("warm_up = false"))
+    assert len(warm_ups) == 1
+
+    silent = tendon(*run, url, *peers.policy_file("timeout_s = 0.1"), status=1)
+    assert "no first answer in 1s" in silent["error"]
+    assert tendon(*run, peers.openpi(still, warm_up=lambda _, link: link.close()))["steps"] == 1
 
 
 def test_a_reset_connects_again(tendon, peers):

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -60,6 +61,35 @@ def paused_model(served):
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
+
+
+def test_a_request_for_another_scale_is_refused(tendon, peers, served, questions):
+    named = peers.serve("--model", tendon.demo_model)
+    for server, key, expected in [
+        (served, "fractal20220817_data", 400),
+        (named, "bridge_orig", 400),
+        (named, "tendon", 200),
+        (named, None, 200),
+    ]:
+        status, reply = server.act(request(questions[0], unnorm_key=key))
+        assert status == expected
+        assert status == 200 or 'scaled for "tendon"' in reply["message"]
+    with pytest.raises(RuntimeError, match="bad_request"):
+        WebsocketClientPolicy(named.websocket).infer(observe(questions[0], unnorm_key="viola"))
+
+    run = ["run", "--sim", "--max-steps", 1, "--policy", named.url]
+    assert tendon(*run)["steps"] == 1
+    insisting = peers.policy_file("[observation]\nunnorm_key = 'bridge_orig'")
+    assert tendon(*run, *insisting, status=3)["cause"] == "policy_error"
+
+
+def test_a_model_copied_over_in_use_is_never_served(tendon, peers, questions, tmp_path):
+    model = shutil.copyfile(tendon.demo_model, tmp_path / "model.gguf")
+    served = peers.serve("--model", model)
+    assert served.act(request(questions[0]))[0] == 200
+    model.write_bytes(model.read_bytes().replace(b'"q99":[0.028', b'"q99":[0.056'))
+    for _ in range(2):
+        assert served.act(request(questions[0]))[1]["error"] == "unavailable"
 
 
 def test_both_clients_get_what_model_ask_gives(served, questions):

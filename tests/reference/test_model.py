@@ -139,7 +139,17 @@ def matrices(reference):
 
 def test_openvla_is_stopped_after_seven_tokens(small, convert):
     model = convert(small.folder, "Q8_0", "openvla")
-    said = tendon("model", "ask", INSTRUCTION, "--model", model, "--image", bridge_frames()[0])
+    said = tendon(
+        "model",
+        "ask",
+        INSTRUCTION,
+        "--model",
+        model,
+        "--image",
+        bridge_frames()[0],
+        "--gripper",
+        "122,50",
+    )
     assert len(said["tokens"]) == said["forward_passes"] == 7
     assert said["error"] == "not_action_token"
 

@@ -1,18 +1,28 @@
 //! What a model file says about itself, besides its weights and vocabulary.
 
-use std::{fmt, str::FromStr};
-
 use serde::{Deserialize, Serialize};
 
-use crate::Level;
+use crate::{AnswerLayout, Dialect, GripperPoint, Level, PromptFormat};
 
 /// Everything that running a model needs to know. No size is assumed anywhere else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
     /// The checkpoint's hub name or folder name.
     pub name: String,
-    /// How to ask, and what the answer looks like.
+    /// The hub's commit, if it came from there.
+    #[serde(default)]
+    pub revision: Option<String>,
+    /// How to ask.
     pub prompt_format: PromptFormat,
+    /// What an answer holds, if the prompt format is Emma-X's.
+    #[serde(default)]
+    pub answer_layout: AnswerLayout,
+    /// The point that the prompt's pixel marked in training.
+    #[serde(default)]
+    pub gripper_point: GripperPoint,
+    /// It was trained on random crops, so is shown the middle 90% of each frame's area.
+    #[serde(default)]
+    pub center_crop: bool,
     /// The language model's level.
     pub quant: Level,
     /// The level of the towers and the projector.
@@ -32,6 +42,22 @@ pub struct Card {
 }
 
 impl Card {
+    /// How it is asked, and how it answers.
+    pub fn dialect(&self) -> Dialect {
+        Dialect {
+            format: self.prompt_format,
+            layout: self.answer_layout,
+            gripper_point: self.gripper_point,
+        }
+    }
+
+    /// Changes that.
+    pub fn set_dialect(&mut self, dialect: Dialect) {
+        self.prompt_format = dialect.format;
+        self.answer_layout = dialect.layout;
+        self.gripper_point = dialect.gripper_point;
+    }
+
     /// Patches in an image, which is also the positions it takes in the language model.
     pub fn patches(&self) -> usize {
         (self.image_size / self.patch_size).pow(2)
@@ -82,35 +108,4 @@ pub struct ActionStatistics {
 
 fn all_scaled() -> [bool; 7] {
     [true; 7]
-}
-
-/// The two kinds of model. Their checkpoints look the same, so this is never guessed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PromptFormat {
-    /// Reasons in text, then writes its actions.
-    #[serde(rename = "emma-x")]
-    EmmaX,
-    /// Writes seven action tokens and nothing else.
-    #[serde(rename = "openvla")]
-    OpenVla,
-}
-
-impl fmt::Display for PromptFormat {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::EmmaX => "emma-x",
-            Self::OpenVla => "openvla",
-        })
-    }
-}
-
-impl FromStr for PromptFormat {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::EmmaX, Self::OpenVla]
-            .into_iter()
-            .find(|format| format.to_string().eq_ignore_ascii_case(name))
-            .ok_or("the prompt formats are emma-x and openvla")
-    }
 }

@@ -4,7 +4,7 @@
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum ModelError {
-    #[error("cannot read the model {name}: {cause}; check the path given to --model")]
+    #[error("cannot read the model {name}: {cause}; check its path")]
     Unreadable { name: String, cause: std::io::Error },
     #[error("{name} is not a GGUF file; make a model with `tendon model convert`")]
     NotGguf { name: String },
@@ -14,10 +14,17 @@ pub enum ModelError {
     )]
     Foreign { name: String },
     #[error(
-        "{name} has format version {found}, and this Tendon reads {expected}; \
-         convert the checkpoint again"
+        "{name} has format version {found}, and this Tendon reads up to {expected}; \
+         upgrade Tendon, or convert the checkpoint again"
     )]
     Version { name: String, found: u32, expected: u32 },
+    #[error(
+        "{name} was changed on disk while it was in use; start the command again, and replace a \
+         model with `mv`, not `cp`, to leave a running one alone"
+    )]
+    Changed { name: String },
+    #[error("cannot run {name} that way: {problem}")]
+    Dialect { name: String, problem: &'static str },
     #[error("{name} is cut off: {found} of {expected} bytes; copy or convert it again")]
     CutOff { name: String, found: u64, expected: u64 },
     #[error("{name} is cut off or damaged ({problem}); copy or convert it again")]

@@ -18,12 +18,13 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 
 use crate::{
-    Card, ModelError, Vocabulary,
+    Card, Dialect, DialectChoice, GripperPoint, ModelError, Vocabulary,
     ggml::gguf::{Entry, Header},
+    identity::Identity,
 };
 
 /// Goes up whenever an older Tendon would misread a newer file.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 pub(crate) const VERSION_KEY: &str = "tendon.format_version";
 pub(crate) const CARD_KEY: &str = "tendon.card";
@@ -38,6 +39,7 @@ pub(crate) const ACTION_ROWS: &str = "action_output.weight";
 pub struct ModelFile {
     name: String,
     file: File,
+    identity: Identity,
     size: u64,
     tensors: Vec<Entry>,
     /// What the model says about itself.
@@ -84,36 +86,64 @@ impl ModelFile {
         let look = |file: File| {
             let mut magic = [0; 4];
             file.read_at(&mut magic, 0)?;
-            Ok((magic, file.metadata()?.len(), file))
+            Ok((magic, file.metadata()?.len(), Identity::of(&file)?, file))
         };
-        let (size, file) = match file.and_then(look) {
-            Ok((magic, size, file)) if &magic == b"GGUF" => (size, file),
+        let (size, identity, file) = match file.and_then(look) {
+            Ok((magic, size, identity, file)) if &magic == b"GGUF" => (size, identity, file),
             Ok(_) => return Err(ModelError::NotGguf { name }),
             Err(cause) => return Err(ModelError::Unreadable { name, cause }),
         };
         let damaged = |problem: String| ModelError::Damaged { name: name.clone(), problem };
         let header = Header::read(&descriptor_path(&file)).map_err(damaged)?;
-        match header.u32(VERSION_KEY) {
-            Some(FORMAT_VERSION) => {}
+        let version = match header.u32(VERSION_KEY) {
+            Some(version @ 1..=FORMAT_VERSION) => version,
             Some(found) => {
                 return Err(ModelError::Version { name, found, expected: FORMAT_VERSION });
             }
             None => return Err(ModelError::Foreign { name }),
-        }
+        };
         let tensors = header.tensors();
         let expected = tensors.iter().map(|entry| entry.offset + entry.bytes).max().unwrap_or(0);
         if size < expected {
             return Err(ModelError::CutOff { name, found: size, expected });
         }
-        let card: Card = serde_json::from_str(&header.string(CARD_KEY).unwrap_or_default())
+        let mut card: Card = serde_json::from_str(&header.string(CARD_KEY).unwrap_or_default())
             .map_err(|error| damaged(format!("its card: {error}")))?;
         if card.patch_size == 0 || card.towers.iter().any(|tower| tower.heads == 0) {
             return Err(damaged("its card has a size of zero".into()));
         }
+        if version == 1 {
+            card.gripper_point = version_1_gripper_point(&card);
+        }
         let [pieces, merges] =
             [PIECES_KEY, MERGES_KEY].map(|key| header.strings(key).unwrap_or_default());
         let vocabulary = Vocabulary::new(pieces, merges).map_err(damaged)?;
-        Ok(Self { name, file, size, tensors, card, vocabulary })
+        Ok(Self { name, file, identity, size, tensors, card, vocabulary })
+    }
+
+    /// With a user's changes to what its card says.
+    pub fn with(mut self, choice: DialectChoice) -> Result<Self, ModelError> {
+        match self.card.dialect().with(choice) {
+            Ok(dialect) => self.card.set_dialect(dialect),
+            Err(problem) => return Err(ModelError::Dialect { name: self.name, problem }),
+        }
+        Ok(self)
+    }
+
+    /// Tells the file, as it was when opened, from any other.
+    pub fn fingerprint(&self) -> &str {
+        &self.identity.fingerprint
+    }
+
+    /// Fails if the file has been written to since it was opened. Its weights are mapped, so
+    /// whatever was computed before this passes came from the old ones alone.
+    pub fn check_unchanged(&self) -> Result<(), ModelError> {
+        if self.identity.holds_for(&self.file) { Ok(()) } else { Err(self.changed()) }
+    }
+
+    /// The error for a file that is no longer this one.
+    pub fn changed(&self) -> ModelError {
+        ModelError::Changed { name: self.name.clone() }
     }
 
     /// The path, or the name of an embedded model.
@@ -163,7 +193,8 @@ impl ModelFile {
 
     /// Only inference maps the file: a process with locked memory would pin all of it.
     pub(crate) fn map(&self) -> Result<Mmap, ModelError> {
-        // SAFETY: `convert` replaces a model by renaming, so never changes a mapped one.
+        // SAFETY: only a child process maps it, and `check_unchanged` discards what that computes
+        // once another program has written to the file.
         unsafe { Mmap::map(&self.file) }.map_err(|cause| self.unreadable(cause))
     }
 
@@ -173,6 +204,18 @@ impl ModelFile {
 
     pub(crate) fn c_path(&self) -> CString {
         descriptor_path(&self.file)
+    }
+}
+
+/// Version 1 did not say. Models of the demo trainer's sizes took the marker's pixel.
+fn version_1_gripper_point(card: &Card) -> GripperPoint {
+    let towers = card.towers.iter().map(|tower| [tower.width, tower.heads, tower.blocks]);
+    let llama = &card.language;
+    let sizes = [llama.width, llama.layers, llama.heads, llama.feed_forward, llama.vocabulary];
+    if towers.eq([[96, 3, 3], [32, 1, 1]]) && sizes == [128, 4, 4, 256, 1024] {
+        GripperPoint::Marker
+    } else {
+        Dialect::from(card.prompt_format).gripper_point
     }
 }
 

@@ -4,10 +4,12 @@
 //! and [`LanguageModel`] only in a child process.
 
 mod card;
+mod dialect;
 mod level;
 mod vocabulary;
 
-pub use card::{ActionStatistics, Card, LanguageShape, PromptFormat, TowerShape};
+pub use card::{ActionStatistics, Card, LanguageShape, TowerShape};
+pub use dialect::{AnswerLayout, Dialect, DialectChoice, GripperPoint, PromptFormat, Section};
 pub use level::Level;
 pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};
 
@@ -26,6 +28,8 @@ mod file;
 #[cfg(feature = "llama")]
 mod ggml;
 #[cfg(feature = "llama")]
+mod identity;
+#[cfg(feature = "llama")]
 mod kernel;
 #[cfg(feature = "llama")]
 mod language;
@@ -42,6 +46,6 @@ pub use {
     file::{ModelFile, TensorGroup},
     ggml::device::{Device, Heartbeat},
     language::{CONTEXT_LENGTH, LanguageModel, Tuning},
-    resize::resize_like_pillow,
+    resize::{model_input, resize_like_pillow},
     vision::Vision,
 };

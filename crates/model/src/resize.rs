@@ -1,9 +1,42 @@
-//! Pillow's antialiased bicubic resize, to the byte: the models were trained on its output.
+//! Frames as the models were trained on them: Pillow's bicubic resize to the byte, and a crop.
 
 use image::{Rgb, RgbImage};
 
+use crate::Card;
+
 /// Pillow's fixed point: 32 bits less 8 for a colour and 2 for overshoot.
 const FRACTION_BITS: u32 = 22;
+
+/// The share of the area that OpenVLA's fine-tuning keeps in its random crops.
+const CROP_AREA: f32 = 0.9;
+
+/// The square that a model's towers see of a frame.
+pub fn model_input(frame: &RgbImage, card: &Card) -> RgbImage {
+    let square = resize_like_pillow(frame, card.image_size as u32);
+    if card.center_crop { center_crop(&square) } else { square }
+}
+
+/// The middle of a square at the same size, as OpenVLA gets it from TensorFlow's `crop_and_resize`.
+fn center_crop(square: &RgbImage) -> RgbImage {
+    let last = square.width() - 1;
+    let side = CROP_AREA.sqrt();
+    let neighbours = |output: u32| {
+        let at = (1.0 - side) / 2.0 * last as f32 + side * output as f32;
+        [(at as u32, 1.0 - at.fract()), ((at as u32 + 1).min(last), at.fract())]
+    };
+    RgbImage::from_fn(square.width(), square.width(), |x, y| {
+        Rgb(std::array::from_fn(|colour| {
+            let mut sum = 0.0;
+            for (row, row_weight) in neighbours(y) {
+                for (column, weight) in neighbours(x) {
+                    sum += row_weight * weight * f32::from(square[(column, row)][colour]);
+                }
+            }
+            // TensorFlow's way from floats back to bytes.
+            (sum / 255.0 * 255.5) as u8
+        }))
+    })
+}
 
 /// Squeezes a whole frame to `size` by `size` pixels.
 pub fn resize_like_pillow(frame: &RgbImage, size: u32) -> RgbImage {
@@ -59,5 +92,18 @@ fn catmull_rom(distance: f64) -> f64 {
         x if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
         x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
         _ => 0.0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_crop_keeps_the_middle_nine_tenths_of_the_area() {
+        let cropped = center_crop(&RgbImage::from_fn(224, 224, |x, y| Rgb([x as u8, y as u8, 9])));
+        // Its corners lie at 223 × (1 ∓ √0.9) / 2, which is 5.72 and 217.28.
+        assert_eq!(cropped[(0, 223)], Rgb([5, 217, 9]));
+        assert_eq!(cropped[(112, 50)], Rgb([112, 53, 9]));
     }
 }

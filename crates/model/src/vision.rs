@@ -12,7 +12,7 @@ use crate::{
         storage::Storage,
     },
     kernel::Kernel,
-    resize_like_pillow,
+    model_input,
 };
 
 /// timm's value for vision transformers.
@@ -67,7 +67,7 @@ impl Vision {
     /// One row of the language model's width for each patch of a frame of any size.
     pub fn embed(&mut self, frame: &RgbImage) -> Result<Vec<f32>, ModelError> {
         let card = &self.file.card;
-        let pixels = resize_like_pillow(frame, card.image_size as u32);
+        let pixels = model_input(frame, card);
         let inputs: Vec<_> = (card.towers.iter().zip(&self.patch_columns))
             .map(|(tower, &columns)| patch_rows(&pixels, card.patch_size, tower, columns))
             .collect();

@@ -1,17 +1,20 @@
-//! The strict answer parser: lenient about spacing and nothing else.
+//! The strict answer parser: an answer has its model's layout, and each section can be read.
 //!
 //! Actions are read as token ids. Their tokens print as ordinary characters, and tokenizing that
 //! text again would change them.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
-use tendon_model::{ActionStatistics, EOS, PromptFormat, Token, Vocabulary};
+use tendon_model::{
+    ActionStatistics, AnswerLayout, Dialect, EOS, PromptFormat, Section, Token, Vocabulary,
+};
 
 use crate::{
     Movement,
     actions::{Action, ActionScale},
 };
 
-const PLAN_SECTIONS: [&str; 4] = ["REASONING", "SUBTASK", "NEXT GRIPPER", "MOVEMENT"];
 const POLICIES: &[u8] = b"POLICIES:";
 
 /// A whole, well-formed answer.
@@ -19,27 +22,27 @@ const POLICIES: &[u8] = b"POLICIES:";
 pub struct Answer {
     /// At least one: dx, dy, dz, droll, dpitch, dyaw and the gripper, for 0.2 s each.
     pub actions: Vec<Action>,
-    /// `None` from OpenVLA, which does not reason.
+    /// `None` from a model that writes only actions.
     pub plan: Option<Plan>,
 }
 
-/// What the model says before its actions.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What the model says before its actions. What its layout lacks is empty, or `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// Why it does this subtask.
     pub reasoning: String,
     /// What it is doing now.
     pub subtask: String,
     /// Where the gripper should then be, in the 224×224 image.
-    pub next_gripper: [i32; 2],
+    pub next_gripper: Option<[i32; 2]>,
     /// How it will get there.
-    pub movement: Movement,
+    pub movement: Option<Movement>,
 }
 
 impl Plan {
     /// Its movement in short.
     pub fn movement_words(&self) -> String {
-        self.movement.to_string()
+        self.movement.as_ref().map(Movement::to_string).unwrap_or_default()
     }
 }
 
@@ -56,8 +59,44 @@ pub enum ParseFailure {
     ActionLength { action: usize, tokens: usize },
     #[error("action {action} holds token {token}, which is not an action token")]
     NotActionToken { action: usize, token: Token },
-    #[error("the answer's {section} section is missing or malformed")]
-    BadPlan { section: String },
+    #[error("{}", match layout {
+        Some(layout) => layout.to_string(),
+        None => format!("the answer's {section} section is malformed"),
+    })]
+    BadPlan { section: String, layout: Option<WrongLayout> },
+}
+
+/// An answer has other sections than its model should write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct WrongLayout {
+    pub seen: Vec<Section>,
+    pub expected: AnswerLayout,
+}
+
+impl fmt::Display for WrongLayout {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let headers = |sections: &[Section]| {
+            let headers = sections.iter().map(|section| section.header()).chain(["POLICIES"]);
+            headers.collect::<Vec<_>>().join(", ")
+        };
+        let Self { seen, expected } = self;
+        let fitting = AnswerLayout::ALL.iter().filter(|layout| layout.sections() == seen);
+        let names = fitting.map(AnswerLayout::to_string).collect::<Vec<_>>().join(" or ");
+        let (found, wanted) = (headers(seen), headers(expected.sections()));
+        if names.is_empty() {
+            return write!(
+                formatter,
+                "the answer's sections ({found}) are neither its model's layout {expected} \
+                 ({wanted}) nor any other that Emma-X is trained on; check the model's file"
+            );
+        }
+        write!(
+            formatter,
+            "the answer has the layout {names} ({found}), not {expected} ({wanted}); if the model \
+             was trained so, give --answer-layout {names}, here or to `tendon model convert`"
+        )
+    }
 }
 
 impl ParseFailure {
@@ -76,20 +115,20 @@ impl ParseFailure {
 /// Reads one model's answers.
 pub struct Parser<'v> {
     vocabulary: &'v Vocabulary,
-    format: PromptFormat,
+    dialect: Dialect,
     scale: ActionScale,
 }
 
 impl<'v> Parser<'v> {
-    /// For a model with this vocabulary, format and statistics.
+    /// For a model with this vocabulary, dialect and statistics.
     pub fn new(
         vocabulary: &'v Vocabulary,
-        format: PromptFormat,
+        dialect: impl Into<Dialect>,
         statistics: &ActionStatistics,
     ) -> Self {
         let scale =
             ActionScale { tokens: vocabulary.action_tokens(), statistics: statistics.clone() };
-        Self { vocabulary, format, scale }
+        Self { vocabulary, dialect: dialect.into(), scale }
     }
 
     /// The scale of its actions.
@@ -101,7 +140,7 @@ impl<'v> Parser<'v> {
     pub fn parse(&self, tokens: &[Token]) -> Result<Answer, ParseFailure> {
         let cut_off = ParseFailure::CutOff { tokens: tokens.len() };
         let ended = tokens.strip_suffix(&[EOS]);
-        if self.format == PromptFormat::OpenVla {
+        if self.dialect.format == PromptFormat::OpenVla {
             // It is stopped after seven tokens, so needs no EOS.
             let tokens = ended.or((tokens.len() >= 7).then_some(tokens)).ok_or(cut_off)?;
             return Ok(Answer { actions: vec![self.action(1, tokens)?], plan: None });
@@ -114,7 +153,7 @@ impl<'v> Parser<'v> {
         let actions = (actions.split(is_separator).zip(1..))
             .map(|(action, number)| self.action(number, self.trim(action)))
             .collect::<Result<_, _>>()?;
-        Ok(Answer { actions, plan: Some(self.plan(plan)?) })
+        Ok(Answer { actions, plan: self.plan(plan)? })
     }
 
     /// How many tokens come before the actions: up to a line `POLICIES:` and the spacing after it.
@@ -142,32 +181,40 @@ impl<'v> Parser<'v> {
     }
 
     /// Reads the tokens that `plan_length` counted.
-    fn plan(&self, tokens: &[Token]) -> Result<Plan, ParseFailure> {
-        let bad = |index: usize| ParseFailure::BadPlan { section: PLAN_SECTIONS[index].into() };
+    fn plan(&self, tokens: &[Token]) -> Result<Option<Plan>, ParseFailure> {
         let text = self.vocabulary.decode(tokens);
-        let mut rest = &text[..text.trim_ascii_end().len() - POLICIES.len()];
-        // What comes before each header: nothing, then each section's body.
-        let mut before = [""; 4];
-        for (index, section) in PLAN_SECTIONS.iter().enumerate() {
-            let header = format!("{section}:");
-            let mut starts = rest.match_indices(&header).map(|(at, _)| at);
-            let at = starts.find(|&at| starts_line(&rest.as_bytes()[..at])).ok_or(bad(index))?;
-            (before[index], rest) = (rest[..at].trim(), &rest[at + header.len()..]);
+        let (preamble, bodies) = split(&text[..text.trim_ascii_end().len() - POLICIES.len()]);
+        let seen: Vec<_> = bodies.iter().map(|(section, _)| *section).collect();
+        self.check_layout(&seen)?;
+        let malformed = |name: &str| ParseFailure::BadPlan { section: name.into(), layout: None };
+        if !preamble.is_empty() {
+            return Err(malformed(seen.first().map_or("POLICIES", |section| section.header())));
         }
-        let [preamble, reasoning, subtask, pixel] = before;
-        if !preamble.is_empty() || reasoning.is_empty() {
-            return Err(bad(0));
+        let mut plan = Plan::default();
+        for (section, body) in bodies {
+            let bad = malformed(section.header());
+            match section {
+                _ if body.is_empty() => return Err(bad),
+                Section::Reasoning => plan.reasoning = body.into(),
+                Section::Subtask => plan.subtask = body.into(),
+                Section::NextGripper => plan.next_gripper = Some(parse_pixel(body).ok_or(bad)?),
+                Section::Movement => {
+                    let movement = Movement::parse(body).or_else(|| self.movement_tokens(tokens));
+                    plan.movement = Some(movement.ok_or(bad)?);
+                }
+            }
         }
-        if subtask.is_empty() {
-            return Err(bad(1));
-        }
-        Ok(Plan {
-            reasoning: reasoning.into(),
-            subtask: subtask.into(),
-            next_gripper: parse_pixel(pixel).ok_or(bad(2))?,
-            movement: Movement::parse(rest)
-                .or_else(|| self.movement_tokens(tokens))
-                .ok_or(bad(3))?,
+        Ok((!seen.is_empty()).then_some(plan))
+    }
+
+    fn check_layout(&self, seen: &[Section]) -> Result<(), ParseFailure> {
+        let expected = self.dialect.layout;
+        let wanted = expected.sections();
+        let missing = wanted.iter().find(|section| !seen.contains(section));
+        let misplaced = (0..seen.len()).find(|&at| wanted.get(at) != Some(&seen[at]));
+        missing.or(misplaced.map(|at| &seen[at])).map_or(Ok(()), |section| {
+            let layout = Some(WrongLayout { seen: seen.into(), expected });
+            Err(ParseFailure::BadPlan { section: section.header().into(), layout })
         })
     }
 
@@ -193,6 +240,23 @@ impl<'v> Parser<'v> {
         let end = tokens.iter().rposition(solid).map_or(0, |last| last + 1);
         &tokens[tokens.iter().position(solid).unwrap_or(0)..end]
     }
+}
+
+/// What comes before any header, then each section with its body, in the text's order.
+fn split(mut text: &str) -> (&str, Vec<(Section, &str)>) {
+    let start_of = |&section: &Section| {
+        let header = format!("{}:", section.header());
+        let mut starts = text.match_indices(&header).map(|(at, _)| at);
+        Some((starts.find(|&at| starts_line(&text.as_bytes()[..at]))?, section))
+    };
+    let mut starts: Vec<_> = AnswerLayout::PredAll.sections().iter().filter_map(start_of).collect();
+    starts.sort_by_key(|(at, _)| *at);
+    let mut bodies = Vec::new();
+    for (at, section) in starts.into_iter().rev() {
+        bodies.insert(0, (section, text[at + section.header().len() + 1..].trim()));
+        text = &text[..at];
+    }
+    (text.trim(), bodies)
 }
 
 /// Whether only blanks lie between the last line break and the end of `before`.

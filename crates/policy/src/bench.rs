@@ -9,7 +9,6 @@ use tendon_model::{Device, Level, ModelFile, memory};
 use crate::{
     LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Timings,
     actions::{Action, Difference},
-    local::open_model,
     recorded::Episode,
     widths::WIDTHS,
 };
@@ -124,7 +123,7 @@ fn memory_taken(policy: &LocalPolicy, free_before: Option<u64>) -> Option<u64> {
 impl Workload {
     /// Times the baseline and then starts our own policy, so that only one is in memory at once.
     pub fn prepare(&self, options: &LocalOptions) -> Result<Contender, PolicyError> {
-        let file = open_model(options.model.as_deref())?;
+        let file = options.open()?;
         let baseline = (self.baseline_steps > 0).then(|| self.baseline(options)).transpose()?;
         let (started, free_before) = (Instant::now(), memory::available());
         let policy = LocalPolicy::start(options)?;
@@ -181,8 +180,8 @@ impl Workload {
         let (mut samples, mut frames) = (Vec::new(), self.frames.iter().cycle());
         for episode in &self.episodes[..episodes] {
             let (card, vocabulary) = (policy.card(), policy.vocabulary());
-            let parser = Parser::new(vocabulary, card.prompt_format, &card.statistics);
-            let script = episode.steps(vocabulary, card.prompt_format, parser.scale(), prose_every);
+            let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+            let script = episode.steps(vocabulary, card.dialect(), parser.scale(), prose_every);
             policy.begin_episode()?;
             for (step, frame) in script.iter().take(steps).zip(&mut frames) {
                 let (instruction, gripper) = (episode.instruction.clone(), step.gripper);

@@ -7,7 +7,7 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use tendon_model::{EOS, Token, Vocabulary};
+use tendon_model::{AnswerLayout, EOS, Section, Token, Vocabulary};
 
 use crate::{movement, prompt};
 
@@ -30,14 +30,17 @@ struct Traits {
     action: bool,
     newlines: u16,
     separator: bool,
+    /// It opens the pixel, in a layout that has one.
     bracket: bool,
+    /// It may make the blank line that ends the prose, in a layout that has no pixel.
+    paragraph: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Field {
     line: u16,
     part: u16,
-    /// False in the prose, which ends at the first `[`.
+    /// False in the prose, which ends at the first `[`, or else at a blank line.
     structured: bool,
 }
 
@@ -78,17 +81,22 @@ pub struct Drafter {
     versions: HashMap<Field, Vec<Place>>,
     /// Right guesses and all guesses of each kind.
     record: HashMap<Kind, (f64, f64)>,
+    /// Where every answer begins.
+    first_field: Field,
     place: Place,
 }
 
 impl Drafter {
-    /// Knows nothing but Emma-X's template, with the instruction standing in for the prose.
-    pub fn new(vocabulary: &Vocabulary, instruction: &str) -> Self {
+    /// Knows nothing but a layout's template, with the instruction standing in for the prose.
+    pub fn new(vocabulary: &Vocabulary, layout: AnswerLayout, instruction: &str) -> Self {
         let actions = vocabulary.action_tokens();
+        let has_pixel = layout.sections().contains(&Section::NextGripper);
+        let has_prose = has_pixel || layout.sections().contains(&Section::Reasoning);
         let traits =
-            (0..actions.end).map(|token| Traits::of(vocabulary, &actions, token)).collect();
+            (0..actions.end).map(|token| Traits::of(vocabulary, &actions, token, has_pixel));
         let mut drafter = Self {
-            traits,
+            traits: traits.collect(),
+            first_field: Field { structured: !has_prose, ..Field::default() },
             versions: HashMap::new(),
             record: HashMap::new(),
             place: Place::default(),
@@ -98,7 +106,7 @@ impl Drafter {
         // Both ways round, to know every direction's tokens.
         for (value, open) in [(-10.0, false), (10.0, true)] {
             let movement = movement::wording([value; 6], open);
-            let plan = prompt::plan(&prose.0, prose.1, [100, 100], &movement);
+            let plan = prompt::plan_in(layout, &prose.0, prose.1, [100, 100], &movement);
             let mut tokens = vocabulary.encode(&plan);
             tokens.extend([actions.start + 128; 6]);
             tokens.extend([actions.start + if open { 0 } else { 128 }, EOS]);
@@ -111,7 +119,7 @@ impl Drafter {
 
     /// Moves to the start of a new answer.
     pub fn begin_answer(&mut self) {
-        self.place = Place::default();
+        self.place = Place { field: self.first_field, ..Place::default() };
     }
 
     /// Takes the model's next token, and learns whether it would have been guessed.
@@ -190,7 +198,7 @@ impl Drafter {
 }
 
 impl Traits {
-    fn of(vocabulary: &Vocabulary, actions: &Range<Token>, token: Token) -> Self {
+    fn of(vocabulary: &Vocabulary, actions: &Range<Token>, token: Token, has_pixel: bool) -> Self {
         if actions.contains(&token) {
             return Self { action: true, ..Self::default() };
         }
@@ -200,7 +208,8 @@ impl Traits {
             action: false,
             newlines: text.iter().filter(|&&byte| byte == b'\n').count() as u16,
             separator: text.contains(&b';') || text.contains(&b','),
-            bracket: text.contains(&b'['),
+            bracket: has_pixel && text.contains(&b'['),
+            paragraph: !has_pixel && text.contains(&b'\n'),
         }
     }
 }
@@ -221,9 +230,10 @@ impl Place {
     /// The next field, if this token ends the current one.
     fn field_after(&self, token: Token, traits: Traits) -> Option<Field> {
         let Field { line, part, structured } = self.field;
+        let is_blank = traits.newlines > 1 || self.items.len() == self.first_item + 1;
         match traits {
-            // Lines count from the bracket, so that a second line of prose shifts nothing after it.
-            Traits { bracket: true, .. } if !structured => {
+            // Lines count from the prose's end, so that a second line of it shifts nothing after it.
+            _ if !structured && (traits.bracket || (traits.paragraph && is_blank)) => {
                 Some(Field { line: 0, part: 0, structured: true })
             }
             Traits { newlines: 1.., .. } => {

@@ -12,6 +12,9 @@ pub trait Policy: Send {
     /// One line: what answers, and where it runs.
     fn description(&self) -> &str;
 
+    /// Tells what answers from anything else of the same name.
+    fn fingerprint(&self) -> &str;
+
     /// Refuses an instruction that is empty or too long.
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError>;
 

@@ -15,7 +15,7 @@ pub mod bench;
 #[cfg(feature = "local")]
 pub mod local;
 
-pub use answer::{Answer, ParseFailure, Parser, Plan};
+pub use answer::{Answer, ParseFailure, Parser, Plan, WrongLayout};
 pub use interface::{
     ArmState, Cadence, Policy, PolicyError, Progress, Question, RemoteFault, Reply, Timings,
 };

@@ -16,6 +16,13 @@ const CLAUSES: [(&str, [&str; 2]); 6] = [
     ("yaw", ["clockwise", "counterclockwise"]),
 ];
 
+/// The other wordings that Emma-X's solver knows, each with its place in [`CLAUSES`].
+const SYNONYMS: [(usize, (&str, [&str; 2])); 3] = [
+    (3, ("swing", ["downward", "upward"])),
+    (5, ("yaw", ["downward", "upward"])),
+    (5, ("rotate", ["clockwise", "counterclockwise"])),
+];
+
 /// Where the model means to be at the end of the subtask.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -37,25 +44,44 @@ pub enum Movement {
 }
 
 impl Movement {
-    /// Reads the seven clauses, in their order and with any spacing.
+    /// Reads clauses as the solver does: in any order, and with zero for an axis that has none.
+    /// Nothing may be said twice, and the gripper must be named.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut clauses =
-            text.split(';').map(|clause| clause.split_whitespace().collect::<Vec<_>>());
-        let mut values = [0; 6];
-        for (value, (verb, directions)) in values.iter_mut().zip(CLAUSES) {
-            let [found, direction, number, "steps"] = clauses.next()?[..] else { return None };
-            let side = directions.iter().position(|known| found == verb && *known == direction)?;
-            *value = i32::from(number.parse::<u16>().ok()?) * [-1, 1][side];
+        let mut values = [None; 6];
+        let mut open = None;
+        for clause in text.trim().split_terminator(';') {
+            let is_repeated = match clause.split_whitespace().collect::<Vec<_>>()[..] {
+                [verb @ ("open" | "close"), "gripper", ref rest @ ..] => {
+                    if !rest.is_empty() {
+                        steps(rest)?;
+                    }
+                    open.replace(verb == "open").is_some()
+                }
+                [verb, direction, ref rest @ ..] => {
+                    let (axis, sign) = axis_and_sign(verb, direction)?;
+                    values[axis].replace(sign * steps(rest)?).is_some()
+                }
+                _ => return None,
+            };
+            if is_repeated {
+                return None;
+            }
         }
-        let open = match clauses.next()?[..] {
-            ["open", "gripper"] => true,
-            ["close", "gripper"] => false,
-            _ => return None,
-        };
-        let [x, y, z, roll, pitch, yaw] = values;
-        let ended = clauses.next()?.is_empty() && clauses.next().is_none();
-        ended.then_some(Self::Words { mm: [x, y, z], degrees: [roll, pitch, yaw], open })
+        let [x, y, z, roll, pitch, yaw] = values.map(Option::unwrap_or_default);
+        Some(Self::Words { mm: [x, y, z], degrees: [roll, pitch, yaw], open: open? })
     }
+}
+
+fn axis_and_sign(verb: &str, direction: &str) -> Option<(usize, i32)> {
+    CLAUSES.into_iter().enumerate().chain(SYNONYMS).find_map(|(axis, (known, directions))| {
+        let side = directions.iter().position(|own| known == verb && *own == direction)?;
+        Some((axis, [-1, 1][side]))
+    })
+}
+
+fn steps(words: &[&str]) -> Option<i32> {
+    let ([number] | [number, "step" | "steps"]) = words else { return None };
+    number.parse::<u16>().ok().map(i32::from)
 }
 
 /// Millimetres and degrees as the training labels word them.

@@ -1,6 +1,6 @@
 //! The words that each kind of model was trained to be asked with.
 
-use tendon_model::{PromptFormat, Token, Vocabulary};
+use tendon_model::{AnswerLayout, Dialect, PromptFormat, Section, Token, Vocabulary};
 
 use crate::PolicyError;
 
@@ -12,20 +12,23 @@ pub const MAX_INSTRUCTION_BYTES: usize = 2000;
 /// The prompt's tokens, which follow BOS and the image.
 pub fn tokens(
     vocabulary: &Vocabulary,
-    format: PromptFormat,
+    dialect: impl Into<Dialect>,
     instruction: &str,
     gripper: [i32; 2],
 ) -> Vec<Token> {
-    vocabulary.encode(&text(format, instruction, gripper))
+    vocabulary.encode(&text(dialect, instruction, gripper))
 }
 
 /// The prompt's words.
-pub fn text(format: PromptFormat, instruction: &str, [x, y]: [i32; 2]) -> String {
-    match format {
-        PromptFormat::EmmaX => format!(
-            "In: What action should the robot take to achieve the instruction\n\
-             INSTRUCTION: \n{instruction}\nCURRENT GRIPPER: [{x}, {y}]\nOut:"
-        ),
+pub fn text(dialect: impl Into<Dialect>, instruction: &str, [x, y]: [i32; 2]) -> String {
+    const TASK: &str = "In: What action should the robot take to achieve the instruction";
+    let dialect = dialect.into();
+    match dialect.format {
+        PromptFormat::EmmaX if dialect.takes_pixel() => {
+            format!("{TASK}\nINSTRUCTION: \n{instruction}\nCURRENT GRIPPER: [{x}, {y}]\nOut:")
+        }
+        // Training strips the end of a question.
+        PromptFormat::EmmaX => format!("{TASK}\nINSTRUCTION: \n{}\nOut:", instruction.trim_end()),
         // In training the actions came after a space, which is a token of its own.
         PromptFormat::OpenVla => format!(
             "In: What action should the robot take to {}?\nOut: ",
@@ -35,11 +38,28 @@ pub fn text(format: PromptFormat, instruction: &str, [x, y]: [i32; 2]) -> String
 }
 
 /// An answer of Emma-X up to its actions, as training words it.
-pub fn plan(reasoning: &str, subtask: &str, [x, y]: [i32; 2], movement: &str) -> String {
-    format!(
-        "REASONING: {reasoning}\nSUBTASK: {subtask}\n\nNEXT GRIPPER: [{x}, {y}]\n\n\
-         MOVEMENT:\n{movement}\n\nPOLICIES:\n"
-    )
+pub fn plan(reasoning: &str, subtask: &str, pixel: [i32; 2], movement: &str) -> String {
+    plan_in(AnswerLayout::PredAll, reasoning, subtask, pixel, movement)
+}
+
+/// The same with only a layout's sections.
+pub fn plan_in(
+    layout: AnswerLayout,
+    reasoning: &str,
+    subtask: &str,
+    [x, y]: [i32; 2],
+    movement: &str,
+) -> String {
+    let worded = |section: &Section| {
+        let body = match section {
+            Section::Reasoning => format!(" {reasoning}"),
+            Section::Subtask => format!(" {subtask}\n"),
+            Section::NextGripper => format!(" [{x}, {y}]\n"),
+            Section::Movement => format!("\n{movement}\n"),
+        };
+        format!("{}:{body}\n", section.header())
+    };
+    layout.sections().iter().map(worded).collect::<String>() + "POLICIES:\n"
 }
 
 /// Refuses an instruction that is empty or would not fit.

@@ -7,7 +7,7 @@
 use std::array;
 
 use serde::Deserialize;
-use tendon_model::{EOS, PromptFormat, Token, Vocabulary};
+use tendon_model::{Dialect, EOS, PromptFormat, Token, Vocabulary};
 
 use crate::{
     actions::{Action, ActionScale},
@@ -104,12 +104,25 @@ impl Episode {
         Self { instruction: "Put the metal pot on the blue cloth.".into(), states, actions }
     }
 
+    /// With the actions that a model of this scale can write. What a bin rounds away or clips is
+    /// made up in the next steps, so that an arm stays by the recorded states.
+    pub fn within(&self, scale: &ActionScale) -> Self {
+        let mut owed = [0.0; 7];
+        let writable = |action: &Action| {
+            let wanted: Action = array::from_fn(|axis| action[axis] + owed[axis]);
+            let written = scale.decode(&scale.encode(&wanted));
+            (0..6).for_each(|axis| owed[axis] = wanted[axis] - written[axis]);
+            written
+        };
+        Self { actions: self.actions.iter().map(writable).collect(), ..self.clone() }
+    }
+
     /// Each step's answer, with new prose every `prose_every` steps. Whatever that is, the plan
     /// looks ahead to the next multiple of six steps, about one of Emma-X's segments.
     pub fn steps(
         &self,
         vocabulary: &Vocabulary,
-        format: PromptFormat,
+        dialect: Dialect,
         scale: &ActionScale,
         prose_every: usize,
     ) -> Vec<Step> {
@@ -123,10 +136,11 @@ impl Episode {
             });
             let open = self.actions[end.min(count - 1)][6] > 0.5;
             let (reasoning, subtask) = prose(index / prose_every);
+            let movement = movement::wording(values, open);
             let plan =
-                prompt::plan(&reasoning, subtask, pixel(&target), &movement::wording(values, open));
+                prompt::plan_in(dialect.layout, &reasoning, subtask, pixel(&target), &movement);
             let action = scale.encode(&self.actions[index]);
-            let tokens = match format {
+            let tokens = match dialect.format {
                 PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),
                 PromptFormat::OpenVla => action.into(),
             };

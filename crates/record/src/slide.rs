@@ -62,7 +62,7 @@ impl Caption {
             reasoning: plan.reasoning,
             movement: plan.movement,
             gripper,
-            next_gripper: answer.plan.as_ref().map(|plan| plan.next_gripper),
+            next_gripper: answer.plan.as_ref().and_then(|plan| plan.next_gripper),
         }
     }
 }

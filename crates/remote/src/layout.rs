@@ -35,6 +35,8 @@ pub const STATE_PARTS: [&str; 14] = [
 ];
 /// The most steps in a chunk.
 pub const MAX_STEPS: usize = 1000;
+/// OpenVLA's name for the statistics of Bridge, whose arm this is.
+pub(crate) const BRIDGE_KEY: &str = "bridge_orig";
 /// Models made for many robots pad an action to this with zeros.
 const PADDED_WIDTH: usize = 32;
 const USUAL_IMAGE_SIZE: u32 = 224;
@@ -68,6 +70,8 @@ pub struct Layout {
     pub state: Vec<usize>,
     /// Which of OpenVLA's action statistics to use. Empty sends none.
     pub unnorm_key: String,
+    /// The user chose that key. A preset's is only for servers that need one.
+    pub insists_on_unnorm_key: bool,
     /// A step is a Bridge state to reach, and not a displacement.
     pub as_poses: bool,
     pub rate_hz: f64,
@@ -87,6 +91,8 @@ pub struct Layout {
     pub blend_steps: usize,
     /// The longest wait for an answer.
     pub timeout: Duration,
+    /// Whether to ask once before the arm is live, since openpi compiles at its first request.
+    pub warms_up: bool,
     /// The word before the key in the `Authorization` header.
     pub key_scheme: &'static str,
 }
@@ -112,9 +118,10 @@ impl Layout {
             image_size: None,
             pads_image: false,
             channels_first: false,
-            // LIBERO's state has a number for each finger.
-            state: vec![0, 1, 2, 3, 4, 5, 6, 6],
+            // As Bridge's own: the pose, a zero, and the opening.
+            state: vec![0, 1, 2, 3, 4, 5, STATE_PARTS.len() - 1, 6],
             unnorm_key: String::new(),
+            insists_on_unnorm_key: false,
             as_poses: false,
             rate_hz: 5.0,
             width: None,
@@ -127,6 +134,7 @@ impl Layout {
             prefetch: true,
             blend_steps: 5,
             timeout: Duration::from_secs(30),
+            warms_up: true,
             key_scheme: "Api-Key",
         };
         let openpi = Self {
@@ -145,7 +153,7 @@ impl Layout {
                     ..tendon.keys
                 },
                 // The published model knows many robots, and fails unless told which this is.
-                unnorm_key: "bridge_orig".into(),
+                unnorm_key: BRIDGE_KEY.into(),
                 ..tendon
             },
             "openpi" => openpi,
@@ -154,6 +162,12 @@ impl Layout {
             }
             _ => return None,
         })
+    }
+
+    /// What a server runs cannot be known from here, only how it is spoken to.
+    pub fn fingerprint(&self) -> String {
+        let essence = Self { timeout: Duration::ZERO, warms_up: true, ..self.clone() };
+        format!("remote-{:08x}", crc32fast::hash(format!("{essence:?}").as_bytes()))
     }
 
     pub(crate) fn observation(
@@ -183,6 +197,9 @@ impl Layout {
         }
         if !self.unnorm_key.is_empty() {
             entries.push(("unnorm_key", self.unnorm_key.as_str().into()));
+            if !self.insists_on_unnorm_key {
+                entries.push(("any_unnorm_key", Value::Bool(true)));
+            }
         }
         Value::map(entries.into_iter().filter(|(key, _)| !key.is_empty()))
     }

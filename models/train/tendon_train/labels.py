@@ -36,6 +36,12 @@ class Corpus:
     questions: list[Example] = field(default_factory=list)
     statistics: Fields = field(default_factory=dict)
     object_names: set[str] = field(default_factory=set)
+    # Of the demonstrations, those that the simulator drew.
+    simulated: int = 0
+
+    def gripper_point(self) -> str:
+        """What most prompts' pixels mark: labelling finds the marker in simulated pictures."""
+        return "marker" if 2 * self.simulated > len(self.demonstrations) else "fingertips"
 
     def checksum(self) -> int:
         total = 0
@@ -74,7 +80,8 @@ def _add_episode(corpus: Corpus, folder: Path, reasoning: bool, questions: bool)
     if not (folder / "labels.json").exists():
         raise ValueError("it has no labels; run `tendon dataset label`")
     labels, pictures = _load(folder / "labels.json"), folder / "pictures"
-    if labels["file_checksum"] != zlib.crc32((folder / "episode.json").read_bytes()):
+    episode = (folder / "episode.json").read_bytes()
+    if labels["file_checksum"] != zlib.crc32(episode):
         raise ValueError("it has changed since it was labelled; run `tendon dataset label`")
     corpus.statistics = corpus.statistics or labels["statistics"]
     if labels["statistics"] != corpus.statistics:
@@ -100,4 +107,6 @@ def _add_episode(corpus: Corpus, folder: Path, reasoning: bool, questions: bool)
             Example(path, pair["picture"][0], pair["picture"][1], pair["prompt"], pair["reply"])
             for pair in _load(folder / "questions.json")["pairs"]
         ]
+    if json.loads(episode).get("source", "").startswith("Tendon's simulator"):
+        corpus.simulated += len(examples)
     corpus.demonstrations += examples

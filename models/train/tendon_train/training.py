@@ -86,9 +86,15 @@ def train(settings: Settings) -> None:
     )
     _Run(settings, recipe, accelerator, identity).take_steps(batches, first)
     if accelerator.is_main_process:
-        statistics = {"tendon": {"action": corpus.statistics}}
+        card = {
+            "norm_stats": {"tendon": {"action": corpus.statistics}},
+            "prompt_format": settings.format,
+            "answer_layout": "pred_all",
+            "gripper_point": corpus.gripper_point(),
+            "center_crop": False,
+        }
         with replacing(settings.out) as partial:
-            recipe.export(partial, {"norm_stats": statistics, "prompt_format": settings.format})
+            recipe.export(partial, card)
         print(f"Wrote {settings.out}")
     accelerator.end_training()
 

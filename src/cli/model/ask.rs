@@ -6,32 +6,35 @@ use serde_json::json;
 use tendon_camera::read_image;
 use tendon_policy::{LocalOptions, LocalPolicy, Policy, Question, Reply};
 
-use super::{Exit, Output, frames};
+use super::{Exit, Output, frames, pixel::Source};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    query: frames::Query,
     /// Whether to check several guessed tokens in each pass
     #[arg(long, default_value = "on", value_parser = ["on", "off"])]
     draft: String,
     /// CPU threads [default: all, or one for a small model]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    #[command(flatten)]
+    query: frames::Query,
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
-    let Arguments { query: frames::Query { instruction, image, gripper, model }, draft, threads } =
-        arguments;
+    let frames::Query { instruction, image, model, dialect, pixel } = arguments.query;
     let frame = read_image(image)?;
-    let threads = threads.map(usize::from);
-    let options = LocalOptions { model, threads, draft: draft == "on", reproducible: true };
-    let mut policy = LocalPolicy::start(&options)?;
+    let mut policy = LocalPolicy::start(&LocalOptions {
+        model,
+        dialect: dialect.choice(),
+        threads: arguments.threads.map(usize::from),
+        draft: arguments.draft == "on",
+        reproducible: true,
+    })?;
     policy.check_instruction(&instruction)?;
     output.note(policy.description());
-    let (gripper, gripper_source) = frames::gripper(gripper, &frame);
-    if gripper_source == "centre" {
-        output.note("no marker found, so the gripper is taken to be at the centre; see --gripper");
+    let (gripper, gripper_source) = pixel.locator(policy.card()).locate(&frame)?;
+    if gripper_source == Source::Centre {
+        output.note("no gripper found, so it is taken to be at the centre; see --gripper");
     }
 
     let reply = policy.answer(&frame, &Question { instruction, gripper, ..Question::default() })?;
@@ -40,7 +43,7 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         "tokens": reply.tokens,
         "forward_passes": reply.forward_passes,
         "timings": reply.timings,
-        "gripper": gripper,
+        "gripper": policy.takes_pixel().then_some(gripper),
         "gripper_source": gripper_source,
     });
     match &reply.answer {

@@ -1,16 +1,18 @@
 //! `tendon model compare`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 use tendon_policy::{
-    LocalOptions, LocalPolicy, ParseFailure, Policy,
+    LocalOptions, LocalPolicy, ParseFailure, Policy, Question,
     actions::{Action, Difference},
-    local::open_model,
 };
+use tendon_record::text::count;
 
+use super::dialect::DialectArgs;
+use super::pixel::{PixelArgs, Source};
 use super::questions::{self, Posed};
-use super::{Exit, Output, frames};
+use super::{Exit, Output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,9 +26,10 @@ pub struct Arguments {
     /// What the arm should do in them [default for a recording: what it was told]
     #[arg(long)]
     instruction: Option<String>,
-    /// The gripper's pixel in every frame, at 224×224 [default: the marker, else the centre]
-    #[arg(long, value_name = "X,Y", value_parser = frames::parse_pixel)]
-    gripper: Option<[i32; 2]>,
+    #[command(flatten)]
+    dialect: DialectArgs,
+    #[command(flatten)]
+    pixel: PixelArgs,
 }
 
 /// An answer's first action.
@@ -34,12 +37,17 @@ type Outcome = Result<Action, ParseFailure>;
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     // Each model may take minutes, so all that can be checked is checked first.
-    let Arguments { frames, instruction, gripper, .. } = &arguments;
-    let questions = questions::gather(frames, instruction.as_deref(), *gripper, output)?;
-    open_model(Some(&arguments.b))?;
+    let questions = questions::gather(&arguments.frames, arguments.instruction.as_deref())?;
+    let [a, b] = [&arguments.a, &arguments.b].map(|model| LocalOptions {
+        model: Some(model.clone()),
+        dialect: arguments.dialect.choice(),
+        reproducible: true,
+        ..LocalOptions::default()
+    });
+    b.open()?;
 
-    let a = first_actions(&arguments.a, &questions, output)?;
-    let b = first_actions(&arguments.b, &questions, output)?;
+    let a = first_actions(&a, &questions, &arguments.pixel, output)?;
+    let b = first_actions(&b, &questions, &arguments.pixel, output)?;
     let both = |(a, b): (&Outcome, &Outcome)| Some((*a.as_ref().ok()?, *b.as_ref().ok()?));
     let difference = Difference::between(a.iter().zip(&b).filter_map(both));
     let failures = [&a, &b].map(|all| all.iter().filter(|outcome| outcome.is_err()).count());
@@ -52,8 +60,8 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     let Difference { compared, mean_mm, max_mm, mean_degrees, max_degrees, gripper_flips } =
         difference;
     let mut text = format!(
-        "{compared} of {} frames compared; broken answers: {} from A, {} from B",
-        questions.len(),
+        "{compared} of {} compared; broken answers: {} from A, {} from B",
+        count(questions.len(), "frame"),
         failures[0],
         failures[1],
     );
@@ -74,18 +82,33 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
 }
 
 fn first_actions(
-    model: &Path,
+    options: &LocalOptions,
     questions: &[Posed],
+    pixel: &PixelArgs,
     output: &Output,
 ) -> anyhow::Result<Vec<Outcome>> {
-    let options =
-        LocalOptions { model: Some(model.into()), reproducible: true, ..Default::default() };
-    let mut policy = LocalPolicy::start(&options)?;
+    let mut policy = LocalPolicy::start(options)?;
     output.note(policy.description());
-    let ask = |posed: &Posed| {
+    let mut locator = pixel.locator(policy.card());
+    let mut outcomes = Vec::new();
+    let mut centred = 0;
+    for posed in questions {
+        let frame = posed.frame()?;
+        let (gripper, source) = match posed.gripper.filter(|_| pixel.gripper.is_none()) {
+            Some(recorded) => (recorded, Source::Given),
+            None => locator.locate(&frame)?,
+        };
+        centred += usize::from(source == Source::Centre);
+        let instruction = posed.instruction.clone();
         policy.begin_episode()?;
-        let reply = policy.answer(&posed.frame()?, &posed.question)?;
-        Ok(reply.answer.map(|answer| answer.actions[0]))
-    };
-    questions.iter().map(ask).collect()
+        let reply =
+            policy.answer(&frame, &Question { instruction, gripper, ..Question::default() })?;
+        outcomes.push(reply.answer.map(|answer| answer.actions[0]));
+    }
+    if centred > 0 {
+        let frames = count(centred, "frame");
+        output
+            .note(format_args!("no gripper found in {frames}, so it is taken to be at the centre"));
+    }
+    Ok(outcomes)
 }

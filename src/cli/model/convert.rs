@@ -16,13 +16,16 @@ use tendon_model::{
     memory,
 };
 
-use super::{Exit, Output};
+use super::{Exit, Output, dialect::DialectArgs};
 use tendon_record::text::printable;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A checkpoint's folder, or its hub name, such as declare-lab/Emma-X
     source: PathBuf,
+    /// The hub's branch, tag or commit [default: main]
+    #[arg(long)]
+    revision: Option<String>,
     /// The model file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -38,6 +41,11 @@ pub struct Arguments {
     /// The data set whose statistics scale the actions; needed if the checkpoint has several
     #[arg(long, value_name = "KEY")]
     unnorm_key: Option<String>,
+    /// Show the model the middle 90% of each frame [default: on for an OpenVLA fine-tune]
+    #[arg(long, alias = "centre-crop", value_name = "on|off", num_args = 0..=1, default_missing_value = "on", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    center_crop: Option<bool>,
+    #[command(flatten)]
+    dialect: DialectArgs,
 }
 
 #[derive(clap::Args)]
@@ -53,8 +61,17 @@ pub struct PlannerArguments {
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
-    let Arguments { source, out, quant, tower_quant, prompt_format, unnorm_key } = arguments;
-    let conversion = Conversion { source, out, quant, tower_quant, prompt_format, unnorm_key };
+    let conversion = Conversion {
+        source: arguments.source,
+        revision: arguments.revision,
+        out: arguments.out,
+        quant: arguments.quant,
+        tower_quant: arguments.tower_quant,
+        prompt_format: arguments.prompt_format,
+        dialect: arguments.dialect.choice(),
+        center_crop: arguments.center_crop,
+        unnorm_key: arguments.unnorm_key,
+    };
     let card = with_progress(|monitor| conversion.run(monitor))?;
 
     let (out, bytes) = (conversion.out.display(), conversion.out.metadata()?.len());
@@ -64,11 +81,16 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         "quant": card.quant,
         "tower_quant": card.tower_quant,
         "prompt_format": card.prompt_format,
+        "answer_layout": card.answer_layout,
+        "gripper_point": card.gripper_point,
+        "center_crop": card.center_crop,
+        "revision": card.revision,
         "unnorm_key": card.unnorm_key,
         "peak_memory_bytes": memory::peak_resident(std::process::id()),
     });
+    let frames = if card.center_crop { "the middle 90% of each frame" } else { "whole frames" };
     let summary = format!(
-        "wrote {out}: {:.1} MB, {} with {} towers, {} prompts, actions scaled for {}",
+        "wrote {out}: {:.1} MB, {} with {} towers, {} prompts, {frames}, actions scaled for {}",
         bytes as f64 / 1e6,
         card.quant,
         card.tower_quant,
@@ -107,7 +129,10 @@ pub fn show_progress<T>(
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let last_logged = RefCell::new(Duration::ZERO);
     let progress = |activity: &str, done: u64, total: u64| {
-        bar.set_message(printable(activity));
+        if bar.message() != printable(activity) {
+            bar.set_message(printable(activity));
+            bar.reset_eta();
+        }
         bar.set_length(total);
         bar.set_position(done);
         // A log gets a line now and then in place of the bar.

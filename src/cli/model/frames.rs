@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use image::RgbImage;
-use tendon_camera::{detect_marker, prompt_pixel};
+
+use super::dialect::DialectArgs;
+use super::pixel::PixelArgs;
 
 /// One question to a model about one image.
 #[derive(clap::Args)]
@@ -14,12 +15,13 @@ pub struct Query {
     /// A JPEG or PNG frame
     #[arg(long, value_name = "FILE")]
     pub image: PathBuf,
-    /// The gripper's pixel in the image squeezed to 224×224 [default: the marker, else the centre]
-    #[arg(long, value_name = "X,Y", value_parser = parse_pixel)]
-    pub gripper: Option<[i32; 2]>,
     /// A model file [default: the demo model]
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
+    #[command(flatten)]
+    pub dialect: DialectArgs,
+    #[command(flatten)]
+    pub pixel: PixelArgs,
 }
 
 /// The files in a folder with one of these extensions, in order of name.
@@ -37,21 +39,4 @@ pub fn files_in(folder: &Path, extensions: &[&str]) -> anyhow::Result<Vec<PathBu
 
 pub fn images_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     files_in(folder, &["jpg", "jpeg", "png"])
-}
-
-/// Parses `X,Y`.
-pub fn parse_pixel(text: &str) -> Result<[i32; 2], &'static str> {
-    let coordinate = |text: &str| text.trim().parse().ok().filter(|value| (0..224).contains(value));
-    text.split_once(',')
-        .and_then(|(x, y)| Some([coordinate(x)?, coordinate(y)?]))
-        .ok_or("give X,Y as whole numbers from 0 to 223: a pixel of the image squeezed to 224×224")
-}
-
-/// The pixel for the prompt, and where it came from: `given`, `marker` or `centre`.
-pub fn gripper(given: Option<[i32; 2]>, frame: &RgbImage) -> ([i32; 2], &'static str) {
-    let marker =
-        || detect_marker(frame).map(|m| prompt_pixel(m.pixel, frame.width(), frame.height()));
-    (given.map(|pixel| (pixel, "given")))
-        .or_else(|| marker().map(|pixel| (pixel, "marker")))
-        .unwrap_or(([112, 112], "centre"))
 }

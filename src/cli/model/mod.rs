@@ -3,8 +3,10 @@
 mod ask;
 mod compare;
 pub(super) mod convert;
+pub(super) mod dialect;
 pub(super) mod frames;
 mod inspect;
+mod pixel;
 mod questions;
 mod quiz;
 mod trace;

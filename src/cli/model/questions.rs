@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use image::RgbImage;
 use tendon_camera::read_image;
-use tendon_policy::Question;
 use tendon_record::recording::{self, Entry, Picture};
 
-use super::{Output, frames};
+use super::frames;
 
 pub struct Posed {
     pub name: String,
-    pub question: Question,
+    pub instruction: String,
+    /// The pixel that a recorded prompt held.
+    pub gripper: Option<[i32; 2]>,
     source: Source,
 }
 
@@ -30,40 +31,26 @@ impl Posed {
     }
 }
 
-/// `instruction` and `gripper` replace a recording's own.
-pub fn gather(
-    path: &Path,
-    instruction: Option<&str>,
-    gripper: Option<[i32; 2]>,
-    output: &Output,
-) -> anyhow::Result<Vec<Posed>> {
+/// `instruction` replaces a recording's own.
+pub fn gather(path: &Path, instruction: Option<&str>) -> anyhow::Result<Vec<Posed>> {
     if path.is_file() {
-        return recorded(path, instruction, gripper);
+        return recorded(path, instruction);
     }
     let files = frames::images_in(path)?;
     let instruction = instruction.context("a folder of frames needs --instruction")?;
-    let (mut questions, mut centred) = (Vec::new(), 0);
-    for file in files {
-        let (gripper, source) = frames::gripper(gripper, &read_image(&file)?);
-        centred += usize::from(source == "centre");
-        let question = Question { instruction: instruction.into(), gripper, ..Question::default() };
-        questions.push(Posed {
+    let pose = |file: PathBuf| {
+        read_image(&file)?;
+        Ok(Posed {
             name: file.display().to_string(),
-            question,
+            instruction: instruction.into(),
+            gripper: None,
             source: Source::File(file),
-        });
-    }
-    if centred > 0 {
-        output.note(format_args!("{centred} frames have no marker; their gripper is the centre"));
-    }
-    Ok(questions)
+        })
+    };
+    files.into_iter().map(pose).collect()
 }
 
-fn recorded(
-    path: &Path,
-    instruction: Option<&str>,
-    gripper: Option<[i32; 2]>,
-) -> anyhow::Result<Vec<Posed>> {
+fn recorded(path: &Path, instruction: Option<&str>) -> anyhow::Result<Vec<Posed>> {
     let (mut questions, mut frame) = (Vec::new(), None);
     recording::read(path, |_, entry| {
         match entry {
@@ -72,11 +59,9 @@ fn recorded(
             Entry::Note(note) if note.kind == recording::NoteKind::Gap => frame = None,
             Entry::Prompt(prompt) => questions.extend(frame.take().map(|picture| Posed {
                 name: format!("step {}", prompt.step),
-                question: Question {
-                    instruction: instruction.map_or(prompt.instruction, Into::into),
-                    gripper: gripper.unwrap_or(prompt.gripper),
-                    ..Question::default()
-                },
+                instruction: instruction.map_or(prompt.instruction, Into::into),
+                // A run without a detector records this in place of a pixel.
+                gripper: Some(prompt.gripper).filter(|pixel| *pixel != [0, 0]),
                 source: Source::Recorded(picture),
             })),
             _ => {}

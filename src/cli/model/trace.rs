@@ -2,42 +2,43 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
 use serde_json::json;
 use tendon_camera::read_image;
+use tendon_host::{OutputFolder, WriteError};
 use tendon_policy::local::{Trace, open_model};
 
 use super::{Exit, Output, frames};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    query: frames::Query,
     /// The most tokens to decode
     #[arg(long, default_value_t = 512, value_parser = clap::value_parser!(u16).range(..=512))]
     tokens: u16,
     /// A new folder for the values, each a file of little-endian 32-bit floats
     #[arg(long, value_name = "FOLDER")]
     out: PathBuf,
+    #[command(flatten)]
+    query: frames::Query,
 }
 
 pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
-    let Arguments { query: frames::Query { instruction, image, gripper, model }, tokens, out } =
-        arguments;
-    anyhow::ensure!(!out.exists(), "{} exists; give --out a new folder", out.display());
+    let Arguments {
+        query: frames::Query { instruction, image, model, dialect, pixel },
+        tokens,
+        out,
+    } = arguments;
+    let folder = OutputFolder::begin(&out)?;
     let frame = read_image(image)?;
-    let (gripper, _) = frames::gripper(gripper, &frame);
-    let file = open_model(model.as_deref())?;
+    let file = open_model(model.as_deref())?.with(dialect.choice())?;
+    let (gripper, _) = pixel.locator(&file.card).locate(&frame)?;
     let trace = Trace::run(file, &frame, &instruction, gripper, tokens.into())?;
 
-    let save = || {
-        std::fs::create_dir_all(&out)?;
-        trace.values.iter().try_for_each(|(name, values)| {
-            let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-            std::fs::write(out.join(format!("{name}.f32")), bytes)
-        })
-    };
-    save().with_context(|| format!("cannot write to {}", out.display()))?;
+    for (name, values) in &trace.values {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let file = folder.partial().join(format!("{name}.f32"));
+        std::fs::write(file, bytes).map_err(WriteError::at(&out))?;
+    }
+    folder.commit()?;
     let fields =
         json!({ "prompt": trace.prompt, "tokens": trace.tokens, "towers_s": trace.towers_s });
     let names: Vec<_> = trace.values.iter().map(|(name, _)| name.as_str()).collect();

@@ -158,7 +158,7 @@ pub fn describe_answer(step: usize, reply: &Reply) -> record::Answer {
     let plan = answer.and_then(|answer| answer.plan.as_ref()).map(|plan| record::Plan {
         reasoning: plan.reasoning.clone(),
         subtask: plan.subtask.clone(),
-        movement: plan.movement.to_string(),
+        movement: plan.movement_words(),
         next_gripper: plan.next_gripper,
     });
     record::Answer {

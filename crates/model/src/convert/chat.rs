@@ -1,11 +1,14 @@
 //! Gets a planner's pair of GGUF files: from the hub as they are, or by converting SmolVLM.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use super::{ConvertError, Monitor, config::CONFIG, hub::Hub, smolvlm, write};
+use super::{
+    ConvertError, Monitor,
+    config::CONFIG,
+    foreign,
+    hub::{Hub, Snapshot},
+    names_in, smolvlm, write,
+};
 use crate::{Level, chat::ChatFiles};
 
 /// The levels to take from a repository, best first, when none is named.
@@ -19,18 +22,19 @@ const CONVERTED_LEVEL: Level = Level::Q8_0;
 pub fn fetch_chat(name: &str, monitor: &Monitor) -> Result<ChatFiles, ConvertError> {
     let (name, level) = name.split_once(':').map_or((name, None), |(n, level)| (n, Some(level)));
     let hub = Hub::named(name.as_ref())?;
-    let folder = hub.folder();
-    let in_cache = |[model, mmproj]: [&str; 2]| ChatFiles {
-        model: folder.join(model),
-        mmproj: folder.join(mmproj),
+    let pair_in = |folder: &Path, names: &[String]| {
+        let [model, mmproj] = choose_pair(names, level)?.map(|name| folder.join(name));
+        Some(ChatFiles { model, mmproj })
     };
-    if let Some(pair) = choose_pair(&names_in(folder), level) {
-        return Ok(in_cache(pair));
+    let mut folders = [hub.own_folder()].into_iter().chain(hub.cached_folder());
+    if let Some(files) = folders.find_map(|folder| pair_in(&folder, &names_in(&folder))) {
+        return Ok(files);
     }
-    let names = hub.list()?;
-    if let Some(pair) = choose_pair(&names, level) {
-        pair.iter().try_for_each(|file| hub.fetch(file, monitor))?;
-        return Ok(in_cache(pair));
+    let snapshot = hub.snapshot(None)?;
+    let names = &snapshot.names;
+    if let Some(files) = pair_in(&snapshot.folder, names) {
+        snapshot.fetch(&[file_name(&files.model), file_name(&files.mmproj)], monitor)?;
+        return Ok(files);
     }
     let invalid = |problem| ConvertError::invalid(name.as_ref(), problem);
     let ggufs: Vec<_> = names.iter().map(String::as_str).filter(|name| is_gguf(name)).collect();
@@ -41,9 +45,10 @@ pub fn fetch_chat(name: &str, monitor: &Monitor) -> Result<ChatFiles, ConvertErr
         )));
     }
     let level = level.map_or(Ok(CONVERTED_LEVEL), str::parse).map_err(invalid)?;
-    let out = with_mmproj(&folder.join(format!("{}-{level}.gguf", file_name(name.as_ref()))));
-    download_checkpoint(&hub, monitor)?;
-    smolvlm::convert(folder, &out, level, monitor).map(|()| out)
+    let out = hub.own_folder().join(format!("{}-{level}.gguf", file_name(name.as_ref())));
+    let out = with_mmproj(&out);
+    let folder = download_checkpoint(snapshot, monitor)?;
+    smolvlm::convert(&folder, &out, level, monitor).map(|()| out)
 }
 
 /// Converts SmolVLM, from a folder or a hub name, to `out` and an mmproj beside it.
@@ -55,10 +60,13 @@ pub fn convert_chat(
 ) -> Result<ChatFiles, ConvertError> {
     let out = with_mmproj(out);
     [&out.model, &out.mmproj].into_iter().try_for_each(|path| write::check_destination(path))?;
-    let hub = (!source.is_dir()).then(|| Hub::named(source)).transpose()?;
-    hub.iter().try_for_each(|hub| download_checkpoint(hub, monitor))?;
-    let folder = hub.as_ref().map_or(source, Hub::folder);
-    smolvlm::convert(folder, &out, level.unwrap_or(CONVERTED_LEVEL), monitor).map(|()| out)
+    let folder = if source.is_dir() {
+        foreign::check_files(source, &names_in(source))?;
+        source.into()
+    } else {
+        download_checkpoint(Hub::named(source)?.snapshot(None)?, monitor)?
+    };
+    smolvlm::convert(&folder, &out, level.unwrap_or(CONVERTED_LEVEL), monitor).map(|()| out)
 }
 
 /// The mmproj beside a model: the one of its own name, or else the folder's only one.
@@ -70,12 +78,11 @@ pub fn mmproj_beside(model: &Path) -> Option<PathBuf> {
     Some(with_mmproj(model).mmproj).filter(|own| own.exists()).or_else(only)
 }
 
-fn download_checkpoint(hub: &Hub, monitor: &Monitor) -> Result<(), ConvertError> {
-    hub.fetch(CONFIG, monitor)?;
-    smolvlm::check_family(hub.folder())?;
-    smolvlm::DESCRIPTIONS.iter().try_for_each(|file| hub.fetch(file, monitor))?;
-    hub.fetch_if_there(super::checkpoint::INDEX, monitor)?;
-    hub.fetch_weights(monitor)
+fn download_checkpoint(snapshot: Snapshot, monitor: &Monitor) -> Result<PathBuf, ConvertError> {
+    snapshot.fetch(&[CONFIG], monitor)?;
+    smolvlm::check_family(&snapshot.folder)?;
+    snapshot.fetch(&smolvlm::DESCRIPTIONS, monitor)?;
+    snapshot.fetch_weights(monitor).map(|()| snapshot.folder)
 }
 
 fn with_mmproj(model: &Path) -> ChatFiles {
@@ -85,11 +92,6 @@ fn with_mmproj(model: &Path) -> ChatFiles {
 
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn names_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| file_name(&entry.path())).collect()
 }
 
 /// A name from the hub becomes a path that a download writes to, so it may hold no folder.

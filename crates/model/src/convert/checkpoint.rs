@@ -17,7 +17,7 @@ use super::{
 };
 
 pub const INDEX: &str = "model.safetensors.index.json";
-const SINGLE_FILE: &str = "model.safetensors";
+pub const SINGLE_FILE: &str = "model.safetensors";
 
 pub struct Checkpoint(HashMap<String, Stored>);
 
@@ -59,6 +59,10 @@ impl Checkpoint {
             tensors.extend(stored.into_iter().map(|tensor| (tensor.name.clone(), tensor)));
         }
         Ok(Self(tensors))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -1,17 +1,23 @@
 //! A checkpoint's JSON files: everything that its tensors' shapes do not say.
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path};
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Conversion, ConvertError};
-use crate::{ACTION_BINS, ActionStatistics, Card, LanguageShape, Level, PromptFormat, Vocabulary};
+use super::{
+    Conversion, ConvertError,
+    statistics::{ByDataSet, Statistics},
+};
+use crate::{
+    ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, LanguageShape, Level,
+    PromptFormat, Vocabulary,
+};
 
 pub const CONFIG: &str = "config.json";
 pub const PREPROCESSOR: &str = "preprocessor_config.json";
 pub const TOKENIZER: &str = "tokenizer.json";
-/// Fine-tuning leaves the new data set's statistics here and not in `config.json`.
-pub const STATISTICS: &str = "dataset_statistics.json";
+/// Marks a checkpoint that the project's own trainer made from scratch.
+const DEMO_TOWERS: &str = "tendon-demo-towers";
 
 /// Llama 2's tokenizer, the largest of these files, has 2 MB.
 pub const MAX_JSON_BYTES: u64 = 32_000_000;
@@ -33,6 +39,7 @@ pub struct TowerConfig {
 
 #[derive(Deserialize)]
 struct ConfigFile {
+    vision_backbone_id: Option<String>,
     image_sizes: Vec<usize>,
     #[serde(default)]
     image_resize_strategy: Option<String>,
@@ -42,13 +49,20 @@ struct ConfigFile {
     timm_model_ids: Vec<String>,
     text_config: TextConfig,
     #[serde(default)]
-    norm_stats: Option<Statistics>,
+    norm_stats: Option<ByDataSet>,
     // Ours, for models that are not the published ones.
     prompt_format: Option<PromptFormat>,
+    answer_layout: Option<AnswerLayout>,
+    gripper_point: Option<GripperPoint>,
+    center_crop: Option<bool>,
     towers: Option<Vec<TowerEntry>>,
 }
 
-type Statistics = BTreeMap<String, serde_json::Value>;
+/// What a config says that it is.
+#[derive(Deserialize)]
+struct Family {
+    model_type: Option<String>,
+}
 
 #[derive(Deserialize)]
 struct TowerEntry {
@@ -104,6 +118,7 @@ impl Default for TextConfig {
 /// The values used in training, not their bf16 roundings in `tvf_normalize_params`.
 #[derive(Deserialize)]
 struct Preprocessor {
+    image_resize_strategy: Option<String>,
     means: Vec<[f32; 3]>,
     stds: Vec<[f32; 3]>,
 }
@@ -117,12 +132,21 @@ impl Config {
     ) -> Result<Self, ConvertError> {
         let path = folder.join(CONFIG);
         let invalid = |problem: String| ConvertError::invalid(&path, problem);
+        if let Some(other) = read_json::<Family>(&path)?.model_type.filter(|own| own != "openvla") {
+            return Err(invalid(format!(
+                "its model_type is {other:?}, and that of Emma-X and OpenVLA is \"openvla\"; \
+                 a planner goes through `tendon model convert-planner`"
+            )));
+        }
         let file: ConfigFile = read_json(&path)?;
-        let image_size = file.image_size().map_err(invalid)?;
+        let preprocessor: Preprocessor = read_json(&folder.join(PREPROCESSOR))?;
+        let image_size = file.image_size(&preprocessor).map_err(invalid)?;
         let language = file.text_config.shape().map_err(invalid)?;
-        let towers = file.towers(read_json(&folder.join(PREPROCESSOR))?).map_err(invalid)?;
+        let towers = file.towers(preprocessor).map_err(invalid)?;
         let prompt_format = (options.prompt_format.or(file.prompt_format).or(known_format))
             .ok_or(ConvertError::NoPromptFormat)?;
+        let dialect = file.dialect(prompt_format, options.dialect);
+        let dialect = dialect.map_err(|problem| ConvertError::invalid(folder, problem))?;
 
         let tokenizer = folder.join(TOKENIZER);
         let vocabulary = Vocabulary::from_tokenizer_json(&read_text(&tokenizer)?)
@@ -134,17 +158,21 @@ impl Config {
             return Err(invalid("its vocab_size is less than the tokenizer's".into()));
         }
 
-        let mut all_statistics = file.norm_stats.unwrap_or_default();
-        if folder.join(STATISTICS).exists() {
-            all_statistics.extend(read_json::<Statistics>(&folder.join(STATISTICS))?);
-        }
-        let (unnorm_key, statistics) = choose(all_statistics, &options.unnorm_key, &path)?;
+        let all_statistics = Statistics::read(folder, file.norm_stats.unwrap_or_default())?;
+        let (unnorm_key, statistics) = all_statistics.choose(options.unnorm_key.as_deref())?;
+        let center_crop = options.center_crop.or(file.center_crop).unwrap_or(
+            prompt_format == PromptFormat::OpenVla && was_trained_on_crops(&name, &all_statistics),
+        );
 
         let quant = options.quant;
         let default_tower_quant = if quant.is_quantized() { Level::Q8_0 } else { quant };
         let card = Card {
             name,
+            revision: None,
             prompt_format,
+            answer_layout: dialect.layout,
+            gripper_point: dialect.gripper_point,
+            center_crop,
             quant,
             tower_quant: options.tower_quant.unwrap_or(default_tower_quant),
             image_size,
@@ -159,8 +187,21 @@ impl Config {
 }
 
 impl ConfigFile {
-    fn image_size(&self) -> Result<usize, String> {
-        if let Some(other) = self.image_resize_strategy.as_ref().filter(|s| *s != "resize-naive") {
+    fn dialect(&self, format: PromptFormat, choice: DialectChoice) -> Result<Dialect, &str> {
+        let usual = Dialect::from(format);
+        let is_demo = self.vision_backbone_id.as_deref() == Some(DEMO_TOWERS);
+        let usual_point = if is_demo { GripperPoint::Marker } else { usual.gripper_point };
+        let stated = Dialect {
+            format,
+            layout: self.answer_layout.unwrap_or(usual.layout),
+            gripper_point: self.gripper_point.unwrap_or(usual_point),
+        };
+        stated.with(choice)
+    }
+
+    fn image_size(&self, preprocessor: &Preprocessor) -> Result<usize, String> {
+        let strategies = [&self.image_resize_strategy, &preprocessor.image_resize_strategy];
+        if let Some(other) = strategies.into_iter().flatten().find(|own| *own != "resize-naive") {
             return Err(format!("image_resize_strategy is {other:?}; only resize-naive is known"));
         }
         if let Some(bins) = self.n_action_bins.filter(|&bins| bins != ACTION_BINS) {
@@ -223,33 +264,10 @@ impl TextConfig {
     }
 }
 
-fn choose(
-    all: Statistics,
-    wanted: &Option<String>,
-    path: &Path,
-) -> Result<(String, ActionStatistics), ConvertError> {
-    let keys: Vec<String> = all.keys().cloned().collect();
-    let key = match (wanted, &keys[..]) {
-        (_, []) => return Err(ConvertError::invalid(path, "it has no norm_stats")),
-        (Some(key), _) if all.contains_key(key) => key.clone(),
-        (None, [only]) => only.clone(),
-        (Some(key), _) => {
-            let problem = format!("the checkpoint has no action statistics for {key:?}");
-            return Err(ConvertError::UnnormKey { problem, keys });
-        }
-        (None, _) => {
-            let problem =
-                format!("the checkpoint has action statistics for {} data sets", keys.len());
-            return Err(ConvertError::UnnormKey { problem, keys });
-        }
-    };
-    let invalid = |problem: String| ConvertError::invalid(path, format!("{key}: {problem}"));
-    let statistics = ActionStatistics::deserialize(&all[&key]["action"])
-        .map_err(|error| invalid(error.to_string()))?;
-    if statistics.q01.iter().zip(&statistics.q99).any(|(low, high)| low > high) {
-        return Err(invalid("q01 is above q99".into()));
-    }
-    Ok((key, statistics))
+/// Whether OpenVLA's `finetune.py` trained it on random crops, as that does unless told not to. It
+/// names its folder `…+lr-RATE…`, and adds `--image_aug` if so.
+fn was_trained_on_crops(name: &str, statistics: &Statistics) -> bool {
+    name.contains("image_aug") || (statistics.are_a_fine_tunes && !name.contains("+lr-"))
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ConvertError> {

@@ -15,10 +15,7 @@ const TRAINED_GRID: usize = 37;
 
 /// The cache's folder for the weights, which are downloaded if they are not in it yet.
 pub fn fetch_dino(monitor: &Monitor) -> Result<PathBuf, ConvertError> {
-    let hub = Hub::at(DINO_NAME);
-    let folder = hub.folder().to_owned();
-    std::fs::create_dir_all(&folder).map_err(|cause| ConvertError::write(&folder, cause))?;
-    hub.fetch_weights(monitor).map(|()| folder)
+    Hub::at(DINO_NAME).weights(monitor)
 }
 
 /// Reads `model.safetensors` in `folder`.

@@ -51,6 +51,10 @@ pub enum ConvertError {
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot download {url}: {problem}")]
     Download { url: String, problem: String },
+    #[error("cannot download {url}: {problem}")]
+    Unreachable { url: String, problem: String },
+    #[error(transparent)]
+    Output(#[from] tendon_host::WriteError),
     #[error("interrupted; no model was written, and any download resumes when you run this again")]
     Interrupted,
 }

@@ -5,13 +5,16 @@ mod checkpoint;
 mod config;
 mod dino;
 mod error;
+mod foreign;
 mod hub;
 mod layout;
 mod mix;
 mod smolvlm;
+mod statistics;
 mod write;
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -21,9 +24,9 @@ pub use dino::{DINO_NAME, fetch_dino, read_dino};
 pub use error::ConvertError;
 pub use hub::https;
 
-use crate::{Card, Level, PromptFormat};
+use crate::{Card, DialectChoice, Level, PromptFormat};
 use checkpoint::Checkpoint;
-use config::Config;
+use config::{CONFIG, Config, PREPROCESSOR, TOKENIZER};
 use hub::Hub;
 use layout::Layout;
 
@@ -32,6 +35,8 @@ use layout::Layout;
 pub struct Conversion {
     /// A folder, or a hub name such as `declare-lab/Emma-X`.
     pub source: PathBuf,
+    /// The hub's branch, tag or commit; by default `main`.
+    pub revision: Option<String>,
     /// The file to write. One that exists is replaced only by a complete new one.
     pub out: PathBuf,
     /// The language model's level.
@@ -40,6 +45,10 @@ pub struct Conversion {
     pub tower_quant: Option<Level>,
     /// Needed unless the checkpoint or its hub name says.
     pub prompt_format: Option<PromptFormat>,
+    /// Needed where the model differs from the published one, unless the checkpoint says.
+    pub dialect: DialectChoice,
+    /// By default, whether the checkpoint is of a kind that is trained on random crops.
+    pub center_crop: Option<bool>,
     /// Needed when the checkpoint has statistics for several data sets.
     pub unnorm_key: Option<String>,
 }
@@ -65,26 +74,54 @@ impl Conversion {
     /// Downloads the checkpoint if need be, checks it, and writes the model.
     pub fn run(&self, monitor: &Monitor) -> Result<Card, ConvertError> {
         write::check_destination(&self.out)?;
-        let hub = match self.source.is_dir() {
-            true => None,
-            false => Some(Hub::named(&self.source)?),
+        let (folder, config) = if self.source.is_dir() {
+            self.read_folder()?
+        } else {
+            self.download(&Hub::named(&self.source)?, monitor)?
         };
-        let folder = hub.as_ref().map_or(self.source.as_path(), Hub::folder);
-        // A wrong option should show before 15 GB are fetched.
-        if let Some(hub) = &hub {
-            hub.fetch_descriptions(monitor)?;
-        }
-        let name = hub.as_ref().map_or_else(|| folder_name(folder), |hub| hub.name().into());
-        let known_format = hub.as_ref().and_then(Hub::prompt_format);
-        let config = Config::read(folder, name, self, known_format)?;
-        if let Some(hub) = &hub {
-            hub.fetch_weights(monitor)?;
-        }
-        let checkpoint = Checkpoint::open(folder)?;
+        let checkpoint = Checkpoint::open(&folder)?;
+        foreign::check_tensors(&self.source, &checkpoint)?;
         let layout = Layout::plan(&checkpoint, config)?;
         write::model(&layout, &self.out, monitor)?;
         Ok(layout.card)
     }
+
+    fn read_folder(&self) -> Result<(PathBuf, Config), ConvertError> {
+        let folder = &self.source;
+        if self.revision.is_some() {
+            let problem = "it is a folder, and --revision is for a hub name; leave that out";
+            return Err(ConvertError::invalid(folder, problem));
+        }
+        foreign::check_files(folder, &names_in(folder))?;
+        Ok((folder.clone(), Config::read(folder, folder_name(folder), self, None)?))
+    }
+
+    fn download(&self, hub: &Hub, monitor: &Monitor) -> Result<(PathBuf, Config), ConvertError> {
+        let snapshot = hub.snapshot(self.revision.as_deref())?;
+        foreign::check_files(&self.source, &snapshot.names)?;
+        // A wrong option should show before 15 GB are fetched.
+        snapshot.fetch(&[CONFIG, PREPROCESSOR, TOKENIZER], monitor)?;
+        snapshot.fetch_if_there(statistics::STATISTICS, monitor)?;
+        let name = hub.name().into();
+        let mut config = Config::read(&snapshot.folder, name, self, published_format(hub.name()))?;
+        snapshot.fetch_weights(monitor)?;
+        config.card.revision = Some(snapshot.commit);
+        Ok((snapshot.folder, config))
+    }
+}
+
+/// The format of the two published models, which their names settle.
+fn published_format(name: &str) -> Option<PromptFormat> {
+    match name.to_lowercase().as_str() {
+        "declare-lab/emma-x" => Some(PromptFormat::EmmaX),
+        "openvla/openvla-7b" => Some(PromptFormat::OpenVla),
+        _ => None,
+    }
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
 }
 
 fn folder_name(folder: &Path) -> String {

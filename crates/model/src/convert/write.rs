@@ -1,12 +1,8 @@
 //! Quantizes and writes the planned tensors, to a temporary file that takes its name at the end.
 
-use std::{
-    fs::{File, Permissions},
-    io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    thread,
-};
+use std::{io::Write, path::Path, thread};
+
+use tendon_host::{Kind, OutputFile, WriteError};
 
 use super::{
     ConvertError, Monitor, check_disk,
@@ -24,20 +20,7 @@ use crate::{
 
 /// Refuses a destination that cannot work, or that holds something other than a model.
 pub fn check_destination(out: &Path) -> Result<(), ConvertError> {
-    tempfile::tempfile_in(folder_of(out)).map_err(|cause| ConvertError::write(out, cause))?;
-    let Ok(existing) = out.metadata() else { return Ok(()) };
-    let is_model = || {
-        let mut magic = [0; 4];
-        File::open(out).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-            && &magic == b"GGUF"
-    };
-    match existing.is_file() && (existing.len() == 0 || is_model()) {
-        true => Ok(()),
-        false => Err(ConvertError::invalid(
-            out,
-            "it exists and is not a GGUF file; give --out another file name",
-        )),
-    }
+    Ok(OutputFile::check(out, Kind::MODEL).map(drop)?)
 }
 
 pub fn model(layout: &Layout, out: &Path, monitor: &Monitor) -> Result<(), ConvertError> {
@@ -59,24 +42,20 @@ pub fn sections(
     let total = tensors().map(|tensor| padded(tensor.bytes())).sum::<u64>()
         + sections.iter().map(|(header, _)| header.len() as u64).sum::<u64>();
 
+    let mut partial = OutputFile::check(out, Kind::MODEL)?.begin()?;
     check_disk(folder_of(out), total)?;
     let needed = tensors().map(|tensor| tensor.source.bytes + tensor.bytes()).max().unwrap_or(0);
     if let Some(free) = memory::available().filter(|&free| free < needed as u64) {
         return Err(ConvertError::Memory { needed: needed as u64, free });
     }
 
-    let unwritable = |cause: io::Error| ConvertError::write(out, cause);
-    let mut file = tempfile::Builder::new()
-        .prefix(".tendon-")
-        .suffix(".part")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder_of(out))
-        .map_err(unwritable)?;
     let mut written = 0;
     let mut append = |bytes: &[u8]| {
         let padding = &[0; ALIGNMENT as usize][..padded(bytes.len()) as usize - bytes.len()];
-        let file = file.as_file_mut();
-        file.write_all(bytes).and_then(|()| file.write_all(padding)).map_err(unwritable)?;
+        let file = partial.file();
+        file.write_all(bytes)
+            .and_then(|()| file.write_all(padding))
+            .map_err(WriteError::at(out))?;
         written += padded(bytes.len());
         (monitor.progress)("converting", written, total);
         monitor.check()
@@ -87,9 +66,7 @@ pub fn sections(
             append(&encode(tensor)?)?;
         }
     }
-    file.as_file().sync_all().map_err(unwritable)?;
-    monitor.check()?;
-    file.persist(out).map(drop).map_err(|error| unwritable(error.error))
+    Ok(partial.commit()?)
 }
 
 pub fn folder_of(file: &Path) -> &Path {

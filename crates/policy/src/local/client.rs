@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Card, PromptFormat, Tuning, Vocabulary, child::Child};
+use tendon_model::{Card, GripperPoint, ModelFile, Tuning, Vocabulary, child::Child};
 
 use super::{
-    LocalOptions, WORKER_COMMAND, is_demo, open_model,
+    LocalOptions, WORKER_COMMAND,
     wire::{Event, Request, Setup},
 };
 use crate::{
@@ -28,13 +28,13 @@ pub struct LocalPolicy {
     failure: Option<PolicyError>,
     description: String,
     costs: Option<PassCosts>,
-    card: Card,
-    vocabulary: Vocabulary,
+    file: ModelFile,
     has_frame: bool,
     /// Only the reply with this number is wanted.
     question_number: u64,
     unfinished: String,
-    own_action: Option<Action>,
+    /// Of the last forced answer.
+    pub(crate) own_action: Option<Action>,
 }
 
 /// A forced answer, and what the model would have done.
@@ -50,16 +50,16 @@ impl LocalPolicy {
     ///
     /// Call it from an ordinary thread: a child inherits real-time scheduling.
     pub fn start(options: &LocalOptions) -> Result<Self, PolicyError> {
-        Self::spawn(options, false)
+        Self::spawn(options.open()?, options, false)
     }
 
     /// Starts the baseline for benchmarks: llama.cpp's default settings, a token at a time.
     pub fn start_stock(options: &LocalOptions) -> Result<Self, PolicyError> {
-        Self::spawn(&LocalOptions { draft: false, ..options.clone() }, true)
+        Self::spawn(options.open()?, &LocalOptions { draft: false, ..options.clone() }, true)
     }
 
-    fn spawn(options: &LocalOptions, stock: bool) -> Result<Self, PolicyError> {
-        let file = open_model(options.model.as_deref())?;
+    fn spawn(file: ModelFile, options: &LocalOptions, stock: bool) -> Result<Self, PolicyError> {
+        let fingerprint = file.fingerprint().into();
         let tuning = if stock { Tuning::Stock } else { Tuning::Tendon };
         let child = Child::spawn(WORKER_COMMAND, tuning).map_err(|error| PolicyError::Crashed {
             reason: format!("it did not start: {error}"),
@@ -70,15 +70,14 @@ impl LocalPolicy {
             failure: None,
             description: String::new(),
             costs: None,
-            card: file.card,
-            vocabulary: file.vocabulary,
+            file,
             has_frame: false,
             question_number: 0,
             unfinished: String::new(),
             own_action: None,
         };
         let model = options.model.clone().map(Into::into);
-        policy.send(&Setup { options: options.clone(), model, stock }, &[])?;
+        policy.send(&Setup { options: options.clone(), model, fingerprint, stock }, &[])?;
         while policy.description.is_empty() {
             policy.wait_for_news()?;
         }
@@ -92,12 +91,12 @@ impl LocalPolicy {
 
     /// What the model says about itself.
     pub fn card(&self) -> &Card {
-        &self.card
+        &self.file.card
     }
 
     /// Its tokenizer.
     pub fn vocabulary(&self) -> &Vocabulary {
-        &self.vocabulary
+        &self.file.vocabulary
     }
 
     /// Looks, asks and blocks until the reply, for callers that hold no arm.
@@ -137,7 +136,7 @@ impl LocalPolicy {
         }
     }
 
-    fn send_question(
+    pub(crate) fn send_question(
         &mut self,
         question: &Question,
         forced: Option<Vec<Token>>,
@@ -164,16 +163,20 @@ impl Policy for LocalPolicy {
         &self.description
     }
 
+    fn fingerprint(&self) -> &str {
+        self.file.fingerprint()
+    }
+
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
-        prompt::check_instruction(&self.vocabulary, instruction)
+        prompt::check_instruction(self.vocabulary(), instruction)
     }
 
     fn wants_marker(&self) -> bool {
-        is_demo(&self.card)
+        self.card().gripper_point == GripperPoint::Marker
     }
 
     fn takes_pixel(&self) -> bool {
-        self.card.prompt_format == PromptFormat::EmmaX
+        self.card().dialect().takes_pixel()
     }
 
     fn pid(&self) -> Option<u32> {
@@ -183,7 +186,11 @@ impl Policy for LocalPolicy {
     /// The old child ends first, since two models may not fit in memory.
     fn restart(&mut self) -> Result<(), PolicyError> {
         self.child.end();
-        Self::start(&self.options).map(|fresh| *self = fresh)
+        let file = self.options.open()?;
+        if file.fingerprint() != self.fingerprint() {
+            return Err(file.changed().into());
+        }
+        Self::spawn(file, &self.options, false).map(|fresh| *self = fresh)
     }
 
     fn begin_episode(&mut self) -> Result<(), PolicyError> {
@@ -209,13 +216,20 @@ impl Policy for LocalPolicy {
         // Everything queued is read, so that old heartbeats do not hide a later freeze.
         while self.failure.is_none() {
             let Some(event) = self.child.event(wait).transpose() else { break };
+            // An overwritten file explains a crash, and makes an answer a mix of two models.
+            if matches!(event, Ok(Event::Done { .. } | Event::Failed(_)) | Err(_))
+                && let Err(changed) = self.file.check_unchanged()
+            {
+                self.failure = Some(changed.into());
+                break;
+            }
             match event {
                 Ok(Event::Done { number, reply, own_action }) if number == self.question_number => {
                     self.own_action = own_action;
                     return Ok(Progress::Done(reply));
                 }
                 Ok(Event::Writing { number, tokens }) if number == self.question_number => {
-                    self.unfinished = self.vocabulary.decode(&tokens);
+                    self.unfinished = self.vocabulary().decode(&tokens);
                 }
                 Ok(Event::Working | Event::Writing { .. } | Event::Done { .. }) => {}
                 Ok(Event::Ready { description, costs }) => {
@@ -230,7 +244,7 @@ impl Policy for LocalPolicy {
     }
 
     fn prompt(&self, question: &Question) -> String {
-        prompt::text(self.card.prompt_format, &question.instruction, question.gripper)
+        prompt::text(self.card().dialect(), &question.instruction, question.gripper)
     }
 
     fn unfinished(&self) -> &str {

@@ -4,8 +4,8 @@ use std::{rc::Rc, thread, time::Instant};
 
 use image::RgbImage;
 use tendon_model::{
-    BOS, CONTEXT_LENGTH, Device, EOS, Heartbeat, LanguageModel, ModelFile, PromptFormat, Token,
-    Tuning, Vision,
+    AnswerLayout, BOS, CONTEXT_LENGTH, Device, EOS, Heartbeat, LanguageModel, ModelFile,
+    PromptFormat, Token, Tuning, Vision,
 };
 
 use crate::{
@@ -94,7 +94,13 @@ impl Engine {
     /// The model, its level, and what it runs on.
     pub fn description(&self) -> String {
         let (card, device) = (&self.file.card, self.device.description());
-        format!("{} ({}, {}) on {device}", self.file.name(), card.prompt_format, card.quant)
+        let mut traits = vec![card.prompt_format.to_string(), card.quant.to_string()];
+        if card.answer_layout != AnswerLayout::default() {
+            traits.push(card.answer_layout.to_string());
+        }
+        traits.extend(card.center_crop.then(|| "centre crop".into()));
+        traits.extend(card.revision.iter().map(|commit| format!("{}@{commit:.7}", card.name)));
+        format!("{} ({}) on {device}", self.file.name(), traits.join(", "))
     }
 
     /// Seconds for a pass at each width, unless they were not timed.
@@ -135,7 +141,7 @@ impl Engine {
         let mut timings = self.looked.as_mut().map(std::mem::take).ok_or(PolicyError::NoFrame)?;
         let (card, vocabulary) = (&self.file.card, &self.file.vocabulary);
         let Question { instruction, gripper, .. } = question;
-        let prompt = prompt::tokens(vocabulary, card.prompt_format, instruction, *gripper);
+        let prompt = prompt::tokens(vocabulary, card.dialect(), instruction, *gripper);
         let image_length = 1 + card.patches();
         let usual_limit = match card.prompt_format {
             PromptFormat::EmmaX => MAX_ANSWER_TOKENS,
@@ -147,12 +153,12 @@ impl Engine {
         self.episode.take_if(|episode| episode.instruction != *instruction);
         let Episode { drafter, plan, .. } = self.episode.get_or_insert_with(|| Episode {
             instruction: instruction.clone(),
-            drafter: Drafter::new(vocabulary, instruction),
+            drafter: Drafter::new(vocabulary, card.answer_layout, instruction),
             plan: Vec::new(),
         });
         let given = if question.reuse_reasoning { &plan[..] } else { &[] };
         let drafts = self.costs.as_mut().map(|costs| Drafts { drafter, costs, timed: self.timed });
-        let parser = Parser::new(vocabulary, card.prompt_format, &card.statistics);
+        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
         let mut model = Choices {
             language: &mut self.language,
             heartbeat: self.device.heartbeat(),

@@ -9,7 +9,7 @@ mod worker;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tendon_model::ModelFile;
+use tendon_model::{DialectChoice, ModelFile};
 
 pub use client::{LocalPolicy, Rehearsal};
 pub use trace::Trace;
@@ -28,6 +28,8 @@ pub struct LocalOptions {
     /// `None` is the demo model, which is part of the program.
     #[serde(skip)]
     pub model: Option<PathBuf>,
+    /// Changes to what its card says.
+    pub dialect: DialectChoice,
     /// `None` is every core, or one for a model so small that more would not help.
     pub threads: Option<usize>,
     /// Whether to decode with verified drafts.
@@ -38,7 +40,15 @@ pub struct LocalOptions {
 
 impl Default for LocalOptions {
     fn default() -> Self {
-        Self { model: None, threads: None, draft: true, reproducible: false }
+        let dialect = DialectChoice::default();
+        Self { model: None, dialect, threads: None, draft: true, reproducible: false }
+    }
+}
+
+impl LocalOptions {
+    /// The model's file, with its card as it would be run. No weights are loaded.
+    pub fn open(&self) -> Result<ModelFile, PolicyError> {
+        Ok(open_model(self.model.as_deref())?.with(self.dialect)?)
     }
 }
 
@@ -48,11 +58,4 @@ pub fn open_model(path: Option<&Path>) -> Result<ModelFile, PolicyError> {
         Some(path) => ModelFile::open(path)?,
         None => ModelFile::from_bytes("the demo model", DEMO_MODEL)?,
     })
-}
-
-/// Whether a model has the demo model's sizes, and so comes from its trainer. Such a model was
-/// trained on the simulated marker's pixel, and not on the fingertips'.
-pub fn is_demo(card: &tendon_model::Card) -> bool {
-    open_model(None)
-        .is_ok_and(|demo| demo.card.towers == card.towers && demo.card.language == card.language)
 }

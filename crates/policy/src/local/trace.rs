@@ -4,8 +4,7 @@ use std::{rc::Rc, thread, time::Instant};
 
 use image::RgbImage;
 use tendon_model::{
-    BOS, Device, EOS, Heartbeat, LanguageModel, ModelFile, Token, Tuning, Vision,
-    resize_like_pillow,
+    BOS, Device, EOS, Heartbeat, LanguageModel, ModelFile, Token, Tuning, Vision, model_input,
 };
 
 use crate::{PolicyError, prompt};
@@ -34,7 +33,7 @@ impl Trace {
         let file = Rc::new(file);
         let (card, vocabulary) = (&file.card, &file.vocabulary);
         prompt::check_instruction(vocabulary, instruction)?;
-        let prompt = prompt::tokens(vocabulary, card.prompt_format, instruction, gripper);
+        let prompt = prompt::tokens(vocabulary, card.dialect(), instruction, gripper);
         let threads = thread::available_parallelism().map_or(1, usize::from);
         let device = Device::open(threads, Heartbeat(Box::new(|| {})))?;
 
@@ -55,7 +54,7 @@ impl Trace {
             }
         }
 
-        let pixels = resize_like_pillow(frame, card.image_size as u32);
+        let pixels = model_input(frame, card);
         let mut values = vec![("pixels".into(), pixels.iter().copied().map(f32::from).collect())];
         values.extend(
             (0..card.towers.len()).map(|i| (format!("tower{i}"), vision.tower_features(i))),

@@ -10,6 +10,8 @@ pub struct Setup {
     pub options: LocalOptions,
     /// The model's path as bytes, since it need not be UTF-8.
     pub model: Option<std::ffi::OsString>,
+    /// Of the file that the parent opened at that path.
+    pub fingerprint: String,
     /// Whether to run as the baseline, with llama.cpp's defaults.
     pub stock: bool,
 }

@@ -33,7 +33,10 @@ pub fn serve() -> Result<(), PolicyError> {
 }
 
 fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result<(), PolicyError> {
-    let file = open_model(setup.model.as_ref().map(Path::new))?;
+    let file = open_model(setup.model.as_ref().map(Path::new))?.with(setup.options.dialect)?;
+    if file.fingerprint() != setup.fingerprint {
+        return Err(file.changed().into());
+    }
     let tuning = if setup.stock { Tuning::Stock } else { Tuning::Tendon };
     let mut engine = Engine::load(file, &setup.options, tuning, heartbeat())?;
     engine.warm_up()?;

@@ -1,7 +1,9 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
-use tendon_model::{BOS, EOS, PromptFormat, Token, Vocabulary};
+use tendon_model::{
+    AnswerLayout, BOS, Dialect, EOS, GripperPoint, PromptFormat, Token, Vocabulary,
+};
 use tendon_policy::{Answer, Movement, ParseFailure, Parser, PolicyError, prompt};
 
 use crate::{byte_vocabulary, llama_vocabulary, statistics};
@@ -50,7 +52,7 @@ fn check_case(vocabulary: &Vocabulary, header: &[Token], case: &Value) {
     let plan = answer.plan.unwrap();
     assert_eq!(plan.subtask, expected["subtask"], "{name}");
     assert_eq!(json!(plan.next_gripper), expected["next_gripper"], "{name}");
-    let movement = match plan.movement {
+    let movement = match plan.movement.unwrap() {
         Movement::Words { mm, degrees, open } => {
             json!({ "mm": mm, "degrees": degrees, "gripper": if open { "open" } else { "close" } })
         }
@@ -66,7 +68,7 @@ fn every_reference_answer_and_prompt_matches_with_llamas_vocabulary() {
         check_case(&vocabulary, &ids(&reference["policies_header_ids"]), case);
     }
     for case in reference["prompts"].as_array().unwrap() {
-        let format = case["model"].as_str().unwrap().parse().unwrap();
+        let format: PromptFormat = case["model"].as_str().unwrap().parse().unwrap();
         let instruction = "Put the metal pot on the blue cloth.";
         let tokens = prompt::tokens(&vocabulary, format, instruction, [122, 50]);
         assert_eq!([&[BOS], &tokens[..]].concat(), ids(&case["ids"]), "{format}");
@@ -89,7 +91,7 @@ fn spacing_is_forgiven_and_wording_is_not() {
     let vocabulary = byte_vocabulary();
     let edited = |from, to| parse(&vocabulary, &with_action(&vocabulary, &PLAN.replace(from, to)));
     let answer = edited("", "").unwrap();
-    let movement = answer.plan.as_ref().unwrap().movement.to_string();
+    let movement = answer.plan.as_ref().unwrap().movement_words();
     assert_eq!(movement, "forward 36 mm, left 115 mm, downward 85 mm, roll -2°, yaw 22°, open");
     for (from, to) in [("\n\n", "\n"), ("\n", " \r\n "), ("; ", " ;"), (", ", ","), (": ", ":")] {
         assert_eq!(edited(from, to).as_ref(), Ok(&answer), "{from:?} as {to:?}");
@@ -102,13 +104,112 @@ fn spacing_is_forgiven_and_wording_is_not() {
         ("36", "-36", "MOVEMENT"),
         ("36", "99999999999", "MOVEMENT"),
         ("roll", "pitch", "MOVEMENT"),
-        ("gripper;", "gripper", "MOVEMENT"),
+        ("open gripper;", "", "MOVEMENT"),
+        ("gripper;", "gripper wide;", "MOVEMENT"),
+        ("36 steps", "36 metres", "MOVEMENT"),
         ("gripper;", "gripper; stop;", "MOVEMENT"),
     ] {
         assert_eq!(
             edited(from, to),
-            Err(ParseFailure::BadPlan { section: section.into() }),
+            Err(ParseFailure::BadPlan { section: section.into(), layout: None }),
             "{to}"
+        );
+    }
+}
+
+#[test]
+fn every_wording_that_the_solver_knows_is_read() {
+    let vocabulary = byte_vocabulary();
+    let edited = |from, to| parse(&vocabulary, &with_action(&vocabulary, &PLAN.replace(from, to)));
+    for (from, to, words) in [
+        ("roll downward", "swing downward", "roll -2°"),
+        ("roll downward", "swing upward", "roll 2°"),
+        ("yaw counterclockwise", "rotate counterclockwise", "yaw 22°"),
+        ("yaw counterclockwise", "rotate clockwise", "yaw -22°"),
+        ("yaw counterclockwise", "yaw upward", "yaw 22°"),
+        ("yaw counterclockwise", "yaw downward", "yaw -22°"),
+        ("open gripper;", "close gripper 0     steps; ", "22°, close"),
+        ("gripper;", "gripper", "22°, open"),
+        ("move left 115 steps;", "", "forward 36 mm, downward 85 mm"),
+        (
+            "forward 36 steps; move left 115",
+            "left 115 steps; move forward 36",
+            "36 mm, left 115 mm",
+        ),
+    ] {
+        let movement = edited(from, to).unwrap().plan.unwrap().movement_words();
+        assert!(movement.contains(words), "{to}: {movement}");
+    }
+}
+
+/// Each `data_mix`, and its answer up to the actions as the training code joins it.
+fn trained_layouts() -> [(&'static str, String); 7] {
+    let [reason, position, movement, policies] =
+        PLAN.split_inclusive("\n\n").collect::<Vec<_>>()[..]
+    else {
+        panic!("the plan has four parts")
+    };
+    [
+        ("pred_all", PLAN.into()),
+        ("no_movement", [reason, position, policies].concat()),
+        ("no_position", [reason, movement, policies].concat()),
+        ("no_reason", [position, movement, policies].concat()),
+        ("movement_policy", [movement, policies].concat()),
+        ("action_policy_only", policies.into()),
+        ("openvla", policies.into()),
+    ]
+}
+
+#[test]
+fn each_layout_runs_when_named_and_is_named_when_not() {
+    for vocabulary in [byte_vocabulary()].into_iter().chain(llama_vocabulary()) {
+        let actions = parse(&vocabulary, &with_action(&vocabulary, PLAN)).unwrap().actions;
+        for (name, own_text) in trained_layouts() {
+            let layout: AnswerLayout = name.to_uppercase().replace('_', "-").parse().unwrap();
+            let movement = PLAN.lines().nth(6).unwrap();
+            assert_eq!(prompt::plan_in(layout, "Far.", "Reach", [89, 70], movement), own_text);
+            let dialect = Dialect { layout, ..PromptFormat::EmmaX.into() };
+            let parser = Parser::new(&vocabulary, dialect, &statistics());
+            let read = |text: &str| parser.parse(&with_action(&vocabulary, text));
+
+            let answer = read(&own_text).unwrap();
+            assert_eq!(answer.actions, actions);
+            let plan = answer.plan.unwrap_or_default();
+            assert_eq!(plan.subtask == "Reach", own_text.contains("SUBTASK"), "{name}");
+            assert_eq!(plan.next_gripper == Some([89, 70]), own_text.contains("NEXT"), "{name}");
+            assert_eq!(plan.movement.is_some(), own_text.contains("MOVEMENT"), "{name}");
+            let unreadable = read(&own_text.replace("left", "sideways"));
+            assert_eq!(unreadable.is_err(), plan.movement.is_some(), "{name}");
+            assert_eq!(read(&format!("Well.\n{own_text}")).unwrap_err().name(), "bad_plan");
+
+            for (other, text) in trained_layouts().iter().filter(|(_, text)| *text != own_text) {
+                let failure = read(text).unwrap_err();
+                assert_eq!(failure.name(), "bad_plan");
+                let message = failure.to_string();
+                assert!(
+                    message.split_once("--answer-layout").unwrap().1.contains(other),
+                    "{message}"
+                );
+            }
+        }
+        let untrained = with_action(&vocabulary, "SUBTASK: Reach\nPOLICIES:\n");
+        let message = parse(&vocabulary, &untrained).unwrap_err().to_string();
+        assert!(message.contains("sections (SUBTASK, POLICIES) are neither"), "{message}");
+    }
+}
+
+#[test]
+fn a_prompt_may_lack_the_grippers_line() {
+    let usual = Dialect::from(PromptFormat::EmmaX);
+    for dialect in [
+        Dialect { layout: AnswerLayout::OpenVla, ..usual },
+        Dialect { gripper_point: GripperPoint::None, ..usual },
+    ] {
+        assert!(!dialect.takes_pixel());
+        assert_eq!(
+            prompt::text(dialect, "Lift it. ", [1, 2]),
+            "In: What action should the robot take to achieve the instruction\n\
+             INSTRUCTION: \nLift it.\nOut:"
         );
     }
 }

@@ -1,6 +1,6 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_model::{EOS, PromptFormat, Token, Vocabulary};
+use tendon_model::{AnswerLayout, Dialect, EOS, PromptFormat, Token, Vocabulary};
 use tendon_policy::{
     Parser, PolicyError,
     decode::{Decoded, Drafts, Model, decode},
@@ -55,9 +55,15 @@ fn play(answer: &[Token], given: usize, limit: usize, drafter: Option<&mut Draft
     decoded
 }
 
-fn answers(vocabulary: &Vocabulary, episode: &Episode, prose_every: usize) -> Vec<Vec<Token>> {
-    let parser = Parser::new(vocabulary, PromptFormat::EmmaX, &statistics());
-    let steps = episode.steps(vocabulary, PromptFormat::EmmaX, parser.scale(), prose_every);
+fn answers(
+    vocabulary: &Vocabulary,
+    layout: AnswerLayout,
+    episode: &Episode,
+    prose_every: usize,
+) -> Vec<Vec<Token>> {
+    let dialect = Dialect { layout, ..PromptFormat::EmmaX.into() };
+    let parser = Parser::new(vocabulary, dialect, &statistics());
+    let steps = episode.steps(vocabulary, dialect, parser.scale(), prose_every);
     assert!(steps.iter().all(|step| parser.parse(&step.tokens).is_ok()));
     steps.into_iter().map(|step| step.tokens).collect()
 }
@@ -65,8 +71,9 @@ fn answers(vocabulary: &Vocabulary, episode: &Episode, prose_every: usize) -> Ve
 #[test]
 fn drafts_never_change_an_answer_however_broken_or_limited() {
     let (vocabulary, mut random) = (byte_vocabulary(), ChaCha8Rng::seed_from_u64(2));
-    let mut drafter = Drafter::new(&vocabulary, "put [it]\n down; now");
-    for mut answer in answers(&vocabulary, &Episode::synthetic(), 2).into_iter().cycle().take(300) {
+    let mut drafter = Drafter::new(&vocabulary, AnswerLayout::PredAll, "put [it]\n down; now");
+    let of_layout = |&layout: &AnswerLayout| answers(&vocabulary, layout, &Episode::synthetic(), 2);
+    for mut answer in AnswerLayout::ALL.iter().flat_map(of_layout).cycle().take(300) {
         for _ in 0..random.random_range(0..6) {
             let [from, to] = [0; 2].map(|_| random.random_range(0..answer.len() - 1));
             answer[to] = if random.random() { answer[from] } else { random.random_range(3..32064) };
@@ -83,22 +90,32 @@ fn without_drafts_each_token_takes_a_pass() {
 }
 
 #[test]
-fn bridge_episodes_take_a_quarter_of_the_passes() {
+fn drafts_save_passes_on_bridge_episodes_in_every_layout() {
     let (Some(vocabulary), Some(folder)) = (llama_vocabulary(), shared("bridge/episodes")) else {
         return;
     };
-    for (prose_every, at_least) in [(6, 4.0), (1, 2.0)] {
+    for (layout, prose_every, at_least) in [
+        (AnswerLayout::PredAll, 6, 4.0),
+        (AnswerLayout::PredAll, 1, 2.0),
+        (AnswerLayout::NoMovement, 6, 3.0),
+        (AnswerLayout::NoPosition, 6, 4.0),
+        (AnswerLayout::NoReason, 6, 4.0),
+        (AnswerLayout::MovementPolicy, 6, 4.0),
+        (AnswerLayout::ActionPolicyOnly, 6, 1.5),
+    ] {
         let (mut tokens, mut passes, mut steps) = (0, 0, 0);
         for file in folder.read_dir().unwrap() {
             let json = std::fs::read_to_string(file.unwrap().path()).unwrap();
             let episode: Episode = serde_json::from_str(&json).unwrap();
-            let mut drafter = Drafter::new(&vocabulary, &episode.instruction);
-            for answer in answers(&vocabulary, &episode, prose_every) {
+            let mut drafter = Drafter::new(&vocabulary, layout, &episode.instruction);
+            for answer in answers(&vocabulary, layout, &episode, prose_every) {
                 passes += play(&answer, 0, 512, Some(&mut drafter)).passes;
                 (tokens, steps) = (tokens + answer.len(), steps + 1);
             }
         }
-        println!("prose every {prose_every}: {steps} steps, {tokens} tokens, {passes} passes");
+        println!(
+            "{layout}, prose every {prose_every}: {steps} steps, {tokens} tokens, {passes} passes"
+        );
         assert!(tokens as f64 >= at_least * passes as f64);
     }
 }
@@ -114,4 +131,17 @@ fn the_draft_is_as_long_as_the_costs_and_chances_warrant() {
     let sure_then_wrong = guesses(&[[1.0; 7], [0.0; 7]].concat());
     assert_eq!(PassCosts::typical().best_draft(&sure_then_wrong), 7);
     assert_eq!(PassCosts::typical().best_draft(&[]), 0);
+}
+
+#[test]
+fn forced_actions_make_up_for_what_their_bins_clip() {
+    let vocabulary = byte_vocabulary();
+    let parser = Parser::new(&vocabulary, PromptFormat::EmmaX, &statistics());
+    let mut episode = Episode::synthetic();
+    episode.actions = vec![[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]; 3];
+    episode.actions[0][0] = 0.05;
+    let forward = episode.within(parser.scale()).actions.into_iter().map(|action| action[0]);
+    let forward: Vec<_> = forward.collect();
+    assert!(forward[0] <= statistics().q99[0]);
+    assert!((forward.iter().sum::<f64>() - 0.05).abs() < 2e-4, "{forward:?}");
 }

@@ -168,7 +168,8 @@ pub struct Plan {
     pub subtask: String,
     pub movement: String,
     /// In the prompt's square.
-    pub next_gripper: [i32; 2],
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_gripper: Option<[i32; 2]>,
 }
 
 /// One step's displacement in the base frame, and the gripper: 0 closed, 1 open.

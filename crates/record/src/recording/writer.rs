@@ -58,7 +58,7 @@ impl Writer {
             }
             Entry::Answer(answer) => {
                 let ((seen_at, size), plan) = (self.frame, answer.plan.as_ref());
-                let next_gripper = plan.map(|plan| plan.next_gripper);
+                let next_gripper = plan.and_then(|plan| plan.next_gripper);
                 let rings = foxglove::annotations(seen_at, size, self.gripper, next_gripper);
                 self.put(Topic::Annotations, time, &rings)?;
                 self.put(Topic::Answer, time, answer)

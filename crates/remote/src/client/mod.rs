@@ -18,6 +18,8 @@ use replies::Greeting;
 
 /// For reaching a server, and hearing its first message.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A first answer may include compiling the model, so it gets this many times the usual time.
+const WARM_UP_TIMEOUTS: u32 = 10;
 /// Room for the longest chunk many times over.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// Of a server's own words.
@@ -95,7 +97,8 @@ pub struct RemotePolicy {
     options: RemoteOptions,
     connection: Result<Connection, PolicyError>,
     description: String,
-    wants_marker: bool,
+    fingerprint: String,
+    greeting: Greeting,
     frame: Option<RgbImage>,
     /// When the open question was put.
     asked_at: Option<Instant>,
@@ -117,7 +120,7 @@ impl RemotePolicy {
             _ => return unreached(format!("it did not respond in {CONNECT_TIMEOUT:?}")),
         };
         let Layout { rate_hz, as_poses, .. } = options.layout;
-        let model = greeting.model.map(|model| format!("{}, at ", options.quote(&model)));
+        let model = greeting.model.as_ref().map(|model| format!("{}, at ", options.quote(model)));
         let kind = if as_poses { "poses" } else { "displacements" };
         Ok(Self {
             description: format!(
@@ -125,12 +128,40 @@ impl RemotePolicy {
                 model.unwrap_or_default(),
                 options.address
             ),
-            wants_marker: greeting.wants_marker,
+            fingerprint: options.layout.fingerprint(),
+            greeting,
             options: options.clone(),
             connection: Ok(connection),
             frame: None,
             asked_at: None,
         })
+    }
+
+    /// Whether its server may be slow over its first answer.
+    pub fn needs_warming_up(&self) -> bool {
+        let RemoteOptions { address, layout, .. } = &self.options;
+        address.protocol == Protocol::Openpi && layout.warms_up && !self.greeting.is_warm
+    }
+
+    /// Asks about a blank picture, and waits far longer than usual. Only silence is a failure: a
+    /// server may fairly refuse such a question, or answer it with nonsense.
+    pub fn warm_up(&mut self) -> Result<(), PolicyError> {
+        let patience = WARM_UP_TIMEOUTS * self.options.layout.timeout;
+        let instruction = "stay still".into();
+        self.look(&RgbImage::new(640, 480))?;
+        self.ask(&Question { instruction, gripper: [112, 112], ..Question::default() })?;
+        self.frame = None;
+        self.asked_at = None;
+        match self.poll(patience) {
+            Ok(Progress::Done(_)) => Ok(()),
+            Ok(_) => {
+                let problem = format!(
+                    "it gave no first answer in {patience:?}; see its log, or raise `timeout_s`"
+                );
+                Err(self.options.explain((RemoteFault::Silent, problem)))
+            }
+            Err(_) => Self::connect(&self.options).map(|fresh| *self = fresh),
+        }
     }
 
     /// A reply does not say which question it is for, so an open one takes its connection with it.
@@ -146,16 +177,20 @@ impl Policy for RemotePolicy {
         &self.description
     }
 
+    fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
         prompt::check_text(instruction)
     }
 
     fn wants_marker(&self) -> bool {
-        self.wants_marker
+        self.greeting.wants_marker
     }
 
     fn takes_pixel(&self) -> bool {
-        !self.options.layout.keys.gripper.is_empty()
+        !self.options.layout.keys.gripper.is_empty() && !self.greeting.ignores_pixel
     }
 
     fn cadence(&self) -> Option<Cadence> {

@@ -15,6 +15,9 @@ pub struct Greeting {
     pub model: Option<String>,
     pub image_size: Option<u32>,
     pub wants_marker: bool,
+    pub ignores_pixel: bool,
+    /// Tendon's own server is ready as soon as it listens.
+    pub is_warm: bool,
 }
 
 impl Greeting {
@@ -28,6 +31,8 @@ impl Greeting {
             model: text("model").map(Into::into),
             image_size: size.filter(|size| (16..=1024).contains(size)).map(|size| size as u32),
             wants_marker: text("gripper_point") == Some("marker"),
+            ignores_pixel: text("gripper_point") == Some("none"),
+            is_warm: true,
         }
     }
 }

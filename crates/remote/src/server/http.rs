@@ -93,7 +93,7 @@ async fn act(body: Bytes, service: &Service, seat: &Seat) -> Result<Value, Refus
         request = messages::decode(inner.as_bytes(), Format::Json)?;
     }
     let wants_chunk = request.get("chunk") == Some(&Value::Bool(true));
-    let observation = messages::observation(&request)?;
+    let observation = messages::observation(service, &request)?;
     drop((body, request));
 
     let served = service.ask(observation, seat).await?;

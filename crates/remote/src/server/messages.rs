@@ -3,8 +3,10 @@
 use std::time::Instant;
 
 use serde_json::json;
+use tendon_model::GripperPoint;
 
-use super::{MAX_REQUEST_BYTES, Observation, Reason, Refusal, Served, Service};
+use super::{Description, MAX_REQUEST_BYTES, Observation, Reason, Refusal, Served, Service};
+use crate::layout::BRIDGE_KEY;
 use crate::value::{Format, Value};
 use crate::{OWN_NAME, array};
 
@@ -17,7 +19,8 @@ pub fn metadata(service: &Service) -> Value {
         "version": env!("CARGO_PKG_VERSION"),
         "model": service.model.words,
         "image_size": service.model.image_size,
-        "gripper_point": if service.model.wants_marker { "marker" } else { "fingertips" },
+        "gripper_point": service.model.gripper_point,
+        "unnorm_key": service.model.unnorm_key,
         "rate_hz": 5,
         "action": ["dx", "dy", "dz", "droll", "dpitch", "dyaw", "gripper"],
         "frame": "base: x forward, y left, z up; angles are added to the last target's",
@@ -31,19 +34,40 @@ pub fn decode(bytes: &[u8], format: Format) -> Result<Value, Refusal> {
 }
 
 /// Either protocol's names will do.
-pub fn observation(request: &Value) -> Result<Observation, Refusal> {
+pub fn observation(service: &Service, request: &Value) -> Result<Observation, Refusal> {
+    check_unnorm_key(&service.model, request)?;
     let part = |[key, other]: [&str; 2]| {
         (request.get(key).or(request.get(other)))
             .ok_or_else(|| bad(format!("the request has no `{key}` or `{other}`")))
     };
     let frame = array::image(part(["observation/image", "image"])?)
         .map_err(|problem| bad(format!("the image cannot be used: {problem}")))?;
+    let takes_pixel = service.model.gripper_point != GripperPoint::None;
     let instruction = part(["prompt", "instruction"])?.text();
     Ok(Observation {
         frame,
         instruction: instruction.ok_or_else(|| bad("the instruction must be text".into()))?.into(),
-        gripper: request.get("gripper").map(pixel).transpose()?,
+        gripper: request.get("gripper").filter(|_| takes_pixel).map(pixel).transpose()?,
     })
+}
+
+/// A model file has one set of statistics, so another robot's scale cannot be had.
+fn check_unnorm_key(model: &Description, request: &Value) -> Result<(), Refusal> {
+    let Some(asked) = request.get("unnorm_key").filter(|key| **key != Value::Nil) else {
+        return Ok(());
+    };
+    let own = &model.unnorm_key;
+    // The demo model stands in for a Bridge model, so that clients can be tried without one.
+    let is_ours = |key| key == own || (model.is_for_simulator && key == BRIDGE_KEY);
+    if asked.text().is_some_and(is_ours)
+        || request.get("any_unnorm_key") == Some(&Value::Bool(true))
+    {
+        return Ok(());
+    }
+    Err(bad(format!(
+        "this model's actions are scaled for {own:?} alone; give that as `unnorm_key` or leave it \
+         out, or convert the checkpoint with another --unnorm-key"
+    )))
 }
 
 fn pixel(value: &Value) -> Result<[i32; 2], Refusal> {

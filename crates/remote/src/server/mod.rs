@@ -14,6 +14,7 @@ use std::sync::{Arc, mpsc};
 
 use hyper::StatusCode;
 use image::RgbImage;
+use tendon_model::GripperPoint;
 use tendon_policy::{Answer, Timings, Token};
 use tokio::sync::oneshot;
 
@@ -49,8 +50,10 @@ pub struct Description {
     pub words: String,
     /// The side to which it squeezes a frame.
     pub image_size: usize,
-    /// It was trained on the marker's pixel, and not on the fingertips'.
-    pub wants_marker: bool,
+    /// The point whose pixel its prompt holds.
+    pub gripper_point: GripperPoint,
+    /// The data set whose statistics scale its actions.
+    pub unnorm_key: String,
     /// It is the demo model, and nobody has named it.
     pub is_for_simulator: bool,
 }
@@ -80,8 +83,8 @@ pub struct Served {
     pub text: String,
     pub tokens: Vec<Token>,
     pub forward_passes: usize,
-    /// The pixel that the prompt held.
-    pub gripper: [i32; 2],
+    /// The pixel that the prompt held, if it holds one.
+    pub gripper: Option<[i32; 2]>,
     pub timings: Timings,
 }
 

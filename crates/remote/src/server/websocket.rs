@@ -48,7 +48,8 @@ pub async fn converse(
 
 async fn answer(request: Bytes, service: &Service, seat: &Seat) -> Result<Message, Refusal> {
     let received = Instant::now();
-    let observation = messages::observation(&messages::decode(&request, Format::Msgpack)?)?;
+    let observation =
+        messages::observation(service, &messages::decode(&request, Format::Msgpack)?)?;
     drop(request);
     let served = service.ask(observation, seat).await?;
     Ok(messages::answer(service, &served, Format::Msgpack, received).encode(Format::Msgpack).into())

@@ -1,0 +1,139 @@
+//! Chooses a checkpoint's action statistics, and checks that they are this arm's kind.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::{
+    ConvertError,
+    config::{CONFIG, read_json},
+};
+use crate::ActionStatistics;
+
+/// Fine-tuning leaves the new data set's statistics here and not in `config.json`.
+pub const STATISTICS: &str = "dataset_statistics.json";
+
+/// The name, the unit and the largest size of each axis of a step that the arm takes.
+const AXES: [(&str, &str, f64); 6] = [
+    ("dx", "metres", 0.1),
+    ("dy", "metres", 0.1),
+    ("dz", "metres", 0.1),
+    ("droll", "radians", 0.8),
+    ("dpitch", "radians", 0.8),
+    ("dyaw", "radians", 0.8),
+];
+/// A measured opening strays a little from 0 to 1.
+const GRIPPER_SLACK: f64 = 0.1;
+
+/// Statistics by the name of their data set.
+pub type ByDataSet = BTreeMap<String, serde_json::Value>;
+
+/// The statistics that a checkpoint's weights were trained with.
+pub struct Statistics {
+    all: ByDataSet,
+    path: PathBuf,
+    /// They have replaced those that the config inherited from a base model.
+    pub are_a_fine_tunes: bool,
+}
+
+impl Statistics {
+    /// As in OpenVLA, a folder's own file replaces those `in_config`.
+    pub fn read(folder: &Path, in_config: ByDataSet) -> Result<Self, ConvertError> {
+        let path = folder.join(STATISTICS);
+        if !path.exists() {
+            return Ok(Self { all: in_config, path: folder.join(CONFIG), are_a_fine_tunes: false });
+        }
+        let all = read_json(&path)?;
+        Ok(Self { are_a_fine_tunes: all != in_config, all, path })
+    }
+
+    /// The `wanted` data set's, or the only one's.
+    pub fn choose(&self, wanted: Option<&str>) -> Result<(String, ActionStatistics), ConvertError> {
+        let keys: Vec<String> = self.all.keys().cloned().collect();
+        let path = self.path.display();
+        let key = match (wanted, &keys[..]) {
+            (_, []) => return Err(ConvertError::invalid(&self.path, "it has no norm_stats")),
+            (Some(key), _) if self.all.contains_key(key) => key.to_owned(),
+            (None, [only]) => only.clone(),
+            (Some(key), _) => {
+                let problem = format!("{path} has no action statistics for {key:?}");
+                return Err(ConvertError::UnnormKey { problem, keys });
+            }
+            (None, _) => {
+                let problem = format!("{path} has action statistics for {} data sets", keys.len());
+                return Err(ConvertError::UnnormKey { problem, keys });
+            }
+        };
+        let statistics = checked(&self.all[&key]["action"]).map_err(|problem| {
+            ConvertError::invalid(&self.path, format!("the action statistics of {key:?} {problem}"))
+        })?;
+        Ok((key, statistics))
+    }
+}
+
+fn checked(action: &serde_json::Value) -> Result<ActionStatistics, String> {
+    const REMEDY: &str = "so the model was trained for another robot or in other units; \
+        use one trained on this arm's steps, as Bridge's are";
+    if let Some(width) = action["q01"].as_array().map(Vec::len).filter(|width| *width != 7) {
+        return Err(format!("have {width} numbers to an action, not 7, {REMEDY}"));
+    }
+    let statistics = ActionStatistics::deserialize(action)
+        .map_err(|error| format!("cannot be read: {error}"))?;
+    let ActionStatistics { q01, q99, mask } = &statistics;
+    if q01.iter().zip(q99).any(|(low, high)| low > high) {
+        return Err("have a q01 above its q99".into());
+    }
+    for (axis, (name, unit, most)) in AXES.into_iter().enumerate() {
+        let [low, high] = if mask[axis] { [q01[axis], q99[axis]] } else { [-1.0, 1.0] };
+        if low < -most || high > most {
+            return Err(format!(
+                "are not steps in {unit}: {name} spans {low} to {high}, and one step may be \
+                 {most} {unit} at most, {REMEDY}"
+            ));
+        }
+    }
+    let (closed, open) = (q01[6], q99[6]);
+    if closed < -GRIPPER_SLACK || !(0.5..=1.0 + GRIPPER_SLACK).contains(&open) && open != 0.0 {
+        return Err(format!(
+            "give the gripper as {closed} to {open}, not as 0 (closed) to 1 (open), {REMEDY}"
+        ));
+    }
+    Ok(statistics)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_steps_in_metres_and_radians_pass() {
+        let bridge = include_str!("../../../policy/tests/data/bridge_stats.json");
+        let bridge: serde_json::Value = serde_json::from_str(bridge).unwrap();
+        assert!(checked(&bridge).is_ok());
+        for (part, axis, value, words) in [
+            ("q99", 0, json!(0.1), None),
+            ("q99", 0, json!(0.101), Some("not steps in metres: dx")),
+            ("q01", 2, json!(-26.0), Some("not steps in metres: dz")),
+            ("q99", 5, json!(11.8), Some("not steps in radians: dyaw")),
+            ("mask", 1, json!(false), Some("dy spans -1 to 1")),
+            ("q01", 6, json!(-1.0), Some("the gripper as -1 to 1")),
+            ("q99", 6, json!(100.0), Some("the gripper as 0 to 100")),
+            ("q99", 6, json!(0.08), Some("the gripper as 0 to 0.08")),
+            ("q01", 3, json!(0.5), Some("q01 above")),
+        ] {
+            let mut edited = bridge.clone();
+            edited[part][axis] = value;
+            match (checked(&edited), words) {
+                (Err(problem), Some(words)) => assert!(problem.contains(words), "{problem}"),
+                (outcome, _) => assert!(outcome.is_ok() && words.is_none(), "{outcome:?}"),
+            }
+        }
+        let two_arms = json!({ "q01": vec![0; 14], "q99": vec![0; 14] });
+        assert!(checked(&two_arms).unwrap_err().contains("14 numbers"));
+    }
+}
