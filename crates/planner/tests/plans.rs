@@ -116,6 +116,8 @@ fn nothing_is_guessed_or_skipped() {
         ("-- lift(cup)", "is no step"),
         ("1. lift(cup)\n2. done()\n3. drop(cup)", "line 2"),
         ("done()", "no steps"),
+        ("1. pick(red block)\n2. place(bowl)", "the thing or the place"),
+        ("move(cup, plate)", "like `move to(cup, plate)`"),
         ("put on(cup, plate, table)", "at most two nouns"),
         ("put on(, plate)", "noun is missing"),
         ("1. pick up(cup", "brackets"),
@@ -249,6 +251,7 @@ fn a_closing_marker_is_never_sent_to_the_policy() {
         "finish(task)",
         "task_complete()",
         "STOP()",
+        "stop(arm)",
         "end",
         "done(the cup is up)",
         "mark_done(cup)",
@@ -286,6 +289,8 @@ fn a_model_gives_one_list_of_moves() {
     );
     for (text, problem) in [
         ("Sorry (no cup).", "no steps"),
+        ("If the cup is empty:\n1. lift(cup)", "line 1"),
+        ("1. lift(cup)\nThen put it down.", "line 2"),
         ("1. lift(cup)\n2. wait()", "no move"),
         ("1. lift(cup) 3. drop(cup)", "one list"),
         ("1. lift(cup)\nOr instead:\n1. lift(mug)", "line 2"),

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::line::{Body, Bullet, Heading, Line, negates};
 use super::wording::{self, Entry};
-use super::words::NO_MOVES;
+use super::words::{CAVEATS, NO_MOVES};
 use super::{FORM, PlanError, SET_ASIDE, StepList, TOO_EARLY, sections};
 
 const ONE_LIST: &str = "number the steps from 1, in one list";
@@ -83,6 +83,9 @@ fn entries(line: &Line, bullet: Bullet) -> Result<Vec<(Option<usize>, Entry)>, P
     match (&line.body, line.bullet) {
         (Body::Calls(calls), _) => Ok(calls.clone()),
         (Body::Unreadable(problem), _) => Err(line.refusal(problem)),
+        (Body::Words(words), _) if goes_on(words) && line.heading.is_none() => {
+            Err(line.refusal(FORM))
+        }
         (Body::Empty | Body::OtherSection, _) | (_, Bullet::None) => Ok(Vec::new()),
         (Body::Words(_), Bullet::Dash) if bullet.number().is_some() => Ok(Vec::new()),
         (Body::Words(words), own) => match wording::from_bare_action(words) {
@@ -92,10 +95,16 @@ fn entries(line: &Line, bullet: Bullet) -> Result<Vec<(Option<usize>, Entry)>, P
     }
 }
 
+/// "Then put it down" is a step, though it stands where talk may.
+fn goes_on(words: &str) -> bool {
+    let rests = ["then", "and then", "finally"].map(|joiner| words.strip_prefix(joiner));
+    rests.into_iter().flatten().any(|rest| wording::is_common_verb(rest.trim_matches([',', ' '])))
+}
+
 fn sets_aside(talk: &Line) -> bool {
     match &talk.body {
         Body::OtherSection => true,
-        Body::Words(words) => words.ends_with(':') && negates(words),
+        Body::Words(words) => CAVEATS.begins(words) || (words.ends_with(':') && negates(words)),
         _ => false,
     }
 }

@@ -88,6 +88,7 @@ struct StepList<'a> {
 
 impl<'a> StepList<'a> {
     fn add(&mut self, line: &'a Line, entry: Entry) -> Result<(), PlanError> {
+        let last = self.steps.last();
         match (entry, self.marker) {
             (Entry::Marker, _) => self.marker = Some(line),
             (Entry::Step(_), Some(marker)) => {
@@ -95,6 +96,12 @@ impl<'a> StepList<'a> {
             }
             (Entry::Step(_), None) if self.steps.len() == MAX_STEPS => {
                 return Err(PlanError::TooLong);
+            }
+            (Entry::Step(step), None)
+                if last.is_some_and(|last| step.places_another_thing(last)) =>
+            {
+                let problem = format!("is that the thing or the place? Name both, and {FORM}");
+                return Err(line.refusal(problem));
             }
             (Entry::Step(step), None) => self.steps.push(step),
         }

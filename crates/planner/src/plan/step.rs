@@ -1,5 +1,6 @@
 //! One step of a plan, and what it promises of the gripper.
 
+use super::wording::is_verb_word;
 use super::words::{GRASPING, PLACING};
 
 /// What the policy is told to do.
@@ -32,5 +33,14 @@ impl Step {
             ["move", "the" | "it" | "them", ..] => Some(Grip::LetsGo),
             _ => None,
         }
+    }
+
+    /// Whether it is like `place(bowl)` after `pick(block)`, where the noun may be meant as where to.
+    pub(super) fn places_another_thing(&self, before: &Self) -> bool {
+        let words: Vec<_> = self.instruction.split(' ').collect();
+        let ["place" | "put" | "drop", "the", .., thing] = words[..] else { return false };
+        before.grip() == Some(Grip::Holds)
+            && !words[2..].iter().any(|word| is_verb_word(word))
+            && !before.instruction.contains(thing)
     }
 }

@@ -40,6 +40,7 @@ pub fn from_call(verb: &str, nouns: &[&str]) -> Result<Entry, String> {
         [thing, other] => {
             let place = place(verb, relation, other).ok_or_else(|| {
                 let example = match takes_place && relation.is_empty() {
+                    true if verb == "move" => format!("`move to({thing}, {other})`"),
                     true => format!("`{verb} on({thing}, {other})`"),
                     false => "`put on(cup, plate)` or `wipe with(table, cloth)`".into(),
                 };
@@ -76,12 +77,16 @@ pub fn from_bare_action(words: &str) -> Option<Entry> {
 
 /// Whether it is one word, and then only such words as in "put down on top of".
 pub fn is_verb(words: &str) -> bool {
-    let lists = [PREPOSITIONS, PARTICLES, DIRECTIONS, LINKS];
     let (first, rest) = words.split_once(' ').unwrap_or((words, ""));
     !first.is_empty()
         && first.chars().all(char::is_alphabetic)
         && !words.ends_with(" the")
-        && rest.split_whitespace().all(|word| lists.iter().any(|list| list.has(word)))
+        && rest.split_whitespace().all(is_verb_word)
+}
+
+/// Whether it may follow a verb's first word.
+pub fn is_verb_word(word: &str) -> bool {
+    [PREPOSITIONS, PARTICLES, DIRECTIONS, LINKS].iter().any(|list| list.has(word))
 }
 
 pub fn is_common_verb(words: &str) -> bool {

@@ -41,8 +41,8 @@ pub const LINKS: WordList =
     WordList("the, of, top, front, side, middle, center, centre, next, close, closer, go, hold");
 /// As a last noun, these are what the arm acts with: `grasp(handle, gripper)`.
 pub const GRIPPERS: WordList = WordList(
-    "gripper, grippers, robot gripper, robot arm, end effector, end-effector, fingers, hand, \
-     left hand, right hand",
+    "gripper, grippers, robot gripper, robot arm, end effector, end-effector, finger, fingers, \
+     hand, left hand, right hand",
 );
 /// A number before one of these is an amount, and no thing.
 pub const UNITS: WordList =
@@ -64,7 +64,7 @@ pub const MARKER_WORDS: WordList = WordList(
      quit, return, success, successful, successfully, true, start, begin, none, nothing, noop, no, \
      op, pass, idle, do, mark, report, declare, signal, task, plan, goal, mission, episode, \
      action, actions, execution, sequence, program, robot, achieved, accomplished, reached, all, \
-     the, of, is, as",
+     the, of, is, as, arm, motion, moving, final, answer",
 );
 /// These mark the end whatever follows, as in `done(the cup is on the plate)`.
 pub const ENDING_VERBS: WordList = WordList("done, finished, completed, terminate, end");
@@ -84,4 +84,7 @@ pub const OTHER_SECTIONS: WordList = WordList(
      later, objects, items, notes, note, rules, constraints, warnings",
 );
 /// The same, anywhere in a heading.
-pub const NEGATIONS: WordList = WordList("not, don't, never, avoid, skip, forbidden, already");
+pub const NEGATIONS: WordList =
+    WordList("not, don't, never, avoid, skip, forbidden, already, wrong, incorrect");
+/// Nor is what follows a model's line that begins with one of these.
+pub const CAVEATS: WordList = WordList("do not, don't, never, avoid, if, unless");
