@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use tendon_motion::kinematics::Action;
 
 use super::files;
+use super::typed_pose::check_angles;
 
 /// About 100,000 steps.
 const MAX_BYTES: u64 = 16 << 20;
@@ -43,12 +44,13 @@ impl EpisodeFile {
             reach <= 1.0,
             "the first state is {reach} m from the base; give positions in metres"
         );
+        check_angles(&first_state[3..6]).context("in the first state")?;
         for (key, value) in &fields {
-            let other_rate = key.eq_ignore_ascii_case("rate_hz")
-                && value.as_f64().is_some_and(|rate| rate != 5.0);
+            let rate = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+            let is_given = key.eq_ignore_ascii_case("rate_hz") && !value.is_null();
             ensure!(
-                !other_rate,
-                "`rate_hz` is {value}, but actions are played at 5 a second; resample the episode"
+                !is_given || rate == Some(5.0),
+                "`rate_hz` is {value}, but actions are played at 5 a second; give 5, and resample the episode if need be"
             );
         }
         let text = |name: &str| {
@@ -75,4 +77,31 @@ fn rows(fields: &Map<String, Value>, name: &str) -> anyhow::Result<Vec<[f64; 7]>
             .with_context(|| format!("row {} of `{name}` must be seven numbers", index + 1))
     };
     rows.iter().enumerate().map(row).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(yaw: f64, rate: &str) -> Option<String> {
+        let state = format!("[0.3, 0, 0.1, 0, 0, {yaw}, 1]");
+        let text = format!(r#"{{"states": [{state}], "actions": [], "Rate_Hz": {rate}}}"#);
+        EpisodeFile::parse(&text).err().map(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_first_state_in_degrees_is_refused() {
+        assert_eq!(refusal(1.57, "5"), None);
+        assert!(refusal(90.0, "5").unwrap().contains("a yaw of 90 looks like degrees"));
+    }
+
+    #[test]
+    fn another_rate_is_refused_however_it_is_written() {
+        for rate in ["5.0", r#"" 5""#, "null"] {
+            assert_eq!(refusal(0.0, rate), None, "{rate}");
+        }
+        for rate in ["30", r#""30""#, r#""30 Hz""#, "[30]"] {
+            assert!(refusal(0.0, rate).unwrap().contains("5 a second"), "{rate}");
+        }
+    }
 }
