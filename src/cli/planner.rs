@@ -1,7 +1,7 @@
 //! The arguments that choose a vision-language model, and starting it.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -72,7 +72,7 @@ impl PlannerArgs {
     }
 
     fn files(&self, source: &str) -> anyhow::Result<ChatFiles> {
-        let path = Path::new(source);
+        let path = &tendon_host::expand_home(source);
         if path.is_dir() {
             bail!(
                 "{source} is a folder; give the GGUF in it, or make one with `tendon model convert-planner`"

@@ -50,7 +50,8 @@ pub struct Planning {
 impl PlanArgs {
     /// `None` for a run without a plan.
     pub fn open(&self, is_interactive: bool) -> anyhow::Result<Option<Planning>> {
-        let named = self.model.planner.as_deref().map(Path::new).filter(|path| is_plan_file(path));
+        let named = self.model.planner.as_ref().map(tendon_host::expand_home);
+        let named = named.as_deref().filter(|path| is_plan_file(path));
         ensure!(named.is_none() || self.plan.is_none(), "with --plan, give --planner a model");
         let typed = self.plan.as_deref().or(named).map(read_plan).transpose()?;
         ensure!(
