@@ -1,14 +1,16 @@
 //! Bridge episodes as JSON files, with their pictures in a folder or a video.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
 use super::pictures::{self, has_extension};
-use super::{Dataset, Episode, video};
+use super::{Dataset, Episode, Imported, meaning, video};
 use crate::runner::episode_file::EpisodeFile;
 
-const VIDEOS: [&str; 4] = ["mp4", "mkv", "avi", "mov"];
+const VIDEOS: [&str; 12] =
+    ["mp4", "mkv", "avi", "mov", "webm", "m4v", "mpg", "mpeg", "ogv", "wmv", "flv", "ts"];
 
 /// Reads one. Keys may be in any letter case, and unknown ones are ignored.
 pub fn read(path: &Path) -> anyhow::Result<Episode> {
@@ -29,18 +31,45 @@ pub fn files_in(source: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Adds one. Without `frames`, its pictures are in the folder or video of the same name, if any.
-pub fn import(path: &Path, frames: Option<&Path>, dataset: &Dataset) -> anyhow::Result<bool> {
+/// Adds each. Without `frames`, its pictures are in the folder or video of the same name, if any.
+pub fn import(files: &[PathBuf], frames: Option<&Path>, into: &Path) -> anyhow::Result<Imported> {
+    let dataset = Dataset::open_or_create(into)?;
+    let frames_of = |file: &Path| frames.map(Path::to_owned).or_else(|| frames_beside(file));
+    let bare = files.iter().filter(|file| frames_of(file).is_none());
+    let present = dataset.contents(&bare.map(|file| stem(file)).collect::<BTreeSet<_>>());
+    let mut imported = Imported::default();
+    for file in files {
+        let added = read_checked(file).and_then(|episode| match frames_of(file) {
+            Some(frames) => add_with_pictures(&stem(file), episode, &frames, &dataset),
+            None if present.has(&stem(file), &episode)? => Ok(false),
+            None => (dataset.add_once(&stem(file), episode, &[], || Ok(Vec::new())))
+                .inspect(|&is_new| imported.without_pictures += usize::from(is_new)),
+        });
+        imported.tally.count(file.display(), added)?;
+    }
+    Ok(imported)
+}
+
+fn read_checked(path: &Path) -> anyhow::Result<Episode> {
     let episode = read(path)?;
-    let beside = || {
-        let folder = Some(path.with_extension("")).filter(|folder| folder.is_dir());
-        let videos = VIDEOS.iter().flat_map(|kind| [kind.to_string(), kind.to_uppercase()]);
-        folder.or(videos.map(|kind| path.with_extension(kind)).find(|video| video.is_file()))
-    };
+    meaning::check_states(&episode)?;
+    meaning::check_steps(&episode)?;
+    Ok(episode)
+}
+
+fn frames_beside(path: &Path) -> Option<PathBuf> {
+    let folder = Some(path.with_extension("")).filter(|folder| folder.is_dir());
+    let videos = VIDEOS.iter().flat_map(|kind| [kind.to_string(), kind.to_uppercase()]);
+    folder.or_else(|| videos.map(|kind| path.with_extension(kind)).find(|video| video.is_file()))
+}
+
+fn add_with_pictures(
+    stem: &str,
+    episode: Episode,
+    frames: &Path,
+    dataset: &Dataset,
+) -> anyhow::Result<bool> {
     let states = episode.states.len();
-    let Some(frames) = frames.map(Path::to_owned).or_else(beside) else {
-        return dataset.add_once(&stem(path), episode, &[], || Ok(Vec::new()));
-    };
     let counted = |pictures: Vec<Vec<u8>>| {
         ensure!(
             pictures.len() == states,
@@ -51,13 +80,15 @@ pub fn import(path: &Path, frames: Option<&Path>, dataset: &Dataset) -> anyhow::
         Ok(pictures)
     };
     if frames.is_dir() {
-        let pictures = counted(pictures::read_folder(&frames)?)?;
-        return dataset.add_once(&stem(path), episode, &pictures.concat(), || Ok(pictures));
+        let pictures = counted(pictures::read_folder(frames)?)?;
+        let view = pictures.concat();
+        return dataset.add_once(stem, episode, &view, || {
+            pictures.into_iter().map(pictures::upright).collect::<anyhow::Result<Vec<_>>>()
+        });
     }
     let missing = || format!("cannot read {}; check the path", frames.display());
     let size = frames.metadata().with_context(missing)?.len().to_le_bytes();
-    dataset
-        .add_once(&stem(path), episode, &size, || counted(video::frames(&frames, 0.0, states + 1)?))
+    dataset.add_once(stem, episode, &size, || counted(video::frames(frames, 0.0, states + 1)?))
 }
 
 fn stem(path: &Path) -> String {

@@ -5,13 +5,11 @@ use tendon_model::ActionStatistics;
 use tendon_motion::safety::check_actions;
 
 use super::pictures::{Pictures, decoded};
+use super::scale::is_far_outside;
 use super::{Episode, RATE_HZ, Stored};
 
 /// A step that took this many periods has lost a frame.
 const LATE_PERIODS: f64 = 1.5;
-/// An action is out of range this far past the scale's edge, as a share of the scale. By
-/// definition, one action in fifty lies a little outside a dataset's own scale.
-const SCALE_MARGIN: f64 = 0.25;
 
 /// Steps and states count from 0.
 #[derive(Debug, Default, Serialize)]
@@ -36,12 +34,7 @@ pub fn examine(
     let steps = || 0..episode.actions.len();
     let is_out_of_range = |step: &usize| {
         let action = episode.actions[*step];
-        let is_clipped = |axis: usize| {
-            let (low, high) = (scale.q01[axis], scale.q99[axis]);
-            let margin = SCALE_MARGIN * (high - low);
-            !(low - margin..=high + margin).contains(&action[axis])
-        };
-        (0..6).any(is_clipped) || check_actions(&[action]).is_err()
+        is_far_outside(&action, scale) || check_actions(&[action]).is_err()
     };
     let mut findings = Findings {
         episode: stored.to_string(),

@@ -1,13 +1,14 @@
 //! A dataset on disk: `dataset.json`, and a folder for each episode under `episodes`.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tendon_host::{OutputFolder, WriteError};
 
 use super::{Episode, Fatal, VERSION};
 use crate::runner::files;
@@ -32,6 +33,15 @@ pub struct Dataset {
 /// One episode's folder.
 pub struct Stored(PathBuf);
 
+/// Which episodes a dataset holds, whatever their pictures.
+pub(super) struct Contents(HashSet<String>);
+
+impl Contents {
+    pub fn has(&self, stem: &str, episode: &Episode) -> anyhow::Result<bool> {
+        Ok(self.0.contains(&name(stem, episode, &[])?))
+    }
+}
+
 impl Dataset {
     /// Opens an existing one.
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
@@ -48,13 +58,15 @@ impl Dataset {
     /// Opens one, or makes it in a folder that is new or empty.
     pub fn open_or_create(folder: &Path) -> anyhow::Result<Self> {
         if !folder.join(MARK).exists() {
+            // A hidden file may be another writer's, which is making the same dataset.
+            let others = super::pictures::listed(folder).unwrap_or_default();
             ensure!(
-                fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none()),
+                others.is_empty() || folder.join(MARK).exists(),
                 "{} holds other files; name a new folder for the dataset",
                 folder.display()
             );
             let mark = serde_json::to_vec(&Mark { version: VERSION })?;
-            files::write_atomically(&folder.join(MARK), &mark)?;
+            tendon_host::write(&folder.join(MARK), &mark)?;
         }
         let dataset = Self::open(folder)?;
         fs::create_dir_all(&dataset.episodes).with_context(|| {
@@ -81,7 +93,8 @@ impl Dataset {
     }
 
     /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
-    /// `view` tells one camera's pictures from another's, without their being decoded.
+    /// `view` tells one camera's pictures from another's, without their being decoded. If the
+    /// episode is there with no pictures, it gets these.
     pub fn add_once<P: AsRef<[Vec<u8>]>>(
         &self,
         stem: &str,
@@ -89,14 +102,33 @@ impl Dataset {
         view: &[u8],
         pictures: impl FnOnce() -> anyhow::Result<P>,
     ) -> anyhow::Result<bool> {
-        let content = (&episode.instruction, &episode.states, &episode.actions);
-        let mut checksum = crc32fast::Hasher::new();
-        checksum.update(&serde_json::to_vec(&content)?);
-        checksum.update(view);
-        let plain = |c: char| if c.is_alphanumeric() { c } else { '-' };
-        let stem: String = stem.chars().map(plain).take(MAX_STEM_CHARACTERS).collect();
-        let name = format!("{stem}-{:08x}", checksum.finalize());
-        if self.has(&name) { Ok(false) } else { self.add(&name, episode, pictures()?.as_ref()) }
+        let own = name(stem, &episode, view)?;
+        if self.has(&own) {
+            return Ok(false);
+        }
+        let pictures = pictures()?;
+        let bare = Stored(self.episodes.join(name(stem, &episode, &[])?));
+        let earlier = bare.0.exists().then(|| bare.episode()).transpose()?;
+        let Some(earlier) = earlier.filter(|earlier| earlier.picture_bytes.is_empty()) else {
+            return self.add(&own, episode, pictures.as_ref());
+        };
+        // The stored one keeps any notes that were written into it.
+        let picture_bytes = lengths(pictures.as_ref());
+        tendon_host::write(&bare.pictures_path(), &pictures.as_ref().concat()).context(Fatal)?;
+        bare.write(EPISODE, &Episode { picture_bytes, ..earlier })?;
+        fs::rename(&bare.0, self.episodes.join(own)).context(Fatal)?;
+        Ok(true)
+    }
+
+    /// The episodes that were added under one of these stems.
+    pub(super) fn contents(&self, stems: &BTreeSet<String>) -> Contents {
+        let stems: BTreeSet<_> = stems.iter().map(|stem| plain_stem(stem)).collect();
+        let bare_name = |stored: Stored| {
+            let own = stored.to_string();
+            let (stem, _) = own.rsplit_once('-').filter(|(stem, _)| stems.contains(*stem))?;
+            name(stem, &stored.episode().ok()?, &[]).ok()
+        };
+        Contents(self.episodes().into_iter().flatten().filter_map(bare_name).collect())
     }
 
     /// Adds an episode with its encoded pictures. False if the name is taken.
@@ -106,40 +138,44 @@ impl Dataset {
         mut episode: Episode,
         pictures: &[Vec<u8>],
     ) -> anyhow::Result<bool> {
-        episode.picture_bytes = pictures.iter().map(|picture| picture.len() as u32).collect();
+        episode.picture_bytes = lengths(pictures);
         episode.check()?;
         if self.has(name) {
             return Ok(false);
         }
-        let write = || -> anyhow::Result<()> {
-            let partial =
-                partial_folder(&self.episodes, &format!("{name}-{}", std::process::id()))?;
-            files::write_atomically(&partial.path().join(PICTURES), &pictures.concat())?;
-            files::write_atomically(&partial.path().join(EPISODE), &serde_json::to_vec(&episode)?)?;
-            Ok(fs::rename(partial.path(), self.episodes.join(name))?)
+        let path = self.episodes.join(name);
+        let json = serde_json::to_vec(&episode)?;
+        let write = || {
+            let folder = OutputFolder::begin(&path)?;
+            for (file, bytes) in [(PICTURES, &pictures.concat()), (EPISODE, &json)] {
+                fs::write(folder.partial().join(file), bytes).map_err(WriteError::at(&path))?;
+            }
+            folder.commit()
         };
         match write() {
             Ok(()) => Ok(true),
             // Another process was given the same episode.
-            Err(_) if self.has(name) => Ok(false),
-            Err(error) => Err(error.context(Fatal)),
+            Err(WriteError::Taken(_)) => Ok(false),
+            Err(error) => Err(error).context(Fatal),
         }
     }
 }
 
-/// A hidden folder that is to become `name`, which goes when dropped unless it has been renamed.
-/// What an interrupted try left goes first.
-pub(super) fn partial_folder(parent: &Path, name: &str) -> anyhow::Result<tempfile::TempDir> {
-    let hidden = format!(".{name}.partial");
-    fs::remove_dir_all(parent.join(&hidden)).ok();
-    let folder = tempfile::Builder::new()
-        .prefix(&hidden)
-        .rand_bytes(0)
-        .permissions(fs::Permissions::from_mode(0o777))
-        .tempdir_in(parent);
-    folder.with_context(|| {
-        format!("cannot write in {}; check its permissions and free space", parent.display())
-    })
+fn name(stem: &str, episode: &Episode, view: &[u8]) -> anyhow::Result<String> {
+    let content = (&episode.instruction, &episode.states, &episode.actions);
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&serde_json::to_vec(&content)?);
+    checksum.update(view);
+    Ok(format!("{}-{:08x}", plain_stem(stem), checksum.finalize()))
+}
+
+fn lengths(pictures: &[Vec<u8>]) -> Vec<u32> {
+    pictures.iter().map(|picture| picture.len() as u32).collect()
+}
+
+fn plain_stem(stem: &str) -> String {
+    let plain = |c: char| if c.is_alphanumeric() { c } else { '-' };
+    stem.chars().map(plain).take(MAX_STEM_CHARACTERS).collect()
 }
 
 impl Stored {
@@ -176,7 +212,7 @@ impl Stored {
     }
 
     pub(super) fn write(&self, name: &str, fields: &impl Serialize) -> anyhow::Result<()> {
-        files::write_atomically(&self.0.join(name), &serde_json::to_vec(fields)?).context(Fatal)
+        tendon_host::write(&self.0.join(name), &serde_json::to_vec(fields)?).context(Fatal)
     }
 }
 

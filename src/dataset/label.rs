@@ -9,17 +9,14 @@ use tendon_model::{ACTION_BINS, ActionStatistics, PromptFormat, Token};
 use tendon_policy::actions::ActionScale;
 use tendon_policy::{movement, prompt};
 
-use super::episode::{Truth, rounded};
+use super::episode::Truth;
 use super::narrate::{self, Narrator};
 use super::pictures::Pictures;
 use super::segment::{self, Distance};
-use super::spread::Spread;
 use super::track::track;
 use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel, questions};
 
 const FILE: &str = "labels.json";
-/// An axis that never moves still needs a range. In metres or radians.
-const LEAST_RANGE: f64 = 0.002;
 
 /// Everything that is made from one episode.
 #[derive(Serialize, Deserialize)]
@@ -105,28 +102,6 @@ pub struct Labeller<'a> {
     pub detect: Detect<'a>,
     /// The name of a detector that the user chose. Its pixels then replace any others.
     pub chosen_detector: Option<&'a str>,
-}
-
-/// The 1st and 99th percentiles of the actions. Broken episodes are left out.
-pub fn statistics(episodes: &[Stored]) -> anyhow::Result<ActionStatistics> {
-    let axes: Mutex<[Spread; 6]> = Mutex::default();
-    in_parallel(episodes, |stored| {
-        // Labelling names a broken one.
-        let Ok(episode) = stored.episode() else { return Ok(false) };
-        let mut axes = axes.lock().expect("adding does not panic");
-        for action in &episode.actions {
-            axes.iter_mut().zip(action).for_each(|(spread, &value)| spread.add(value));
-        }
-        Ok(true)
-    })?;
-    let mut statistics =
-        ActionStatistics { q01: [0.0; 7], q99: [1.0; 7], mask: array::from_fn(|axis| axis < 6) };
-    for (axis, spread) in axes.into_inner().expect("adding does not panic").iter().enumerate() {
-        let (low, high) = (spread.quantile(0.01), spread.quantile(0.99));
-        let margin = (LEAST_RANGE - (high - low)).max(0.0) / 2.0;
-        [statistics.q01[axis], statistics.q99[axis]] = rounded([low - margin, high + margin]);
-    }
-    Ok(statistics)
 }
 
 /// What a dataset holds once labelled.

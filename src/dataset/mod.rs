@@ -10,17 +10,19 @@ mod frame_order;
 mod hdbscan;
 pub mod label;
 pub mod lerobot;
+mod meaning;
 pub mod narrate;
 pub mod pictures;
 pub mod plot;
 pub mod questions;
+pub mod scale;
 pub mod segment;
 mod spread;
 pub mod take;
 mod track;
 mod video;
 
-pub use batch::{Fatal, Skipped, Tally, in_parallel};
+pub use batch::{Fatal, Imported, Skipped, Tally, in_parallel};
 pub use episode::{Episode, Note, Notes};
 pub use folder::{Dataset, Stored};
 
@@ -28,3 +30,5 @@ pub use folder::{Dataset, Stored};
 pub const VERSION: u32 = 1;
 /// Steps a second, as in Bridge.
 pub const RATE_HZ: u32 = 5;
+/// The values of a state or an action, in order.
+const AXES: [&str; 7] = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"];

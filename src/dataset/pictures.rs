@@ -1,11 +1,13 @@
 //! An episode's pictures: JPEG or PNG files, one after another in one file.
 
 use std::fs::File;
+use std::io::Cursor;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use image::RgbImage;
+use image::metadata::Orientation;
+use image::{ImageDecoder, ImageReader, RgbImage};
 use jpeg_encoder::{ColorType, Encoder};
 use tendon_camera::decode_image;
 
@@ -21,6 +23,17 @@ pub fn encode(frame: &RgbImage) -> anyhow::Result<Vec<u8>> {
     let (mut jpeg, size) = (Vec::new(), (frame.width().try_into()?, frame.height().try_into()?));
     Encoder::new(&mut jpeg, JPEG_QUALITY).encode(frame, size.0, size.1, ColorType::Rgb)?;
     Ok(jpeg)
+}
+
+/// A picture that EXIF says to turn is stored turned, as not every trainer reads EXIF.
+pub(super) fn upright(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    let reader = ImageReader::new(Cursor::new(&bytes)).with_guessed_format()?;
+    let orientation = reader.into_decoder()?.orientation()?;
+    if orientation == Orientation::NoTransforms {
+        Ok(bytes)
+    } else {
+        encode(&decode_image(&bytes)?)
+    }
 }
 
 /// Reads one stored episode's pictures.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use tendon_record::text::one_line;
+use tendon_record::text::xml;
 
 use super::Episode;
 use super::check::Findings;
@@ -25,8 +25,7 @@ pub fn strip(
 ) -> Result<String, std::fmt::Error> {
     let step_width = (WIDTH - 2.0 * MARGIN) / episode.actions.len() as f64;
     let across = |step: usize| MARGIN + step_width * step as f64;
-    let title = one_line(&format!("{}: {}", findings.episode, episode.instruction));
-    let title = title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let title = xml(&format!("{}: {}", findings.episode, episode.instruction));
     let mut svg = format!("<text x=\"{MARGIN}\" y=\"-6\">{title}</text>\n");
     for (index, &start) in starts.iter().enumerate() {
         let (x, shade) = (across(start), ["#f3f3f3", "#dde6ee"][index % 2]);

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from chat_server import chat_server
+from chat_server import chat_server, completion
 from conftest import Tendon
 from PIL import Image
 from terminal import Terminal
@@ -50,6 +50,7 @@ def test_recording_goes_on_after_a_kill_and_gives_the_same_episodes(tendon, reco
     process.communicate()
     result = tendon(*command, 4)
     assert result["unchanged"] >= 1 and result["done"] + result["unchanged"] == 4
+    assert not list(tmp_path.glob("again/episodes/.*"))
     for first in folders(recorded):
         again = tmp_path / "again/episodes" / first.name
         assert all((again / f.name).read_bytes() == f.read_bytes() for f in first.iterdir())
@@ -123,7 +124,7 @@ def flawed(tendon, tmp_path):
     moves = [0 if step in (3, 4) else 0.01 for step in range(12)]
     states = [[0.2 + x, 0, 0.1, 0, 0, 0, 1] for x in np.cumsum([0, *moves])]
     actions = [[10 if step == 10 else dx, 0, 0, 0, 0, 0, 1] for step, dx in enumerate(moves)]
-    fields = {"Instruction": "<script>&", "STATES": states, "actions": actions}
+    fields = {"Instruction": "<script>&\uffff", "STATES": states, "actions": actions}
     (tmp_path / "flawed.json").write_text("\ufeff" + json.dumps(fields, indent=1), newline="\r\n")
     (tmp_path / "flawed").mkdir()
     for state in range(13):
@@ -145,6 +146,25 @@ def test_check_finds_what_was_planted_and_plots_it(tendon, flawed, tmp_path):
     starts = tendon("dataset", "segment", folders(flawed)[0] / "episode.json")["starts"]
     assert len(picture.findall(".//*[@class='segment']")) == len(starts)
     assert "<script>&" in "".join(picture.getroot().itertext())
+
+
+def test_a_plot_replaces_only_a_plot(tendon, flawed, tmp_path):
+    index, drawing = flawed / "dataset.json", tmp_path / "drawing.svg"
+    drawing.write_text("<svg/>")
+    for path in (index, drawing, tmp_path / "plot.png"):
+        assert path.name in tendon("dataset", "check", flawed, "--plot", path, status=1)["error"]
+    assert (json.loads(index.read_text()), drawing.read_text()) == ({"version": 1}, "<svg/>")
+    for _ in range(2):
+        tendon("dataset", "check", flawed, "--plot", tmp_path / "plot.svg")
+
+
+def test_of_two_exports_to_one_folder_one_is_whole_and_one_fails(tendon, dataset, tmp_path):
+    both = [tendon.start("dataset", "export", dataset, "--out", tmp_path / "out") for _ in range(2)]
+    for process in both:
+        process.communicate()
+    assert sorted(process.returncode for process in both) == [0, 1]
+    assert tendon("dataset", "import", tmp_path / "out", "--out", tmp_path / "back")["done"] == 4
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["back", "dataset", "out"]
 
 
 def test_a_pause_is_not_taught(tendon, flawed):
@@ -276,3 +296,23 @@ def test_a_general_model_is_scored_against_the_commonest_answer(tendon, dataset)
     opens = sum(pair["answer"] == "open" for pair in pairs)
     assert (result["asked"], result["right"]) == (len(pairs), opens)
     assert result["kinds"]["gripper"]["commonest"] == max(opens, 8 - opens)
+
+
+@pytest.mark.parametrize("thinking", ["optional", "always", "endless"])
+def test_a_model_that_thinks_still_labels_and_is_quizzed(tendon, flawed, thinking):
+    def reply(question):
+        is_off = thinking == "optional" and question.body.get("reasoning_effort") == "none"
+        has_room = thinking == "always" and question.body["max_tokens"] > 1000
+        words = "<think>Is it shut?</think><answer>Open.</answer>"
+        return words if is_off or has_room else completion(None, "length")
+
+    with chat_server(reply) as server:
+        label = ["dataset", "label", flawed, "--detector", "marker", "--planner", server.url]
+        if thinking == "endless":
+            assert "still thinking" in tendon(*label, status=1)["error"]
+            return
+        tendon(*label)
+        tendon("dataset", "vqa", flawed)
+        gripper = tendon("model", "quiz", flawed, "--planner", server.url)["kinds"]["gripper"]
+    assert read(folders(flawed)[0], "labels")["segments"][0]["subtask"] == "Open"
+    assert gripper["right"] == gripper["asked"] > 0

@@ -49,7 +49,8 @@ def test_lerobot_loads_an_export(exported):
         for state in (0, 7, len(episode["actions"]) - 2):
             row = theirs[first + state]
             assert (row["task"], row["episode_index"]) == (episode["instruction"], number)
-            np.testing.assert_allclose(row["observation.state"], episode["states"][state], 1e-6)
+            padded = np.insert(episode["states"][state], 6, 0)
+            np.testing.assert_allclose(row["observation.state"], padded, 1e-6)
             np.testing.assert_allclose(row["action"], episode["actions"][state : state + 2], 1e-6)
             image = (255 * row["observation.images.image"]).round().permute(1, 2, 0)
             np.testing.assert_array_equal(image, picture(episode, pictures, state))
@@ -57,6 +58,8 @@ def test_lerobot_loads_an_export(exported):
         first += len(episode["states"])
     assert len(theirs) == first
     states = np.concatenate([episode["states"] for episode, *_ in stored(ours)])
+    states = np.insert(states, 6, 0, axis=1)
+    assert theirs.meta.features["observation.state"]["names"] == [*AXES[:6], "pad", "gripper"]
     for name, value in (("mean", states.mean(0)), ("std", states.std(0)), ("max", states.max(0))):
         np.testing.assert_allclose(theirs.meta.stats["observation.state"][name], value, atol=1e-6)
     assert theirs.meta.stats["observation.images.image"]["mean"].shape == (3, 1, 1)
@@ -126,7 +129,8 @@ def test_actions_in_other_units_are_not_trusted_and_a_copy_adds_nothing(tmp_path
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("v3.0", "v2.1", "convert it to v3.0"),
+        ("v3.0", "v1.6", "convert it to v2.0, v2.1 or v3.0"),
+        ('"roll"', '"ee.wx"', "rotation vector"),
         ('"roll"', '"elbow_flex"', "joint angles"),
         ('"data/chunk', '"../chunk', "outside its folder"),
     ],

@@ -9,7 +9,8 @@ use tendon::dataset::check::{Findings, examine};
 use tendon::dataset::label::Labels;
 use tendon::dataset::segment::{self, Distance};
 use tendon::dataset::{Dataset, Episode, Stored, in_parallel, plot};
-use tendon::runner::files;
+use tendon_host::{Kind, OutputFile};
+use tendon_record::text::count;
 
 use super::{Exit, Output, ScaleArgs, conclude};
 
@@ -27,6 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let out = args.plot.as_deref().map(|path| OutputFile::check(path, Kind::PLOT)).transpose()?;
     let episodes = Dataset::open(&args.dataset)?.episodes()?;
     let scale = args.scale.statistics(&episodes)?;
     let gathered = Mutex::new((Vec::new(), BTreeMap::new()));
@@ -44,14 +46,14 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     })?;
     let (mut found, strips) = gathered.into_inner().expect("gathering does not panic");
     found.sort_by(|a, b| a.episode.cmp(&b.episode));
-    if let Some(path) = &args.plot {
+    if let Some(out) = out.filter(|_| tally.done > 0) {
         let strips: Vec<_> = strips.into_values().collect();
-        files::write_atomically(path, plot::page(&strips)?.as_bytes())?;
+        out.write(plot::page(&strips)?.as_bytes())?;
     }
     let mut words: String = found.iter().take(MAX_LISTED).map(describe).collect();
     words += &match found.len() {
         0 => "Nothing was found.".into(),
-        count => format!("{count} have findings; --json lists every step."),
+        flawed => format!("Findings in {}; --json lists every step.", count(flawed, "episode")),
     };
     conclude("Checked", &tally, json!({ "findings": found }), &words, output)
 }
@@ -65,8 +67,10 @@ fn strip(stored: &Stored, episode: &Episode, findings: &Findings) -> anyhow::Res
 }
 
 fn describe(Findings { episode, idle, dropped, out_of_range }: &Findings) -> String {
-    let (idle, dropped, outside) = (idle.len(), dropped.len(), out_of_range.len());
     format!(
-        "{episode}: {idle} idle steps, {dropped} dropped frames, {outside} actions out of range\n"
+        "{episode}: {}, {}, {} out of range\n",
+        count(idle.len(), "idle step"),
+        count(dropped.len(), "dropped frame"),
+        count(out_of_range.len(), "action")
     )
 }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde_json::json;
-use tendon::dataset::{Dataset, Tally, bridge, lerobot};
+use tendon::dataset::{Dataset, Imported, bridge, lerobot};
+use tendon_record::text::count;
 
 use super::{Exit, Output, conclude};
 
@@ -33,16 +34,26 @@ pub struct Export {
 }
 
 pub fn import(args: Import, output: &Output) -> anyhow::Result<Exit> {
-    let tally = match &args.sources[..] {
+    let Imported { tally, without_pictures } = match &args.sources[..] {
         [folder] if lerobot::is_dataset(folder) && args.frames.is_none() => {
             lerobot::import(folder, args.camera.as_deref(), &args.out)?
         }
         sources => import_bridge(sources, args.frames.as_deref(), &args.out)?,
     };
-    conclude("Imported", &tally, json!({}), "", output)
+    if without_pictures > 0 {
+        output.note(format_args!(
+            "No pictures came with {}, and training needs them. A Bridge episode gets its own if you import it again with --frames, or with a video or folder of its name beside it.",
+            count(without_pictures, "episode")
+        ));
+    }
+    conclude("Imported", &tally, json!({ "without_pictures": without_pictures }), "", output)
 }
 
-fn import_bridge(sources: &[PathBuf], frames: Option<&Path>, out: &Path) -> anyhow::Result<Tally> {
+fn import_bridge(
+    sources: &[PathBuf],
+    frames: Option<&Path>,
+    out: &Path,
+) -> anyhow::Result<Imported> {
     let mut files = Vec::new();
     for source in sources {
         ensure!(!lerobot::is_dataset(source), "import a LeRobot dataset alone, without --frames");
@@ -50,11 +61,7 @@ fn import_bridge(sources: &[PathBuf], frames: Option<&Path>, out: &Path) -> anyh
         files.extend(bridge::files_in(source)?);
     }
     ensure!(frames.is_none() || files.len() == 1, "--frames is for one episode; import each alone");
-    let (dataset, mut tally) = (Dataset::open_or_create(out)?, Tally::default());
-    for file in files {
-        tally.count(file.display(), bridge::import(&file, frames, &dataset))?;
-    }
-    Ok(tally)
+    bridge::import(&files, frames, out)
 }
 
 pub fn export(args: Export, output: &Output) -> anyhow::Result<Exit> {

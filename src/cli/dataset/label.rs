@@ -9,10 +9,11 @@ use serde_json::json;
 use tendon::dataset::label::Labeller;
 use tendon::dataset::narrate::Narrator;
 use tendon::dataset::segment::Distance;
-use tendon::dataset::{Dataset, Episode, Fatal};
+use tendon::dataset::{Dataset, Episode, Fatal, scale};
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::Detector;
 use tendon_camera::prompt_pixel;
+use tendon_record::text::count;
 
 use super::{Exit, Output, ScaleArgs, conclude};
 use crate::cli::detector::DetectorArgs;
@@ -35,6 +36,7 @@ pub struct Args {
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let episodes = Dataset::open(&args.dataset)?.episodes()?;
     let statistics = args.scale.statistics(&episodes)?;
+    let scale::Clipping { actions, clipped, .. } = scale::clipping(&episodes, &statistics)?;
     let narrator = args.planner.open()?.map(Narrator::new);
     // The network is started, and perhaps downloaded, only if an episode needs it.
     let network = Mutex::new(None);
@@ -58,13 +60,19 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         chosen_detector: args.detector.chosen(),
     };
     let (tally, total) = labeller.label_all(&episodes)?;
-    let mut words = format!("{} samples in {} segments.", total.samples, total.segments);
+    let mut words =
+        format!("{} in {}.", count(total.samples, "sample"), count(total.segments, "segment"));
     if total.samples == 0 {
         words += " A sample needs a picture; import the episodes with theirs.";
     }
-    words.extend(total.labelled_by.iter().map(|(by, count)| format!("\n{count} are {by}.")));
+    words += &format!("\nClipped to the tokens' range: {clipped} of {}.", count(actions, "action"));
+    for (by, &episodes) in &total.labelled_by {
+        words += &format!("\n{}: {by}.", count(episodes, "episode"));
+    }
     let mut fields = json!(total);
     fields["statistics"] = json!(statistics);
+    fields["actions"] = actions.into();
+    fields["clipped"] = clipped.into();
     conclude("Labelled", &tally, fields, &words, output)
 }
 

@@ -9,9 +9,10 @@ mod vqa;
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde::Serialize;
 use tendon::dataset::{Stored, Tally};
 use tendon_model::ActionStatistics;
+use tendon_record::text::count;
 
 use super::{Exit, Output};
 
@@ -56,28 +57,35 @@ impl ScaleArgs {
     fn statistics(&self, episodes: &[Stored]) -> anyhow::Result<ActionStatistics> {
         match &self.scale_of {
             Some(model) => Ok(tendon_policy::local::open_model(Some(model))?.card.statistics),
-            None => tendon::dataset::label::statistics(episodes),
+            None => tendon::dataset::scale::statistics(episodes),
         }
     }
+}
+
+#[derive(Serialize)]
+struct BatchReport<'a, T> {
+    #[serde(flatten)]
+    fields: T,
+    #[serde(flatten)]
+    tally: &'a Tally,
 }
 
 /// Reports a batch, with `fields` and `words` of the command's own. It fails if all was skipped.
 pub fn conclude(
     verb: &str,
     tally: &Tally,
-    mut fields: Value,
+    fields: impl Serialize,
     words: &str,
     output: &Output,
 ) -> anyhow::Result<Exit> {
-    let Tally { done, unchanged, skipped } = tally;
+    let Tally { done, unchanged, skipped, .. } = tally;
     if let Some(first) = skipped.first().filter(|_| done + unchanged == 0) {
         anyhow::bail!("no episode could be used. {}: {}", first.episode, first.cause);
     }
-    (fields["done"], fields["unchanged"]) = ((*done).into(), (*unchanged).into());
-    fields["skipped"] = serde_json::to_value(skipped)?;
-    let mut line = format!("{verb} {done} episodes");
-    line.extend((*unchanged > 0).then(|| format!("; {unchanged} were done before")));
-    line.extend((!skipped.is_empty()).then(|| format!("; {} were skipped", skipped.len())));
-    output.report(&fields, format!("{line}.\n{words}").trim_end())?;
+    let mut line = format!("{verb} {}", count(*done, "episode"));
+    line.extend((*unchanged > 0).then(|| format!("; {unchanged} done before")));
+    line.extend((!skipped.is_empty()).then(|| format!("; {} skipped", skipped.len())));
+    let words = format!("{line}.\n{}{words}", tally.skips_summary());
+    output.report(&BatchReport { fields, tally }, words.trim_end())?;
     Ok(Exit::Normal)
 }

@@ -1,39 +1,38 @@
 //! Writes a LeRobot dataset, with a row for each state and its pictures inside the rows.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use tendon_host::OutputFolder;
 
 use super::statistics::Statistics;
 use super::table::{Column, Table, Values};
 use super::*;
-use crate::dataset::folder::partial_folder;
 use crate::dataset::label::Labels;
 use crate::dataset::pictures::{Pictures, decoded};
-use crate::dataset::{Episode, Fatal, Notes, RATE_HZ, Stored, Tally};
-use crate::runner::files;
+use crate::dataset::{AXES, Episode, Fatal, Notes, RATE_HZ, Stored, Tally};
 
 const CAMERA: &str = "observation.images.image";
 const FILES_PER_CHUNK: usize = 1000;
 const FILE_MEGABYTES: usize = 100;
 /// A file's footer is kept in memory, and grows with each episode in it.
 const EPISODES_PER_FILE: usize = 500;
-const AXES: [&str; 7] = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"];
+/// Bridge's own layout, which a policy server is sent too.
+const STATE_AXES: [&str; 8] = ["x", "y", "z", "roll", "pitch", "yaw", "pad", "gripper"];
 /// Without this pandas does not take the text for the index, and LeRobot reads each task as a number.
 const TASK_INDEX: &str = r#"{"index_columns":["task"],"columns":[{"name":"task","field_name":"task","pandas_type":"unicode","numpy_type":"object","metadata":null}]}"#;
 
 /// Writes a new folder, whole or not at all.
 pub fn export(episodes: &[Stored], out: &Path) -> anyhow::Result<Tally> {
-    ensure!(!out.exists(), "{} exists; name a new folder", out.display());
-    let parent = std::path::absolute(out)?.parent().context("name a folder")?.to_owned();
-    std::fs::create_dir_all(&parent)?;
-    let partial = partial_folder(&parent, &out.file_name().unwrap_or_default().to_string_lossy())?;
+    let folder = OutputFolder::begin(out)?;
     let has_pictures = |stored: &Stored| {
         stored.episode().is_ok_and(|episode| episode.picture_bytes.iter().any(|&bytes| bytes > 0))
     };
     let mut writer = Writer {
-        root: partial.path(),
+        root: folder.partial(),
+        out,
         has_camera: episodes.iter().any(has_pictures),
         size: None,
         data: None,
@@ -42,7 +41,7 @@ pub fn export(episodes: &[Stored], out: &Path) -> anyhow::Result<Tally> {
         episodes_in_file: 0,
         episodes: 0,
         rows: 0,
-        tasks: Vec::new(),
+        tasks: HashMap::new(),
         statistics: Statistics::default(),
     };
     let mut tally = Tally::default();
@@ -51,7 +50,7 @@ pub fn export(episodes: &[Stored], out: &Path) -> anyhow::Result<Tally> {
     }
     if tally.done > 0 {
         writer.finish().with_context(|| cannot_write(out))?;
-        std::fs::rename(partial.path(), out).with_context(|| cannot_write(out))?;
+        folder.commit()?;
     }
     Ok(tally)
 }
@@ -60,8 +59,14 @@ fn cannot_write(folder: &Path) -> String {
     format!("cannot write {}; check the free space", folder.display())
 }
 
+fn padded(&[x, y, z, roll, pitch, yaw, opening]: &[f64; 7]) -> [f64; 8] {
+    [x, y, z, roll, pitch, yaw, 0.0, opening]
+}
+
 struct Writer<'a> {
     root: &'a Path,
+    /// What `root` will be called.
+    out: &'a Path,
     has_camera: bool,
     /// Of every picture.
     size: Option<(u32, u32)>,
@@ -73,7 +78,8 @@ struct Writer<'a> {
     episodes_in_file: usize,
     episodes: i64,
     rows: i64,
-    tasks: Vec<String>,
+    /// Each instruction's index.
+    tasks: HashMap<String, usize>,
     statistics: Statistics,
 }
 
@@ -84,7 +90,7 @@ impl Writer<'_> {
             (episode.notes, episode.gripper_pixels) = (Some(labels.notes), labels.gripper_pixels);
         }
         let pictures = self.pictures(stored, &episode)?;
-        self.write(&episode, pictures).with_context(|| cannot_write(self.root)).context(Fatal)
+        self.write(&episode, pictures).with_context(|| cannot_write(self.out)).context(Fatal)
     }
 
     /// Checked before anything of the episode is written or counted.
@@ -117,7 +123,7 @@ impl Writer<'_> {
         for (row, (state, action)) in episode.states.iter().zip(&actions).enumerate() {
             let frame = pictures.get(row).map(|bytes| decoded(bytes, row)).transpose()?;
             for statistics in [&mut own, &mut self.statistics] {
-                statistics.add(STATE, state);
+                statistics.add(STATE, &padded(state));
                 statistics.add(ACTION, action);
                 frame.iter().for_each(|frame| statistics.add_picture(CAMERA, frame));
             }
@@ -147,7 +153,8 @@ impl Writer<'_> {
             .append(columns)?;
         }
         self.rows += episode.states.len() as i64;
-        (self.episodes, self.episodes_in_file) = (self.episodes + 1, self.episodes_in_file + 1);
+        self.episodes += 1;
+        self.episodes_in_file += 1;
         let is_large = self.data.as_ref().is_some_and(|data| data.bytes() >> 20 >= FILE_MEGABYTES);
         if is_large || self.episodes_in_file == EPISODES_PER_FILE {
             self.end_files()
@@ -157,24 +164,23 @@ impl Writer<'_> {
     }
 
     fn end_files(&mut self) -> anyhow::Result<()> {
-        (self.files, self.episodes_in_file) = (self.files + 1, 0);
+        self.files += 1;
+        self.episodes_in_file = 0;
         [self.data.take(), self.index.take()].into_iter().flatten().try_for_each(Table::finish)
     }
 
     fn row_columns(&mut self, episode: &Episode, actions: &[[f64; 7]]) -> Vec<Column> {
-        let task = self.tasks.iter().position(|task| *task == episode.instruction);
-        let task = task.unwrap_or_else(|| {
-            self.tasks.push(episode.instruction.clone());
-            self.tasks.len() - 1
-        });
+        let next = self.tasks.len();
+        let task = *self.tasks.entry(episode.instruction.clone()).or_insert(next);
         let rows = || 0..episode.states.len();
         let whole = |name, value: &dyn Fn(usize) -> i64| {
             Column::new(name, &[], Values::Whole(rows().map(value).collect()))
         };
-        let vectors = |name, rows: &[[f64; 7]]| {
-            let values = rows.as_flattened().iter().map(|&value| value as f32);
-            Column::new(name, &[7], Values::Single(values.collect()))
+        let vectors = |name, width, values: &[f64]| {
+            let values = values.iter().map(|&value| value as f32);
+            Column::new(name, &[width], Values::Single(values.collect()))
         };
+        let states: Vec<_> = episode.states.iter().flat_map(padded).collect();
         let noted = |name, text: fn(&Notes, usize) -> &String| {
             let text = |row| episode.notes.as_ref().map(|notes| text(notes, row).clone());
             Column::new(
@@ -190,8 +196,8 @@ impl Writer<'_> {
         let time = |row| episode.times.get(row).copied().unwrap_or(UNKNOWN.into());
         let pixel = |row| episode.gripper_pixels.get(row).copied().unwrap_or([UNKNOWN; 2]);
         vec![
-            vectors(STATE, &episode.states),
-            vectors(ACTION, actions),
+            vectors(STATE, STATE_AXES.len(), &states),
+            vectors(ACTION, AXES.len(), actions.as_flattened()),
             Column::new(
                 "timestamp",
                 &[],
@@ -238,12 +244,13 @@ impl Writer<'_> {
     fn finish(mut self) -> anyhow::Result<()> {
         self.end_files()?;
         for (name, fields) in [(INFO, self.info()), ("meta/stats.json", self.statistics.json())] {
-            files::write_atomically(&self.root.join(name), &serde_json::to_vec_pretty(&fields)?)?;
+            std::fs::write(self.root.join(name), serde_json::to_vec_pretty(&fields)?)?;
         }
-        let indices = Values::Whole((0..self.tasks.len() as i64).collect());
+        let mut texts = vec![String::new(); self.tasks.len()];
+        self.tasks.into_iter().for_each(|(text, index)| texts[index] = text);
         let columns = vec![
-            Column::new("task_index", &[], indices),
-            Column::new("task", &[], Values::Text(self.tasks)),
+            Column::new("task_index", &[], Values::Whole((0..texts.len() as i64).collect())),
+            Column::new("task", &[], Values::Text(texts)),
         ];
         let mut tasks = Table::create(&self.root.join(TASKS), &columns, Some(TASK_INDEX))?;
         tasks.append(columns)?;
@@ -252,9 +259,11 @@ impl Writer<'_> {
 
     fn info(&self) -> Value {
         let single = |dtype: &str| json!({ "dtype": dtype, "shape": [1], "names": null });
-        let vector = json!({ "dtype": "float32", "shape": [7], "names": AXES });
+        let vector =
+            |names: &[&str]| json!({ "dtype": "float32", "shape": [names.len()], "names": names });
         let mut features = json!({
-            STATE: vector, ACTION: vector, "timestamp": single("float32"), TIME: single("float64"),
+            STATE: vector(&STATE_AXES), ACTION: vector(&AXES),
+            "timestamp": single("float32"), TIME: single("float64"),
             GRIPPER_PIXEL: { "dtype": "int64", "shape": [2], "names": ["x", "y"] },
             SUBTASK: single("string"), REASONING: single("string"),
         });

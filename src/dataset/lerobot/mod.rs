@@ -1,9 +1,14 @@
-//! LeRobot's dataset format, version 3.0.
+//! LeRobot's dataset format. Versions 2.0, 2.1 and 3.0 are read, and 3.0 is written.
 
 mod export;
 mod import;
+mod info;
+mod layout;
+mod source;
 mod statistics;
 mod table;
+mod v2;
+mod v3;
 
 pub use export::export;
 pub use import::import;

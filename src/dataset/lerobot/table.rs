@@ -119,7 +119,7 @@ impl Table {
     }
 
     pub fn finish(self) -> anyhow::Result<()> {
-        Ok(self.0.into_inner()?.sync_all()?)
+        Ok(self.0.close().map(drop)?)
     }
 }
 
@@ -155,18 +155,24 @@ fn write_leaf(writer: &mut ColumnWriter, shape: &[usize], values: Values) -> any
 /// One row's fields, by name.
 pub struct Row(HashMap<String, Field>);
 
-pub fn rows(path: &Path) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Row>>> {
+/// A table's rows. They end with the first that cannot be read.
+pub type Rows = Box<dyn Iterator<Item = anyhow::Result<Row>> + Send>;
+
+pub fn rows(path: &Path) -> anyhow::Result<Rows> {
+    let name = path.display().to_string();
+    let file = File::open(path).with_context(|| format!("cannot read {name}; copy it again"))?;
     let unreadable = move || {
         format!(
-            "cannot read {}; copy it again, or write it with Snappy compression as LeRobot does",
-            path.display()
+            "cannot read {name}; copy it again, or write it with Snappy compression as LeRobot does"
         )
     };
-    let open = || anyhow::Ok(SerializedFileReader::new(File::open(path)?)?);
-    let rows = open().with_context(unreadable)?.into_iter().with_batch_size(READ_AHEAD_ROWS);
-    Ok(rows.map(move |row| {
-        Ok(Row(row.with_context(unreadable)?.into_columns().into_iter().collect()))
-    }))
+    let rows = SerializedFileReader::new(file).with_context(&unreadable)?.into_iter();
+    let mut has_failed = false;
+    let rows = (rows.with_batch_size(READ_AHEAD_ROWS))
+        .take_while(move |row| !std::mem::replace(&mut has_failed, row.is_err()));
+    Ok(Box::new(rows.map(move |row| {
+        Ok(Row(row.with_context(&unreadable)?.into_columns().into_iter().collect()))
+    })))
 }
 
 impl Row {
@@ -189,6 +195,10 @@ impl Row {
 
     pub fn number(&self, name: &str) -> anyhow::Result<f64> {
         self.numbers(name)?.first().copied().with_context(|| format!("`{name}` is empty"))
+    }
+
+    pub fn index(&self, name: &str) -> anyhow::Result<u64> {
+        self.number(name).map(|number| number as u64)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
