@@ -1,26 +1,30 @@
 //! The arguments that choose a gripper detector, and starting it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use tendon::runner::camera::Camera;
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::network::Network;
-use tendon::runner::sight::{CameraCalibration, Detector, Sight, exemplar};
+use tendon::runner::sight::{
+    Appearance, CameraCalibration, Detector, PixelNeeds, Sight, built_in_hand,
+};
 use tendon_camera::{ReferenceView, read_image};
-use tendon_model::convert::{DINO_NAME, Monitor, fetch_dino};
+use tendon_model::convert::{DINO_NAME, fetch_dino};
 use tracing::{info, warn};
 
+use super::model::convert::show_progress;
 use super::options::ArmArgs;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Kind {
     /// A magenta ball on the hand
     Marker,
-    /// The look of the fingers, by DINOv2-small
+    /// The look of the hand, by DINOv2-small
     Appearance,
+    /// No detector, for a policy that takes no pixel
+    None,
 }
 
 #[derive(clap::Args)]
@@ -49,42 +53,65 @@ impl WeightsArgs {
 impl DetectorArgs {
     /// The name of the detector that the user asked for.
     pub fn chosen(&self) -> Option<&'static str> {
-        self.detector.map(|kind| if kind == Kind::Marker { "marker" } else { "appearance" })
+        self.detector.map(|kind| match kind {
+            Kind::Marker => "marker",
+            Kind::Appearance => "appearance",
+            Kind::None => "none",
+        })
     }
 
     /// The network, unless the detector is the marker.
     pub fn network(&self, marker_by_default: bool) -> anyhow::Result<Option<Network>> {
+        ensure!(
+            self.detector != Some(Kind::None),
+            "this command needs the gripper's pixel, so it cannot use --detector none; leave that flag out"
+        );
         let is_marker = self.detector.map_or(marker_by_default, |kind| kind == Kind::Marker);
         (!is_marker).then(|| self.weights.start()).transpose()
     }
 
-    /// The detector, with the rig's own exemplar before the built-in one.
+    /// The detector, with the rig's own exemplar behind the built-in hand model.
     pub fn detector(&self, rig: &Rig, marker_by_default: bool) -> anyhow::Result<Detector> {
         let own = rig.camera.as_ref().and_then(|camera| camera.exemplar.clone());
-        let exemplars = own.into_iter().chain([exemplar::built_in()]).collect();
-        let network = self.network(marker_by_default)?;
-        Ok(network.map_or(Detector::Marker, |network| Detector::Appearance(network, exemplars)))
+        Ok(self.network(marker_by_default)?.map_or(Detector::Marker, |network| {
+            Detector::Appearance(Appearance::new(network, Some(built_in_hand()), own).into())
+        }))
+    }
+
+    /// For frames from any camera, with no arm to check them against.
+    pub fn uncalibrated(&self, rig: &Rig, needs: impl Into<PixelNeeds>) -> anyhow::Result<Sight> {
+        self.suited(rig, needs.into(), false)
     }
 
     /// Starts the detector for a run, and says which it is.
-    pub fn sight(
+    pub fn sight_for(
         &self,
         arm: &ArmArgs,
         rig: &Rig,
         camera: &mut dyn Camera,
-        model_wants_marker: bool,
+        needs: impl Into<PixelNeeds>,
     ) -> anyhow::Result<Sight> {
-        let mut reference = None;
-        if let Some((calibration, path)) = rig.camera.as_ref().zip(arm.rig_path()) {
+        let mut sight = self.suited(rig, needs.into(), arm.sim)?;
+        // The rig's calibration is of its own camera, and says nothing of a video.
+        let calibration = rig.camera.as_ref().filter(|_| !camera.is_video());
+        if let Some((calibration, path)) = calibration.zip(arm.rig_path()) {
             if let Some(frame) = camera.take() {
                 calibration.projection_for(&frame).map_err(|problem| anyhow!(problem))?;
             }
-            reference = read_reference(&path);
+            sight.reference = read_reference(&path);
         }
-        let detector = self.detector(rig, arm.sim || model_wants_marker)?;
-        let sight =
-            Sight { detector, calibration: rig.camera.clone(), reference, model_wants_marker };
+        sight.calibration = calibration.cloned();
         info!("Detector: {}", sight.description());
+        Ok(sight)
+    }
+
+    fn suited(&self, rig: &Rig, needs: PixelNeeds, is_simulated: bool) -> anyhow::Result<Sight> {
+        let detector = match self.detector {
+            Some(Kind::None) => Detector::None,
+            _ => self.detector(rig, is_simulated || needs.wants_marker)?,
+        };
+        let mut sight = Sight { detector, ..Sight::marker() };
+        sight.suit(needs)?;
         Ok(sight)
     }
 }
@@ -98,13 +125,7 @@ pub fn read_reference(rig: &Path) -> Option<ReferenceView> {
 }
 
 fn download() -> anyhow::Result<PathBuf> {
-    let announced = Once::new();
-    let progress = |_: &str, _, bytes: u64| {
-        announced.call_once(|| {
-            info!("Downloading {DINO_NAME} ({} MB, Apache-2.0), once.", bytes / 1_000_000)
-        });
-    };
-    fetch_dino(&Monitor { progress: &progress, interrupted: &AtomicBool::new(false) }).with_context(|| {
+    show_progress(&AtomicBool::new(false), fetch_dino).with_context(|| {
         format!("the appearance detector needs {DINO_NAME}. Offline, copy its model.safetensors into a folder and give --detector-weights FOLDER, or use --detector marker")
     })
 }

@@ -21,7 +21,7 @@ pub fn print(event: Event, rig: &Rig) {
             warn!("     Holding ({frames} of 3): {why}.")
         }
         Event::Limited(limit) => warn!("     Held at {}.", rig.describe(limit)),
-        Event::Warm { .. } | Event::Tick(_) => warn_of_heat(event),
+        Event::Warm { .. } | Event::Tick(_) | Event::Located { .. } => warn_of_heat(event),
     }
 }
 

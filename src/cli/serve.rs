@@ -11,7 +11,6 @@ use serde_json::json;
 use tendon::runner::files;
 use tendon::runner::rig::Rig;
 use tendon::runner::serving::Answerer;
-use tendon::runner::sight::Sight;
 use tendon_model::GripperPoint;
 use tendon_policy::{LocalOptions, LocalPolicy, Policy};
 use tendon_remote::Identity;
@@ -144,13 +143,7 @@ impl Args {
             unnorm_key: policy.card().unnorm_key.clone(),
             is_for_simulator: self.model.is_none(),
         };
-        let detector = self.detector.detector(&rig, policy.wants_marker())?;
-        let sight = Sight {
-            detector,
-            calibration: None,
-            reference: None,
-            model_wants_marker: policy.wants_marker(),
-        };
+        let sight = self.detector.uncalibrated(&rig, &policy)?;
         Ok((Answerer { policy: Box::new(policy), sight }, model))
     }
 }

@@ -13,6 +13,8 @@ pub enum Ending {
     NoProgress,
     /// The operator ended it.
     Key,
+    /// The video that stood in for a camera has no frames left.
+    VideoEnded,
     /// A replay has no actions left.
     Played,
     /// A step of a plan is thought to be done. After the last step, so is the plan.
@@ -49,6 +51,7 @@ impl Ending {
             Self::StepLimit => ("step_limit", "Reached the step limit"),
             Self::NoProgress => ("no_progress", "Ended: the arm has stopped making progress"),
             Self::Key => ("key", "Ended by the operator"),
+            Self::VideoEnded => ("video_ended", "Ended: the video has no more frames"),
             Self::Played => ("played", "Played to the end"),
             Self::CheckPassed => ("check_passed", "The last step passed its check"),
             Self::CheckFailed => ("check_failed", "The last step failed its check"),

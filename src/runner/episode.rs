@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use image::RgbImage;
 use rustix::process::{Pid, Signal, kill_process};
+use tendon_camera::{MOST_MISSES, NO_PIXEL};
 use tendon_motion::PERIOD;
-use tendon_motion::arm::poses;
 use tendon_motion::control::Report;
-use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward};
+use tendon_motion::kinematics::{Action, RotationRule, forward};
 use tendon_motion::safety::Cause;
 use tendon_policy::{Policy, Progress, Question, Reply};
 use tendon_record::recording::NoteKind;
@@ -23,17 +23,14 @@ use super::camera::{self, Camera};
 pub use super::ending::Ending;
 use super::events::{Event, Observer};
 use super::feed::Answered;
-use super::sight::{Sight, Unseen};
+use super::sight::{Detector, Sight, Unseen};
 use super::station::Station;
 use remote::cause_of;
 
-/// Where Emma-X begins.
-const START: [f64; 6] = [0.3, -0.09, 0.26, 0.0, -0.27, 0.0];
 /// A frame may have been exposed this long before it was asked for.
 const CAMERA_DELAY: Duration = Duration::from_millis(150);
 /// An answer may take minutes on a CPU, but no stage of it takes this long.
 pub(super) const POLICY_SILENT_FOR: Duration = Duration::from_secs(30);
-const UNSEEN_FRAMES: u32 = 3;
 /// Between frames that lack the gripper, so that three of them are not one moment.
 const UNSEEN_PAUSE_TICKS: usize = 10;
 /// The model never says "done". This many steps within [`IDLE_SPREAD`] of each other end a run.
@@ -84,6 +81,7 @@ impl Episode<'_> {
         self.policy.begin_episode()?;
         self.station.journal().begin(self.instruction);
         if self.options.dry_run {
+            self.sight.detector.restart();
             return Ok(self.resume());
         }
         match self.travel_to_start()? {
@@ -94,6 +92,7 @@ impl Episode<'_> {
 
     /// As [`go_to_start`], watching the policy and the camera on the way.
     pub(super) fn travel_to_start(&mut self) -> anyhow::Result<Result<(), Cause>> {
+        self.sight.detector.restart();
         if let Err(cause) = self.check_view() {
             return Ok(Err(cause));
         }
@@ -122,9 +121,38 @@ impl Episode<'_> {
     }
 
     pub(super) fn conclude(&mut self, ran: Result<Ending, Cause>) -> Ending {
-        let ending = ran.unwrap_or_else(|cause| Ending::Stopped(self.station.stop(cause)));
+        let ending = match ran.and_then(|ending| self.record_last_frame().map(|()| ending)) {
+            Ok(ending) => ending,
+            Err(cause) => {
+                let cause = self.station.stop(cause);
+                self.record_stop(cause);
+                Ending::Stopped(cause)
+            }
+        };
         self.station.journal().end(ending, self.steps);
         ending
+    }
+
+    /// Each step's frame comes before its move, so only this one shows how the task ended.
+    fn record_last_frame(&mut self) -> Result<(), Cause> {
+        if self.steps > 0 && !self.camera.has_ended() {
+            let frame = self.fresh_frame()?;
+            self.station.journal().looked(&frame);
+        }
+        Ok(())
+    }
+
+    /// Nothing waits for a fresh frame here, since the operator must hear of a stop at once.
+    fn record_stop(&mut self, cause: Cause) {
+        match cause {
+            Cause::CameraFrozen => {
+                self.station.last_unseen = self.camera.failure().map(Unseen::Camera);
+            }
+            // The frame that stopped the arm is in the recording already.
+            Cause::GripperLost => {}
+            _ if self.steps == 0 => {}
+            _ => self.camera.take().iter().for_each(|frame| self.station.journal().looked(frame)),
+        }
     }
 
     pub(super) fn run_steps(&mut self) -> Result<Ending, Cause> {
@@ -137,6 +165,8 @@ impl Episode<'_> {
             } else if self.finish.swap(false, Ordering::Relaxed) {
                 self.station.feed.hold();
                 break Ending::Key;
+            } else if self.camera.has_ended() {
+                break Ending::VideoEnded;
             } else if is_idle(&recent) {
                 break Ending::NoProgress;
             }
@@ -184,6 +214,7 @@ impl Episode<'_> {
             self.finish.store(true, Ordering::Relaxed);
             return Ok(());
         }
+        self.camera.advance();
         let stamp = if faults.contains(&Fault::StaleAction) { Duration::ZERO } else { observed_at };
         let rule = self.options.rotation;
         if let Some(cadence) = self.policy.cadence() {
@@ -205,7 +236,7 @@ impl Episode<'_> {
 
     /// A fresh frame that shows the gripper, its pixel, and when it was asked for.
     fn observe(&mut self) -> Result<(RgbImage, [i32; 2], Duration), Cause> {
-        for frames in 1..=UNSEEN_FRAMES {
+        for frames in 1..=MOST_MISSES {
             let asked_at = self.station.pilot.now();
             let frame = self.fresh_frame()?;
             self.policy.look(&frame).map_err(|error| self.failed(error))?;
@@ -218,7 +249,7 @@ impl Episode<'_> {
             (self.observer)(Event::GripperUnseen { frames, why: &why });
             self.station.journal().note(NoteKind::Warning, format!("Holding: {why}"));
             self.station.last_unseen = Some(why);
-            if frames < UNSEEN_FRAMES {
+            if frames < MOST_MISSES {
                 (0..UNSEEN_PAUSE_TICKS).try_for_each(|_| self.watch().map(drop))?;
             }
         }
@@ -260,14 +291,20 @@ impl Episode<'_> {
         frame: &RgbImage,
         asked_at: Duration,
     ) -> Result<Result<[i32; 2], Unseen>, Cause> {
+        if matches!(self.sight.detector, Detector::None) {
+            return Ok(self.sight.check_view(frame).map(|()| NO_PIXEL));
+        }
+        let begun = Instant::now();
         let exposure =
             self.station.pilot.history().filter(|tick| tick.time + CAMERA_DELAY >= asked_at);
         let poses: Vec<_> = exposure.map(|tick| forward(&tick.readings.joints())).collect();
         let clock_runs = self.station.simulation().is_none();
-        self.sight.detector.begin(frame);
+        let expectation = poses.last().map(|pose| self.sight.expect(frame, pose));
+        self.sight.detector.begin(frame, expectation.unwrap_or_default());
         loop {
             let wait = if clock_runs { Duration::ZERO } else { PERIOD };
             if let Poll::Ready(finding) = self.sight.detector.poll(frame, wait) {
+                (self.observer)(Event::Located { took: begun.elapsed() });
                 finding.iter().for_each(|finding| self.station.journal().found(finding));
                 let finding = finding.map_err(|failure| Unseen::Broken(failure.to_string()));
                 return Ok(finding.and_then(|finding| self.sight.judge(frame, finding, &poses)));
@@ -368,7 +405,7 @@ impl Episode<'_> {
 
 /// Goes to where every episode begins. The inner result is the cause of a stop on the way.
 pub fn go_to_start(station: &mut Station, observer: Observer) -> anyhow::Result<Result<(), Cause>> {
-    station.go_to(&ToolPose::from_array(START), &poses::START, 1.0, observer)
+    station.go_to_start(observer)
 }
 
 /// Makes the first of `actions` what a broken policy would send.

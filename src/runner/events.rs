@@ -1,5 +1,7 @@
 //! What a run tells whoever is watching it.
 
+use std::time::Duration;
+
 use image::RgbImage;
 use tendon_motion::control::Report;
 use tendon_motion::safety::Limit;
@@ -12,6 +14,8 @@ use super::sight::Unseen;
 pub enum Event<'a> {
     /// The control loop ran a tick.
     Tick(&'a Report),
+    /// The gripper has been sought in a frame, which took this long on the wall's clock.
+    Located { took: Duration },
     /// A frame did not show the gripper, so the arm holds.
     GripperUnseen { frames: u32, why: &'a Unseen },
     /// The policy answered about `frame`, whether or not the answer is usable.

@@ -57,8 +57,9 @@ int ioctl(int fd, unsigned long request, void *argument) {
     case VIDIOC_DQBUF:
         usleep(20000);
         if (++frames > 5 && !strcmp(fault, "unplugged")) return refuse(ENODEV);
-        /* The last byte is padding, and stands in for the sensor's noise. */
-        if (strcmp(fault, "frozen") && pwrite(fd, &frames, 1, file.st_size - 1) != 1) return -1;
+        /* The byte at FAKE_NOISE_AT stands in for the sensor's noise. The last one is padding. */
+        off_t noisy = strcmp(fault, "frozen") ? atoi(getenv("FAKE_NOISE_AT")) : file.st_size - 1;
+        if (pwrite(fd, &(char){1 + frames % 200}, 1, noisy) != 1) return -1;
         buffer->index = frames % 2;
         /* As from a real webcam, the first frame is damaged. */
         buffer->flags = frames == 1 ? V4L2_BUF_FLAG_ERROR : 0;

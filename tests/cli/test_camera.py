@@ -1,8 +1,10 @@
 """Cameras and their calibration, with the marker."""
 
+import base64
 import io
 import json
 import math
+import os
 import re
 import subprocess
 import tomllib
@@ -11,8 +13,12 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+import recordings
 from PIL import Image
+from playwright.sync_api import expect
+from streams import stream_of
 from terminal import Terminal
+from test_pages import browser, page  # noqa: F401
 
 BARS = [(200, 30, 40), (20, 180, 60), (40, 60, 220), (235, 235, 235)]
 SIMULATED_LENS = """image_width: 960
@@ -38,7 +44,9 @@ def bars_as_mjpeg():
     """Without Huffman tables and with padding, as webcams send it."""
     image = Image.new("RGB", (4, 1))
     image.putdata(BARS)
-    image.resize((320, 240), Image.Resampling.NEAREST).save(out := io.BytesIO(), "JPEG", quality=95)
+    image = image.resize((320, 240), Image.Resampling.NEAREST)
+    image.paste(Image.effect_noise((320, 16), 50))
+    image.save(out := io.BytesIO(), "JPEG", quality=95)
     jpeg = out.getvalue()
     while (start := jpeg.find(b"\xff\xc4")) >= 0:
         jpeg = jpeg[:start] + jpeg[start + 2 + int.from_bytes(jpeg[start + 2 : start + 4]) :]
@@ -50,7 +58,11 @@ def webcam(tmp_path, monkeypatch):
     def plug_in(code, fault=""):
         library, source = tmp_path / "fake.so", Path(__file__).with_name("fake_v4l2.c")
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
-        (tmp_path / "video0").write_bytes(bars_as_yuyv() if code == "YUYV" else bars_as_mjpeg())
+        frame = bars_as_yuyv() if code == "YUYV" else bars_as_mjpeg()
+        (tmp_path / "video0").write_bytes(frame)
+        # The first pixel, or the scale of a JPEG's finest detail.
+        noise_at = 0 if code == "YUYV" else frame.index(b"\xff\xdb") + 68
+        monkeypatch.setenv("FAKE_NOISE_AT", str(noise_at))
         for name, value in dict(LD_PRELOAD=library, FAKE_FORMAT=code, FAKE_FAULT=fault).items():
             monkeypatch.setenv(name, str(value))
         return tmp_path / "video0"
@@ -103,13 +115,42 @@ def test_the_overlay_measures_a_bump_and_serves_only_its_own_address(tendon, ser
     try:
         url = json.loads(live.stdout.readline())["url"]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(url, timeout=30) as stream:
-            assert b"\r\n\r\n\xff\xd8" in stream.read(200)
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            opener.open(urllib.request.Request(url, headers={"Host": "page.test"}), timeout=30)
+        with opener.open(url, timeout=30) as page:
+            assert b"camera overlay" in page.read()
+        for path in ("", "status", "view.jpg"):
+            with pytest.raises(urllib.error.HTTPError, match="403"):
+                foreign = urllib.request.Request(url + path, headers={"Host": "page.test"})
+                opener.open(foreign, timeout=30)
     finally:
         live.terminate()
         live.communicate()
+
+
+def test_the_overlay_page_says_whether_the_camera_is_in_place(tendon, page, tmp_path):  # noqa: F811
+    tendon("run", "--sim", "--max-steps", 1, "--record", tmp_path / "run.mcap")
+    picture = recordings.read(tmp_path / "run.mcap")["/camera/image"][0]
+    (tmp_path / "before").write_bytes(base64.b64decode(picture["data"]))
+    view = before = Image.open(tmp_path / "before").convert("RGB")
+    zoomed = before.resize(before.size, box=(14, 10.5, 466, 349.5))
+    with stream_of(lambda: view) as camera:
+        overlay = ["camera", "overlay", "--camera", camera, "--reference", tmp_path / "before"]
+        live = tendon.start(*overlay, "--listen", "127.0.0.1:0")
+        try:
+            page.goto(json.loads(live.stdout.readline())["url"])
+            for name, view, verdict, advice in [  # noqa: B007
+                ("still", before, "is in place", "would accept"),
+                ("turned", before.rotate(2), "not in place", "anticlockwise by about 2°"),
+                ("zoomed", zoomed, "not in place", "back, or zoom out, by about 6%"),
+                ("gone", None, "Not live", "Tendon has ended"),
+            ]:
+                expect(page.locator("#advice")).to_contain_text(advice)
+                expect(page.locator("#verdict")).to_contain_text(verdict)
+                if folder := os.environ.get("TENDON_SCREENSHOTS"):
+                    page.screenshot(path=f"{folder}/overlay-{name}.png")
+            expect(page.locator("#view")).to_have_css("filter", "grayscale(1)")
+        finally:
+            live.terminate()
+            live.communicate()
 
 
 @pytest.fixture

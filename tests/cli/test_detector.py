@@ -1,21 +1,18 @@
 """The appearance detector. The first test to run downloads DINOv2-small."""
 
-import contextlib
-import http.server
-import io
-import itertools
 import json
 import math
 import os
 import signal
 import socket
-import threading
 import time
 from pathlib import Path
 
+import av
 import pytest
 import recordings
 from PIL import Image
+from streams import stream_of
 from test_camera import error_in_pixels, run_that_sees_the_gripper
 
 
@@ -24,27 +21,6 @@ def labels(shared):
     folder = shared / "bridge/frames"
     frames = json.loads((folder / "gripper.json").read_text())["frames"]
     return {frame["file"][:-4]: {**frame, "file": str(folder / frame["file"])} for frame in frames}
-
-
-@contextlib.contextmanager
-def stream_of(image):
-    """A live camera that looks at a still scene."""
-
-    class Stream(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
-            with contextlib.suppress(OSError):
-                for number in itertools.count():
-                    image.save(jpeg := io.BytesIO(), "JPEG", quality=90, comment=str(number))
-                    self.wfile.write(b"--frame\r\n\r\n" + jpeg.getvalue() + b"\r\n")
-                    time.sleep(0.05)
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Stream) as camera:
-        threading.Thread(target=camera.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{camera.server_port}/"
-        camera.shutdown()
 
 
 def test_features_match_transformers(tendon, server, tmp_path):
@@ -77,14 +53,44 @@ def test_an_exemplar_from_other_scenes_finds_a_gripper_that_holds_a_banana(
     assert math.dist(found["pixel"], holding["pixel"]) <= 45
 
 
+def test_black_fingers_are_followed_over_a_black_hob_until_they_are_covered(
+    tendon, shared, tmp_path
+):
+    with av.open(str(shared / "rollouts/emmax_t3_r1.mp4")) as video:
+        frames = [frame.to_image() for frame in video.decode(video=0)][:20:2]
+    pixels = []
+    for covered in (False, True):
+        for index, frame in enumerate(frames):
+            frame.save(tmp_path / f"{index}.png", compress_level=0)
+        result = tendon("camera", "detect", tmp_path)
+        assert result["lost"] == ([7] if covered else [])
+        pixels.append([frame["pixel"] for frame in result["frames"]])
+        x, y = map(round, pixels[0][7])
+        frames[7].paste(frames[7].crop((420, 0, 620, 140)), (x - 100, y - 110))
+    # The corn that the hand takes lies here.
+    assert all(math.dist(found[-1], (405, 340)) <= 45 for found in pixels)
+
+
+def test_outputs_do_not_replace_files_of_another_kind(tendon, tmp_path):
+    Image.new("RGB", (64, 48)).save(image := tmp_path / "frame.png")
+    for name, command in [
+        ("notes.txt", ["learn", tmp_path / "labels.json", "--out"]),
+        ("model.bin", ["detect", image, "--features"]),
+        ("model.png", ["snap", "--camera", tmp_path / "video0", "--out"]),
+    ]:
+        (tmp_path / name).write_text("precious")
+        assert name in tendon("camera", *command, tmp_path / name, status=1)["error"]
+        assert (tmp_path / name).read_text() == "precious"
+
+
 def test_a_run_on_real_frames_stops_only_if_the_gripper_is_hidden(tendon, server, labels):
     frame = Image.open(labels["ep01_step22"]["file"])
     run = ["run", "lift the pot", *server().arm, "--model", tendon.demo_model, "--dry-run"]
     run += ["--detector", "appearance", "--max-steps", 1]
-    with stream_of(frame) as camera:
+    with stream_of(lambda: frame) as camera:
         run_that_sees_the_gripper(tendon, *run, "--camera", camera)
     frame.paste((170, 100, 60), (290, 183, 510, 373))
-    with stream_of(frame) as camera:
+    with stream_of(lambda: frame) as camera:
         result = tendon(*run, "--camera", camera, status=3)
     assert result["cause"] == "gripper_lost"
     assert "(3 of 3): the gripper is not in view" in result["stderr"]
@@ -101,7 +107,7 @@ def test_calibration_needs_no_marker_and_learns_the_fingers(tendon, tmp_path):
     assert error_in_pixels(rig) <= 8
 
     log = run_that_sees_the_gripper(tendon, "run", *arm, "--max-steps", 2)
-    assert "your own and the built-in exemplar" in log
+    assert "and your own exemplar" in log
     assert "shifted" not in log
     # Other objects lie on this table, in another light.
     assert "shifted" not in tendon("run", *arm, "--seed", 5, "--max-steps", 1)["stderr"]

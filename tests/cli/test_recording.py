@@ -49,7 +49,7 @@ def test_a_run_is_recorded_by_default_with_everything_in_it(tendon, tmp_path):
     assert (setup["rig_text"], setup["limits"]["tool_speed"]) == (rig.read_text(), 0.1)
     assert "demo" in setup["model"]["description"]
     frames = [Image.open(io.BytesIO(base64.b64decode(m["data"]))) for m in topics["/camera/image"]]
-    assert [frame.size for frame in frames] == [(480, 360)] * 3
+    assert [frame.size for frame in frames] == [(480, 360)] * 4
     for seen, prompt in zip(topics["/camera/detection"], topics["/policy/prompt"], strict=True):
         assert prompt["gripper"][0] == int(seen["pixel"][0] * 224 / 480)
         assert f"{run['instruction']}\nCURRENT GRIPPER: {prompt['gripper']}" in prompt["text"]

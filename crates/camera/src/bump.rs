@@ -3,10 +3,11 @@
 //! The picture is cut into tiles, and the one shift, turn and zoom that best explains them all is
 //! found. Then each tile votes on whether that explains it better than standing still does.
 
-use image::RgbImage;
+use image::imageops::interpolate_bilinear;
+use image::{GrayImage, Luma, RgbImage};
 use nalgebra::{Complex, ComplexField};
 
-use crate::change::Edges;
+use crate::change::{Edges, shrunk};
 
 /// The motion is sought in pictures of this width, and voted on at twice that.
 const COARSE_WIDTH: u32 = 160;
@@ -17,7 +18,7 @@ const REACH: i32 = 20;
 /// In radians and in shares of size. A step moves the outer tiles by one coarse pixel.
 const STEP: f32 = 0.015;
 const TURN_STEPS: i32 = 7;
-const ZOOM_STEPS: i32 = 3;
+const ZOOM_STEPS: i32 = 9;
 /// A tile may be this many fine pixels from where it should be: 4 of 640.
 const SLACK: i32 = 2;
 /// A tile that is bare, covered, or striped along the motion has no vote.
@@ -27,9 +28,35 @@ const MIN_LEAD: f32 = 0.15;
 const MIN_MOVED: usize = 12;
 /// Whatever slides, the base of the arm stays in place. A moved camera leaves at most a caption.
 const MAJORITY: usize = 8;
+/// A view in which fewer tiles are where they were may be any view.
+const MIN_UNCHANGED: usize = 4;
 
 /// The view as it was at calibration.
 pub struct ReferenceView([Edges; 2]);
+
+/// Where the camera is, against where it was.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Placement {
+    /// It has not moved.
+    InPlace,
+    /// It has.
+    Moved(Bump),
+    /// The two pictures have too little in common to tell.
+    Unknown,
+}
+
+/// How the whole scene has moved in the picture.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bump {
+    /// How far on average, in pixels of the new frame.
+    pub pixels: f64,
+    /// Right and down at the centre, in the same pixels.
+    pub shift: [f64; 2],
+    /// Clockwise, in radians.
+    pub turn: f64,
+    /// By what share it has grown.
+    pub zoom: f64,
+}
 
 /// A shift, and the turn and zoom about the picture's centre, in coarse pixels.
 #[derive(Clone, Copy, Default)]
@@ -51,24 +78,50 @@ impl ReferenceView {
     /// How far the view has moved on average, in pixels of `frame`. `None` if it has not, or if the
     /// two pictures have too little in common to tell.
     pub fn bump(&self, frame: &RgbImage) -> Option<f64> {
-        let (Self([old_coarse, old]), Self([new_coarse, new])) = (self, Self::new(frame));
-        let motion = likeliest_motion(old_coarse, &new_coarse);
-        let (mut moved, mut stayed) = (Vec::new(), 0);
+        match self.compare(frame) {
+            Placement::Moved(bump) => Some(bump.pixels),
+            Placement::InPlace | Placement::Unknown => None,
+        }
+    }
+
+    /// Whether the camera has moved, and how.
+    pub fn compare(&self, frame: &RgbImage) -> Placement {
+        let Self([old_coarse, old]) = self;
+        let motion = likeliest_motion(old_coarse, &Edges::of(frame, COARSE_WIDTH));
+        let grey = shrunk(frame, 2 * COARSE_WIDTH);
+        let new = Edges::of_grey(&grey);
+        // A turn or a zoom also deforms each tile, so it is undone before the tiles are compared.
+        let untwisted = Edges::of_grey(&motion.untwist(&grey));
+        let shift = Complex::new(motion.shift[0] as f32, motion.shift[1] as f32) * 2.0;
+        let shift = shift / (motion.twist + 1.0);
+
+        let mut moves = Vec::new();
+        let (mut stayed, mut unchanged) = (0, 0);
         for tile in tiles() {
-            let best_near = |[x, y]: [i32; 2]| {
-                let shifts = square(SLACK).map(|[right, down]| [2 * x + right, 2 * y + down]);
-                let scored = shifts.map(|shift| (tile.likeness(old, &new, shift), shift));
-                scored.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
-            };
-            let ((still, _), (moving, [x, y])) = (best_near([0, 0]), best_near(motion.of(tile)));
+            let (still, _) = tile.best_near(old, &new, Complex::default());
+            let (moving, found) = tile.best_near(old, &untwisted, shift);
             if moving >= MIN_LIKENESS.max(still + MIN_LEAD) {
-                moved.push(Complex::new(f64::from(x), f64::from(y)).modulus());
+                moves.push((found * (motion.twist + 1.0), motion.twist * tile.place() * 2.0));
             }
             stayed += usize::from(still >= MIN_LIKENESS.max(moving + MIN_LEAD));
+            unchanged += usize::from(still >= MIN_LIKENESS);
         }
-        let scale = f64::from(frame.width()) / f64::from(old.width);
-        (moved.len() >= MIN_MOVED && moved.len() > MAJORITY * stayed)
-            .then(|| moved.iter().sum::<f64>() / moved.len() as f64 * scale)
+        let has_majority = moves.len() > MAJORITY * stayed;
+        if has_majority && moves.len() >= MIN_MOVED {
+            let scale = frame.width() as f32 / old.width as f32 / moves.len() as f32;
+            let shift = moves.iter().map(|(slid, _)| slid).sum::<Complex<f32>>() * scale;
+            let length: f32 = moves.iter().map(|(slid, swung)| (slid + swung).modulus()).sum();
+            Placement::Moved(Bump {
+                pixels: (length * scale).into(),
+                shift: [shift.re.into(), shift.im.into()],
+                turn: motion.twist.im.into(),
+                zoom: motion.twist.re.into(),
+            })
+        } else if unchanged < MIN_UNCHANGED || (has_majority && moves.len() > unchanged) {
+            Placement::Unknown
+        } else {
+            Placement::InPlace
+        }
     }
 }
 
@@ -80,7 +133,7 @@ fn likeliest_motion(old: &Edges, new: &Edges) -> Motion {
         false => 0.0,
     };
     let mut best = (0.0, Motion::default());
-    for [zoom, turn] in square(TURN_STEPS).filter(|[zoom, _]| zoom.abs() <= ZOOM_STEPS) {
+    for [zoom, turn] in square(ZOOM_STEPS).filter(|[_, turn]| turn.abs() <= TURN_STEPS) {
         let twist = Complex::new(zoom as f32, turn as f32) * STEP;
         let offsets: Vec<_> =
             tiles().map(|tile| Motion { shift: [0, 0], twist }.of(tile)).collect();
@@ -97,15 +150,42 @@ fn likeliest_motion(old: &Edges, new: &Edges) -> Motion {
 }
 
 impl Motion {
-    fn of(self, Tile([column, row]): Tile) -> [i32; 2] {
-        let from_centre = |index: i32, count: i32| (index as f32 + 0.5) / count as f32 - 0.5;
-        let place = Complex::new(from_centre(column, COLUMNS), 0.75 * from_centre(row, ROWS));
-        let offset = self.twist * place * COARSE_WIDTH as f32;
+    fn of(self, tile: Tile) -> [i32; 2] {
+        let offset = self.twist * tile.place();
         [self.shift[0] + offset.re.round() as i32, self.shift[1] + offset.im.round() as i32]
+    }
+
+    /// `picture` without this motion's turn and zoom.
+    fn untwist(self, picture: &GrayImage) -> GrayImage {
+        let last = Complex::new(picture.width() as f32 - 1.0, picture.height() as f32 - 1.0);
+        GrayImage::from_fn(picture.width(), picture.height(), |x, y| {
+            let place = Complex::new(x as f32, y as f32);
+            let from = place + self.twist * (place - last / 2.0);
+            interpolate_bilinear(picture, from.re.clamp(0.0, last.re), from.im.clamp(0.0, last.im))
+                .unwrap_or(Luma([0]))
+        })
     }
 }
 
 impl Tile {
+    /// Its middle, in coarse pixels from the picture's centre.
+    fn place(self) -> Complex<f32> {
+        let Self([column, row]) = self;
+        let from_centre = |index: i32, count: i32| (index as f32 + 0.5) / count as f32 - 0.5;
+        Complex::new(from_centre(column, COLUMNS), 0.75 * from_centre(row, ROWS))
+            * COARSE_WIDTH as f32
+    }
+
+    /// The best likeness within [`SLACK`] of `shift`, and the shift that gives it.
+    fn best_near(self, old: &Edges, new: &Edges, shift: Complex<f32>) -> (f32, Complex<f32>) {
+        let [x, y] = [shift.re, shift.im].map(|pixels| pixels.round() as i32);
+        let scored = square(SLACK).map(|[right, down]| {
+            let [x, y] = [x + right, y + down];
+            (self.likeness(old, new, [x, y]), Complex::new(x as f32, y as f32))
+        });
+        scored.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
+    }
+
     fn likeness(self, old: &Edges, new: &Edges, shift: [i32; 2]) -> f32 {
         let span =
             |index: i32, count: i32, side: i32| index * side / count..(index + 1) * side / count;

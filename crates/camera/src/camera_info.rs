@@ -1,4 +1,4 @@
-//! Reads the lens from a ROS `camera_info` YAML file.
+//! Reads the lens from a ROS `camera_info` YAML file, or from such a message as ROS prints it.
 
 use std::collections::HashMap;
 
@@ -8,21 +8,39 @@ use crate::Lens;
 
 /// The format itself nests three deep.
 const MAX_DEPTH: usize = 8;
-const NOT_CAMERA_INFO: &str = "give the YAML file that ROS's camera_calibration saves";
+const NOT_CAMERA_INFO: &str = "give the YAML file that ROS's camera_calibration saves, or what `ros2 topic echo --once` prints of a camera_info topic";
+
+/// The keys of the width, the height, the camera matrix and the distortion coefficients.
+const FILE_KEYS: [&str; 4] =
+    ["image_width", "image_height", "camera_matrix.data", "distortion_coefficients.data"];
+const MESSAGE_KEYS: [&str; 4] = ["width", "height", "k", "d"];
 
 /// The lens for raw frames. An error names the line, where there is one.
 pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
     // OpenCV begins its files with a directive that is not YAML.
     let fields = Fields::read(&text.replace("%YAML:", "#"))?;
+    let is_message = fields.0.contains_key("k");
+    let [width_key, height_key, matrix_key, distortion_key] =
+        if is_message { MESSAGE_KEYS } else { FILE_KEYS };
+    let matrix_name = matrix_key.trim_end_matches(".data");
     let side = |key| match fields.numbers(key)? {
         (_, side) if side.len() == 1 && (16.0..=8192.0).contains(&side[0]) => Ok(side[0] as u32),
         (line, _) => Err(format!("line {line}: {key} must be one number from 16 to 8192")),
     };
-    let size = [side("image_width")?, side("image_height")?];
+    let size = [side(width_key)?, side(height_key)?];
+    for (key, whole) in ["roi.width", "roi.height"].into_iter().zip(size) {
+        if let Ok((line, part)) = fields.numbers(key)
+            && ![0.0, f64::from(whole)].contains(&part[0])
+        {
+            return Err(format!(
+                "line {line}: the camera gives only a part of its picture; turn its region of interest off"
+            ));
+        }
+    }
 
-    let (line, matrix) = fields.numbers("camera_matrix.data")?;
+    let (line, matrix) = fields.numbers(matrix_key)?;
     let [fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0] = matrix[..] else {
-        return Err(format!("line {line}: camera_matrix must be [fx, 0, cx, 0, fy, cy, 0, 0, 1]"));
+        return Err(format!("line {line}: {matrix_name} must be [fx, 0, cx, 0, fy, cy, 0, 0, 1]"));
     };
     let (model_line, model) = match fields.0.get("distortion_model").and_then(|all| all.first()) {
         Some((line, model)) => (*line, model.to_lowercase()),
@@ -37,7 +55,13 @@ pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
             ));
         }
     };
-    let (distortion_line, terms) = fields.numbers("distortion_coefficients.data")?;
+    let (distortion_line, mut terms) = match fields.0.get(distortion_key) {
+        // A camera that corrects its own pictures lists none.
+        Some(terms) if terms.is_empty() => (0, vec![0.0; *counts.end()]),
+        _ => fields.numbers(distortion_key)?,
+    };
+    // Some drivers pad the list with zeros to the length of a richer model.
+    while terms.len() > *counts.end() && terms.pop_if(|term| *term == 0.0).is_some() {}
     if !counts.contains(&terms.len()) {
         let (found, wanted) = (terms.len(), counts.end());
         return Err(format!(
@@ -51,7 +75,7 @@ pub fn parse_camera_info(text: &str) -> Result<Lens, String> {
     match lens.focal.iter().all(is_focal) && lens.shows(lens.centre) {
         true => Ok(lens),
         false => Err(format!(
-            "line {line}: camera_matrix does not suit a {} by {} image; its numbers must be in pixels",
+            "line {line}: {matrix_name} does not suit a {} by {} image; its numbers must be in pixels",
             size[0], size[1]
         )),
     }
@@ -75,7 +99,8 @@ impl Fields {
                 open.iter().filter_map(|(_, key)| key.as_deref()).collect::<Vec<_>>().join(".")
             };
             match (event, open.last().cloned()) {
-                (Event::StreamEnd, _) => return Ok(Self(fields)),
+                // A topic repeats its message.
+                (Event::DocumentEnd | Event::StreamEnd, _) => return Ok(Self(fields)),
                 (Event::MappingStart(..) | Event::SequenceStart(..), _)
                     if open.len() == MAX_DEPTH =>
                 {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use image::imageops::{FilterType, grayscale, resize, thumbnail};
-use image::{Rgb, RgbImage};
+use image::{GrayImage, Rgb, RgbImage};
 
 use crate::distance;
 
@@ -83,6 +83,11 @@ pub fn view_shift(reference: &RgbImage, live: &RgbImage) -> Option<[f64; 2]> {
     (likeness >= MIN_LIKENESS).then(|| [0, 1].map(|axis| f64::from(shift[axis]) * scale[axis]))
 }
 
+/// In grey, and four by three whatever its shape was.
+pub(crate) fn shrunk(frame: &RgbImage, width: u32) -> GrayImage {
+    resize(&grayscale(frame), width, width * 3 / 4, FilterType::Triangle)
+}
+
 /// Gradients, capped so that the faint table counts for as much as the dark arm, which moves.
 pub(crate) struct Edges {
     pub width: i32,
@@ -92,7 +97,10 @@ pub(crate) struct Edges {
 
 impl Edges {
     pub fn of(frame: &RgbImage, width: u32) -> Self {
-        let grey = resize(&grayscale(frame), width, width * 3 / 4, FilterType::Triangle);
+        Self::of_grey(&shrunk(frame, width))
+    }
+
+    pub fn of_grey(grey: &GrayImage) -> Self {
         let (width, height) = grey.dimensions();
         let level = |x: u32, y: u32| i16::from(grey[(x.min(width - 1), y.min(height - 1))][0]);
         let gradients = (grey.enumerate_pixels())

@@ -16,6 +16,10 @@ pub enum CameraError {
         "cannot open the camera {path}: {cause}; choose one from `tendon camera list`, or give a stream's http:// address"
     )]
     Device { path: String, cause: String },
+    #[error("cannot read the video {}: {cause}; give a whole video file", path.display())]
+    Video { path: PathBuf, cause: String },
+    #[error("{}", crate::NEEDS_FFMPEG)]
+    NoFfmpeg,
     #[error("camera frame {number} is unusable: {cause}; check the camera and its connection")]
     Frame { number: u64, cause: String },
 }

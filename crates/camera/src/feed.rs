@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 
 use image::RgbImage;
 
-use crate::picture::Encoded;
+use crate::picture::{Encoded, is_same_shape};
 use crate::{CameraError, mjpeg, v4l2};
 
 /// A USB camera can take a few seconds to wake.
 const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(5);
+/// Frames whose bytes differ may differ only in a counter or a time stamp. Decoding them all would
+/// cost too much, so their pixels are compared once this long has passed without a proven change.
+const COMPARE_AFTER: Duration = Duration::from_millis(100);
 
 /// One picture as it arrived. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -21,6 +24,8 @@ pub struct Frame {
     /// When its last byte came.
     pub received: Instant,
     picture: Arc<Encoded>,
+    /// Of the camera's first frame.
+    first_size: [u32; 2],
 }
 
 impl Frame {
@@ -31,8 +36,19 @@ impl Frame {
 
     /// The pixels. Decoding waits until now because most frames are never looked at.
     pub fn decode(&self) -> Result<RgbImage, CameraError> {
-        (self.picture.decode())
+        (self.picture.decode().and_then(|pixels| check_shape(self.first_size, pixels)))
             .map_err(|cause| CameraError::Frame { number: self.number, cause: cause.to_string() })
+    }
+}
+
+/// Another shape is another view, in which neither a calibration nor the last pixel holds.
+fn check_shape([width, height]: [u32; 2], pixels: RgbImage) -> io::Result<RgbImage> {
+    let (new_width, new_height) = pixels.dimensions();
+    match is_same_shape([width, height], [new_width, new_height]) {
+        true => Ok(pixels),
+        false => Err(io::Error::other(format!(
+            "its frames changed shape, from {width}×{height} to {new_width}×{new_height}"
+        ))),
     }
 }
 
@@ -41,6 +57,8 @@ struct Latest {
     frame: Option<Frame>,
     changed: Instant,
     failure: Option<String>,
+    /// What was wrong with the last frame, while no usable one has come.
+    damage: Option<String>,
 }
 
 /// A running camera. A thread takes every frame as it comes, so none waits in a queue.
@@ -52,11 +70,11 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Opens a V4L2 device or an `http://` MJPEG stream, and returns once a first frame has come
-    /// and has been found to be a picture.
+    /// Opens a V4L2 device or an `http://` MJPEG stream, and returns once a usable frame has come.
+    /// Some webcams begin with a damaged one.
     pub fn open(source: &str) -> Result<Self, CameraError> {
         let is_url = source.contains("://");
-        let latest = Latest { frame: None, changed: Instant::now(), failure: None };
+        let latest = Latest { frame: None, changed: Instant::now(), failure: None, damage: None };
         let latest = Arc::new(Mutex::new(latest));
         let (started, first_news) = mpsc::sync_channel(1);
         let (address, sink) =
@@ -71,12 +89,13 @@ impl Feed {
 
         // A thread that fails hangs up, which also ends this wait.
         let _ = first_news.recv_timeout(FIRST_FRAME_TIMEOUT);
-        let cause = match feed.newest().map(|frame| frame.picture.decode()) {
-            Some(Ok(_)) => return Ok(feed),
-            Some(Err(cause)) => format!("its first frame is unusable, as {cause}"),
-            None => (feed.failure())
-                .unwrap_or_else(|| format!("no frame came in {FIRST_FRAME_TIMEOUT:?}")),
-        };
+        if feed.newest().is_some() {
+            return Ok(feed);
+        }
+        let damage = lock(&feed.latest).damage.take();
+        let cause = (damage.map(|damage| format!("its frames are unusable, as {damage}")))
+            .or_else(|| feed.failure())
+            .unwrap_or_else(|| format!("no frame came in {FIRST_FRAME_TIMEOUT:?}"));
         Err(match is_url {
             true => CameraError::Open { url: source.to_owned(), cause },
             false => CameraError::Device { path: source.to_owned(), cause },
@@ -93,8 +112,8 @@ impl Feed {
         Viewfinder(Arc::downgrade(&self.latest))
     }
 
-    /// The time since a frame last differed from the one before it. A live sensor's noise makes
-    /// every frame differ, so this grows when the camera is unplugged and also when it is frozen.
+    /// The time since the picture last changed. A live sensor's noise makes every frame's pixels
+    /// differ, so this grows when the camera is unplugged and also when it is frozen.
     pub fn age(&self) -> Duration {
         lock(&self.latest).changed.elapsed()
     }
@@ -135,21 +154,65 @@ pub(crate) struct Sink {
 impl Sink {
     /// Delivers what `next` gives until it fails or the feed is dropped. `None` is "nothing yet".
     pub fn fill(&self, mut next: impl FnMut() -> io::Result<Option<Encoded>>) -> io::Result<()> {
-        let mut previous: Option<Frame> = None;
+        let mut history: Option<History> = None;
         loop {
             let picture = next()?;
             let Some(latest) = self.latest.upgrade() else { return Ok(()) };
             let Some(picture) = picture.map(Arc::new) else { continue };
-            let has_changed = previous.as_ref().is_none_or(|old| old.picture != picture);
-            let number = previous.map_or(0, |old| old.number + 1);
-            let received = Instant::now();
-            previous = Some(Frame { number, received, picture });
+            let (history, has_changed) = match &mut history {
+                Some(history) => {
+                    let has_changed = history.add(picture)?;
+                    (history, has_changed)
+                }
+                None => match History::begin(picture) {
+                    Ok(begun) => (history.insert(begun), true),
+                    Err(damage) => {
+                        lock(&latest).damage = Some(damage.to_string());
+                        continue;
+                    }
+                },
+            };
             let mut latest = lock(&latest);
-            latest.frame.clone_from(&previous);
+            latest.frame = Some(history.newest.clone());
             if has_changed {
-                latest.changed = received;
+                latest.changed = history.newest.received;
             }
             let _ = self.started.try_send(());
+        }
+    }
+}
+
+/// What tells a new picture from an old one.
+struct History {
+    newest: Frame,
+    /// The last pixels that were proven new, and when they came.
+    pixels: RgbImage,
+    proven: Instant,
+}
+
+impl History {
+    fn begin(picture: Arc<Encoded>) -> io::Result<Self> {
+        let received = Instant::now();
+        let pixels = picture.decode()?;
+        let newest = Frame { number: 0, received, picture, first_size: pixels.dimensions().into() };
+        Ok(Self { newest, pixels, proven: received })
+    }
+
+    /// Returns whether the picture has changed.
+    fn add(&mut self, picture: Arc<Encoded>) -> io::Result<bool> {
+        let is_repeated = picture == self.newest.picture;
+        let received = Instant::now();
+        self.newest = Frame { number: self.newest.number + 1, received, picture, ..self.newest };
+        if is_repeated || received - self.proven < COMPARE_AFTER {
+            return Ok(!is_repeated);
+        }
+        match self.newest.picture.decode() {
+            Ok(pixels) if pixels != self.pixels => {
+                self.pixels = check_shape(self.newest.first_size, pixels)?;
+                self.proven = received;
+                Ok(true)
+            }
+            _ => Ok(false),
         }
     }
 }

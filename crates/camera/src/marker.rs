@@ -2,6 +2,8 @@
 
 use image::{Rgb, RgbImage};
 
+/// Stands for the gripper's pixel where none is sought. [`prompt_pixel`] never gives it.
+pub const NO_PIXEL: [i32; 2] = [0, 0];
 /// Emma-X's prompt gives pixels in a square image of this side.
 const PROMPT_SIDE: f64 = 224.0;
 /// The least excess of both red and blue over green. Sensor noise and JPEG ringing stay below it.
@@ -20,7 +22,7 @@ const MIN_ROUNDNESS: f64 = 0.4;
 pub struct Detection {
     /// Right and down from the image's top left corner, in the image's own size.
     pub pixel: [f64; 2],
-    /// At most 1. For a marker, how round and unrivalled it is; for appearance, a cosine.
+    /// How round and unrivalled the marker is, up to 1.
     pub score: f64,
 }
 
@@ -37,7 +39,7 @@ pub fn prompt_pixel(pixel: [f64; 2], width: u32, height: u32) -> [i32; 2] {
         (value * PROMPT_SIDE / f64::from(side)).clamp(0.0, PROMPT_SIDE - 1.0) as i32
     };
     match [scale(pixel[0], width), scale(pixel[1], height)] {
-        [0, 0] => [1, 1],
+        NO_PIXEL => [1, 1],
         scaled => scaled,
     }
 }

@@ -45,6 +45,13 @@ fn rgb_of(luma: u8, blue: u8, red: u8) -> Rgb<u8> {
     Rgb(colours.map(|colour| (luma + colour).round() as u8))
 }
 
+/// Whether a file is a JPEG or PNG by its first bytes, or else by its name.
+pub fn is_picture(path: &Path) -> bool {
+    let sniffed = ImageReader::open(path).and_then(ImageReader::with_guessed_format);
+    let format = sniffed.map_or(ImageFormat::from_path(path).ok(), |reader| reader.format());
+    !path.is_dir() && matches!(format, Some(ImageFormat::Jpeg | ImageFormat::Png))
+}
+
 /// Reads a JPEG or PNG file of at most 32 MiB and 8192 pixels a side, whatever its name.
 pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
     let path = path.as_ref();
@@ -56,25 +63,41 @@ pub fn read_image(path: impl AsRef<Path>) -> Result<RgbImage, CameraError> {
     read().map_err(|cause| CameraError::Image { path: path.to_owned(), cause: cause.to_string() })
 }
 
-/// Decodes a JPEG or PNG, within the limits of [`read_image`].
+/// Decodes a JPEG or PNG, within the limits of [`read_image`], and turns it as its EXIF data says.
 pub fn decode_image(bytes: &[u8]) -> io::Result<RgbImage> {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }
-    let format = match image::guess_format(bytes) {
-        Ok(ImageFormat::Jpeg) if is_cut_off_jpeg(bytes) => Err(io::Error::other("it is cut off")),
-        Ok(format @ (ImageFormat::Jpeg | ImageFormat::Png)) => Ok(format),
-        _ => Err(io::Error::other("it is neither JPEG nor PNG")),
-    }?;
-    let bytes = if format == ImageFormat::Jpeg { with_huffman_tables(bytes) } else { bytes.into() };
+    let (format, bytes) = match image::guess_format(bytes) {
+        Ok(format @ ImageFormat::Jpeg) => {
+            let jpeg = whole_jpeg(bytes).ok_or_else(|| io::Error::other("it is cut off"))?;
+            (format, with_huffman_tables(jpeg))
+        }
+        Ok(format @ ImageFormat::Png) => (format, bytes.into()),
+        _ => return Err(io::Error::other("it is neither JPEG nor PNG")),
+    };
     let reader = ImageReader::with_format(Cursor::new(bytes), format);
-    let decoder = reader.into_decoder().map_err(io::Error::other)?;
+    let mut decoder = reader.into_decoder().map_err(io::Error::other)?;
     let (width, height) = decoder.dimensions();
+    check_size(width, height)?;
+    let orientation = decoder.orientation().map_err(io::Error::other)?;
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(io::Error::other)?;
+    picture.apply_orientation(orientation);
+    Ok(picture.into_rgb8())
+}
+
+pub(crate) fn check_size(width: u32, height: u32) -> io::Result<()> {
     if width.max(height) > MAX_SIDE {
         let cause = format!("it is {width} by {height} pixels, and the limit is {MAX_SIDE} a side");
         return Err(io::Error::other(cause));
     }
-    Ok(DynamicImage::from_decoder(decoder).map_err(io::Error::other)?.into_rgb8())
+    Ok(())
+}
+
+/// Whether two sizes have the same ratio of width to height.
+pub(crate) fn is_same_shape(a: [u32; 2], b: [u32; 2]) -> bool {
+    let ratio = |[width, height]: [u32; 2]| f64::from(width) / f64::from(height);
+    (ratio(a) / ratio(b) - 1.0).abs() < 0.01
 }
 
 pub(crate) fn too_large() -> io::Error {
@@ -91,10 +114,22 @@ fn with_huffman_tables(jpeg: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// The decoder would paint the missing part grey, and the policy would act on that.
-fn is_cut_off_jpeg(bytes: &[u8]) -> bool {
-    const START_OF_SCAN: [u8; 2] = [0xFF, 0xDA];
-    const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
-    let last_marker = bytes.windows(2).rfind(|&pair| pair == START_OF_SCAN || pair == END_OF_IMAGE);
-    last_marker != Some(&END_OF_IMAGE)
+/// The picture without what follows it, such as a phone's short video. `None` if it is cut off:
+/// the decoder would paint the missing part grey, and the policy would act on that.
+fn whole_jpeg(bytes: &[u8]) -> Option<&[u8]> {
+    const END_OF_IMAGE: u8 = 0xD9;
+    let mut at = 2;
+    loop {
+        at += bytes.get(at..)?.iter().position(|&byte| byte == 0xFF)? + 1;
+        match *bytes.get(at)? {
+            END_OF_IMAGE => return Some(&bytes[..=at]),
+            // An escaped byte, a restart or padding.
+            0x00 | 0xD0..=0xD7 | 0xFF => {}
+            // A segment, with its length. It may hold a thumbnail, which has an end of its own.
+            0xC0..=0xCF | 0xDA..=0xFE => {
+                at += 1 + usize::from(u16::from_be_bytes(*bytes[at + 1..].first_chunk()?));
+            }
+            _ => return None,
+        }
+    }
 }

@@ -2,6 +2,8 @@
 
 use nalgebra::{Isometry3, Point3};
 
+use crate::picture::is_same_shape;
+
 /// A pinhole with OpenCV's distortion. Pixels count from the image's corner, so the centre of the
 /// first one is at (0.5, 0.5).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,7 +24,7 @@ impl Lens {
         let scale = [0, 1].map(|axis| f64::from(size[axis]) / f64::from(self.size[axis]));
         let scaled = |values: [f64; 2]| [values[0] * scale[0], values[1] * scale[1]];
         let (focal, centre) = (scaled(self.focal), scaled(self.centre));
-        ((scale[0] / scale[1] - 1.0).abs() < 0.01).then_some(Self { size, focal, centre, ..*self })
+        is_same_shape(size, self.size).then_some(Self { size, focal, centre, ..*self })
     }
 
     /// Whether a pixel lies in the frame.

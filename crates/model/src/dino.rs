@@ -12,16 +12,49 @@ use crate::{
         storage::Storage,
     },
     kernel::Kernel,
-    resize_like_pillow,
+    resize_to,
     vision::patch_rows,
 };
 
 /// Features per patch.
 pub const WIDTH: usize = 384;
-/// Patches along each side. Half as many find the fingers a third less exactly.
-pub const GRID: usize = 32;
-/// The side of the square that frames are squeezed to, in pixels.
-pub const SIDE: u32 = (GRID * PATCH) as u32;
+
+/// Into how many patches a frame is cut, whatever its own shape.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detail {
+    /// For the hand model. It takes about a third of the time.
+    Coarse,
+    /// For exemplars.
+    Fine,
+}
+
+impl Detail {
+    /// Each stands at its own number.
+    pub const ALL: [Self; 2] = [Self::Coarse, Self::Fine];
+
+    /// Columns and rows of patches.
+    pub const fn grid(self) -> [usize; 2] {
+        match self {
+            Self::Coarse => [24, 18],
+            Self::Fine => [32, 32],
+        }
+    }
+
+    /// How many patches there are.
+    pub const fn patches(self) -> usize {
+        self.grid()[0] * self.grid()[1]
+    }
+
+    /// The size that frames are squeezed to, in pixels.
+    pub fn size(self) -> [u32; 2] {
+        self.grid().map(|patches| (patches * PATCH) as u32)
+    }
+
+    /// The name of its position embeddings among the weights.
+    pub(crate) fn positions(self) -> String {
+        format!("positions.{self:?}")
+    }
+}
 
 pub(crate) const PATCH: usize = 14;
 /// A patch's colours, padded to whole vectors.
@@ -60,37 +93,42 @@ impl Weights {
 
 /// Turns a frame into the last layer's features of each patch.
 pub struct Dino {
-    // Dropped first: it points into all that follows.
-    runner: Runner,
+    // One for each detail, and dropped first: a runner points into all that follows.
+    runners: Vec<Runner>,
     _context: Context,
     _kernel: Kernel,
     _bytes: MmapMut,
 }
 
 impl Dino {
-    /// Builds the graph and its buffers, which every frame then reuses.
+    /// Builds the graphs and their buffers, which every frame then reuses.
     pub fn load(weights: Weights, device: &Device) -> Result<Self, ModelError> {
         // ggml wants its buffer aligned, as a mapping is.
         let mut bytes = MmapMut::map_anon(weights.bytes.len()).map_err(|cause| {
             ModelError::Backend { step: "loading the detector", reason: cause.to_string() }
         })?;
         bytes.copy_from_slice(&weights.bytes);
-        let (context, kernel) = (Context::new((BLOCKS + 1) * 48), Kernel::new());
-        let graph =
-            Graph { weights: &weights, context: &context, kernel: &kernel, used: vec![].into() };
-        let input = context.matrix(Storage::F32, PATCH_COLUMNS, GRID * GRID);
-        let output = graph.features(input);
-        let used = graph.used.into_inner();
-        // SAFETY: `Self` keeps the context and the bytes, in which `add` placed each weight.
-        let runner = unsafe { Runner::new(device, &context, &bytes, &used, &[input], &[output]) }?;
-        Ok(Self { runner, _context: context, _kernel: kernel, _bytes: bytes })
+        let context = Context::new(Detail::ALL.len() * (BLOCKS + 1) * 48);
+        let kernel = Kernel::new();
+        let build = |detail: Detail| {
+            let used = RefCell::default();
+            let graph = Graph { weights: &weights, context: &context, kernel: &kernel, used };
+            let input = context.matrix(Storage::F32, PATCH_COLUMNS, detail.patches());
+            let output = graph.features(input, detail);
+            let used = graph.used.into_inner();
+            // SAFETY: `Self` keeps the context and the bytes, in which `add` placed each weight.
+            unsafe { Runner::new(device, &context, &bytes, &used, &[input], &[output]) }
+        };
+        let runners = Detail::ALL.into_iter().map(build).collect::<Result<_, _>>()?;
+        Ok(Self { runners, _context: context, _kernel: kernel, _bytes: bytes })
     }
 
-    /// [`WIDTH`] numbers for each of [`GRID`] by [`GRID`] patches, row by row.
-    pub fn features(&mut self, frame: &RgbImage) -> Result<Vec<f32>, ModelError> {
-        let pixels = resize_like_pillow(frame, SIDE);
-        self.runner.run(&[patch_rows(&pixels, PATCH, &SHAPE, PATCH_COLUMNS)])?;
-        let features = self.runner.output(0);
+    /// [`WIDTH`] numbers for each patch, row by row.
+    pub fn features(&mut self, frame: &RgbImage, detail: Detail) -> Result<Vec<f32>, ModelError> {
+        let pixels = resize_to(frame, detail.size());
+        let runner = &mut self.runners[detail as usize];
+        runner.run(&[patch_rows(&pixels, PATCH, &SHAPE, PATCH_COLUMNS)])?;
+        let features = runner.output(0);
         features
             .iter()
             .all(|value| value.is_finite())
@@ -107,8 +145,8 @@ struct Graph<'c> {
 }
 
 impl<'c> Graph<'c> {
-    fn features(&self, patches: Tensor<'c>) -> Tensor<'c> {
-        let placed = self.linear("patch", patches).plus(self.weight("positions"));
+    fn features(&self, patches: Tensor<'c>, detail: Detail) -> Tensor<'c> {
+        let placed = self.linear("patch", patches).plus(self.weight(&detail.positions()));
         let mut x = self.weight("class").above(placed);
         for block in 0..BLOCKS {
             let name = |part: &str| format!("{block}.{part}");

@@ -46,6 +46,6 @@ pub use {
     file::{ModelFile, TensorGroup},
     ggml::device::{Device, Heartbeat},
     language::{CONTEXT_LENGTH, LanguageModel, Tuning},
-    resize::{model_input, resize_like_pillow},
+    resize::{model_input, resize_like_pillow, resize_to},
     vision::Vision,
 };

@@ -40,16 +40,21 @@ fn center_crop(square: &RgbImage) -> RgbImage {
 
 /// Squeezes a whole frame to `size` by `size` pixels.
 pub fn resize_like_pillow(frame: &RgbImage, size: u32) -> RgbImage {
-    if frame.dimensions() == (size, size) {
+    resize_to(frame, [size, size])
+}
+
+/// As [`resize_like_pillow`], to any shape.
+pub fn resize_to(frame: &RgbImage, [width, height]: [u32; 2]) -> RgbImage {
+    if frame.dimensions() == (width, height) {
         return frame.clone();
     }
     // Rounding to bytes between the passes is part of the result, so their order matters.
-    let columns = filters(frame.width(), size);
-    let narrow = RgbImage::from_fn(size, frame.height(), |x, y| {
+    let columns = filters(frame.width(), width);
+    let narrow = RgbImage::from_fn(width, frame.height(), |x, y| {
         columns[x as usize].apply(|source| frame[(source, y)])
     });
-    let rows = filters(frame.height(), size);
-    RgbImage::from_fn(size, size, |x, y| rows[y as usize].apply(|source| narrow[(x, source)]))
+    let rows = filters(frame.height(), height);
+    RgbImage::from_fn(width, height, |x, y| rows[y as usize].apply(|source| narrow[(x, source)]))
 }
 
 /// The source pixels that make one output pixel, along one axis.

@@ -93,7 +93,7 @@ pub(crate) fn patch_rows(
     columns: usize,
 ) -> Vec<f32> {
     let across = pixels.width() as usize / patch;
-    let mut rows = vec![0.0; across * across * columns];
+    let mut rows = vec![0.0; across * (pixels.height() as usize / patch) * columns];
     for (index, row) in rows.chunks_exact_mut(columns).enumerate() {
         let (left, top) = (index % across * patch, index / across * patch);
         for (line, values) in row[..3 * patch * patch].chunks_exact_mut(patch).enumerate() {

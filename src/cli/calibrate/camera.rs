@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
-use tendon::runner::camera::{self, SimulatedCamera};
+use tendon::runner::camera::{self, PictureFile, SimulatedCamera};
 use tendon::runner::sight::CameraCalibration;
 use tendon::runner::{calibrate, files};
 use tendon_camera::parse_camera_info;
@@ -38,6 +38,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         arm.sim || args.camera.is_some(),
         "name the camera: --camera /dev/video0, or the URL of an MJPEG stream"
     );
+    let view_path = arm.rig_path().map(|rig| CameraCalibration::reference_path(&rig));
+    let view_file = view_path.as_deref().map(PictureFile::check).transpose()?;
     let real_camera = args.camera.as_deref().map(camera::open).transpose()?;
     let mut network = args.detector.network(arm.sim)?;
 
@@ -52,8 +54,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         reference = Some(frame);
         Ok(fit)
     })?;
-    if let Some((frame, rig)) = reference.zip(arm.rig_path()) {
-        camera::save(&frame, &CameraCalibration::reference_path(&rig))?;
+    if let Some((frame, file)) = reference.zip(view_file) {
+        file.save(&frame)?;
     }
     Ok(exit)
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use tendon::runner::files;
 use tendon::runner::sight::exemplar::{self, Labelled};
 use tendon_camera::read_image;
+use tendon_host::{Kind, OutputFile};
 
 use super::Output;
 use crate::cli::detector::WeightsArgs;
@@ -18,6 +19,11 @@ const MAX_FRAMES: usize = 64;
 /// middle, and from between the fingertips to the corners of a box around the hand.
 const FINGER_MIDDLE: f64 = 0.04;
 const HAND: [[f64; 2]; 2] = [[-0.17, -0.23], [0.17, 0.06]];
+const EXEMPLAR: Kind = Kind {
+    name: "an exemplar",
+    extensions: &["txt"],
+    recognise: |start, _| exemplar::from_file(&String::from_utf8_lossy(start)).is_ok(),
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +48,7 @@ struct Label {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<()> {
+    let out = OutputFile::check(&args.out, EXEMPLAR)?;
     let Labels { frames } = serde_json::from_str(&files::read_text(
         &args.labels,
         MAX_LABELS_BYTES,
@@ -72,7 +79,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<()> {
     let learnt = exemplar::learn(&frames, |frame| network.features(frame, || Ok(())))?.context(
         "the labelled places look no different with the hand painted over; check the labels",
     )?;
-    files::write_atomically(&args.out, format!("{}\n", exemplar::encode(&learnt)).as_bytes())?;
+    out.write(format!("{}\n", exemplar::encode(&learnt)).as_bytes())?;
     let file = args.out.to_string_lossy();
     output.report(
         &json!({ "file": file, "frames": frames.len(), "threshold": learnt.threshold }),

@@ -7,7 +7,7 @@ mod overlay;
 use std::path::PathBuf;
 
 use serde_json::json;
-use tendon::runner::camera;
+use tendon::runner::camera::{self, PictureFile};
 use tendon_camera::list_devices;
 
 use super::{Exit, Output};
@@ -25,7 +25,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
-    /// Find the gripper in an image
+    /// Find the gripper in an image, or follow it through a video or a folder of frames
     Detect(detect::Args),
     /// Show the live view on a reference frame, to put the camera back where it was
     Overlay(overlay::Args),
@@ -37,8 +37,9 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     match command {
         Command::List => list(output)?,
         Command::Snap { camera, out } => {
+            let picture = PictureFile::check(&out)?;
             let frame = camera::snap(&camera)?;
-            camera::save(&frame, &out)?;
+            picture.save(&frame)?;
             let (file, (width, height)) = (out.to_string_lossy(), frame.dimensions());
             let fields = json!({ "file": file, "size": [width, height] });
             output.report(&fields, format_args!("Saved {width}×{height} pixels in {file}"))?;

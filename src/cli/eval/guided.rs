@@ -12,7 +12,7 @@ use tendon::runner::journal::{Journal, describe_model, describe_setup};
 use tendon::runner::live::LiveView;
 use tendon::runner::policy_source::PolicySource;
 use tendon::runner::rig::Rig;
-use tendon::runner::sight::Sight;
+use tendon::runner::sight::{PixelNeeds, Sight};
 use tendon::runner::station::Station;
 use tendon_motion::arm::Purpose;
 use tendon_motion::control::Command;
@@ -47,8 +47,11 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<(Ledger, Exit)>
     let camera_source = args.camera.as_deref().context(camera::NEEDED)?;
     let (arm, mut camera) = (args.arm.open(Tabletop::empty())?, camera::open(camera_source)?);
     let models = args.models()?;
-    let wants_marker = models[0].wants_marker()?;
-    let sight = args.detector.sight(&args.arm, rig, camera.as_mut(), wants_marker)?;
+    let mut needs = PixelNeeds { takes_pixel: false, wants_marker: models[0].wants_marker()? };
+    for model in &models {
+        needs.takes_pixel |= model.takes_pixel()?;
+    }
+    let sight = args.detector.sight_for(&args.arm, rig, camera.as_mut(), needs)?;
     let operator = Operator::start(true)?;
     ensure!(
         operator.is_present(),
@@ -187,7 +190,7 @@ impl Guide<'_> {
         let (policy, rig) =
             (self.policy.as_ref().context("no model is loaded")?, self.station.rig.clone());
         let model = describe_model(policy.description(), &self.models[slot.model], &self.sight)?;
-        self.sight.model_wants_marker = policy.wants_marker();
+        self.sight.suit(policy.as_ref())?;
         let setup = describe_setup(&rig, None, Some(model));
         self.station.keep(recording.begin(setup, &rig, Some(self.view.clone())));
 

@@ -168,7 +168,7 @@ impl Args {
     ) -> anyhow::Result<(Box<dyn Policy>, Sight)> {
         let policy = source.start()?;
         info!("Model: {}", policy.description());
-        let sight = self.detector.sight(&self.arm, rig, &mut NoCamera, policy.wants_marker())?;
+        let sight = self.detector.sight_for(&self.arm, rig, &mut NoCamera, policy.as_ref())?;
         Ok((policy, sight))
     }
 

@@ -29,8 +29,8 @@ pub struct Args {
     /// Take the seed's task of 2 or 3 steps
     #[arg(long, value_name = "STEPS", conflicts_with_all = ["instruction", "port"], value_parser = clap::value_parser!(u8).range(2..=3))]
     errand: Option<u8>,
-    /// A V4L2 device, or an MJPEG stream over HTTP
-    #[arg(long, value_name = "DEVICE|URL", conflicts_with = "sim")]
+    /// A V4L2 device, an MJPEG stream over HTTP, or a video, of which each step takes the next frame
+    #[arg(long, value_name = "DEVICE|URL|VIDEO", conflicts_with = "sim")]
     camera: Option<String>,
     /// Keep the model loaded, and ask for the next instruction
     #[arg(long, short)]
@@ -84,7 +84,7 @@ impl Args {
 
     fn open_real_camera(&self) -> anyhow::Result<Box<dyn Camera>> {
         self.policy.require_named_model()?;
-        camera::open(self.camera.as_deref().context(camera::NEEDED)?)
+        camera::open_or_play(self.camera.as_deref().context(camera::NEEDED)?)
     }
 }
 

@@ -82,7 +82,7 @@ impl<'a> Session<'a> {
             .iter()
             .try_for_each(|task| check_instruction(task, policy.as_ref(), planning.as_ref()))?;
         info!("Model: {}", policy.description());
-        let sight = args.detector.sight(&args.arm, &rig, camera.as_mut(), policy.wants_marker())?;
+        let sight = args.detector.sight_for(&args.arm, &rig, camera.as_mut(), policy.as_ref())?;
         let model = describe_model(policy.description(), &source, &sight)?;
         let view = args.view.view.map(keeping::serve).transpose()?;
 

@@ -1,4 +1,4 @@
-//! Exemplars: learning one from frames, writing it as a line of text, and the built-in one.
+//! Exemplars: learning one from frames, and writing it as a line of text.
 
 use anyhow::Context;
 use image::{Rgb, RgbImage, imageops};
@@ -21,11 +21,6 @@ pub struct Labelled {
     pub tool: [f64; 2],
     /// The top left and bottom right corners of a box that holds the fingers and their rail.
     pub hand: [[f64; 2]; 2],
-}
-
-/// The exemplar learnt from BridgeData V2 frames.
-pub fn built_in() -> Exemplar {
-    from_file(include_str!("../../../calibration/bridge-exemplar.txt")).expect("a test reads it")
 }
 
 /// Learns from `frames`, with `features` running the network.

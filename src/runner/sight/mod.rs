@@ -1,5 +1,6 @@
 //! Finds the gripper in a frame, checks that against the joints, and gives the prompt its pixel.
 
+mod appearance;
 mod calibration;
 pub mod exemplar;
 pub mod network;
@@ -10,23 +11,28 @@ use std::time::Duration;
 
 use image::RgbImage;
 use nalgebra::{Isometry3, Point3};
-use tendon_camera::{Detection, Exemplar, ReferenceView, detect_marker, distance, prompt_pixel};
+use tendon_camera::{
+    Detection, NO_PIXEL, Projection, ReferenceView, detect_marker, distance, prompt_pixel,
+};
+use tendon_policy::Policy;
 
+pub use appearance::{Appearance, Expectation, built_in_hand};
 pub use calibration::CameraCalibration;
 pub(super) use calibration::CameraTable;
-use network::Network;
 
 /// How far a detection may be from where the joints put it, in metres at the gripper's distance.
 /// The first allows for the arm's play, the second also for matching one finger and not both.
 const MARKER_TOLERANCE: f64 = 0.015;
 const APPEARANCE_TOLERANCE: f64 = 0.045;
 
-/// A way to find the gripper from pixels alone.
+/// A way to find the gripper in a frame.
 pub enum Detector {
+    /// For a policy that takes no pixel.
+    None,
     /// A magenta ball on the hand.
     Marker,
-    /// The look of the fingers. The first exemplar that matches counts.
-    Appearance(Network, Vec<Exemplar>),
+    /// The look of the hand, followed from frame to frame.
+    Appearance(Box<Appearance>),
 }
 
 /// What a detector made of a frame.
@@ -39,16 +45,22 @@ pub struct Finding {
 }
 
 impl Detector {
-    /// Starts work on a frame.
-    pub fn begin(&mut self, frame: &RgbImage) {
-        if let Self::Appearance(network, _) = self {
-            network.begin(frame);
+    /// Forgets where the gripper was, as at the start of an episode.
+    pub fn restart(&mut self) {
+        if let Self::Appearance(appearance) = self {
+            appearance.restart();
         }
     }
 
-    /// Begins, and waits for the finding. For when no arm needs watching meanwhile.
+    /// Finds the gripper in one frame by itself.
     pub fn find(&mut self, frame: &RgbImage) -> anyhow::Result<Finding> {
-        self.begin(frame);
+        self.restart();
+        self.follow(frame)
+    }
+
+    /// Finds it in the frame that comes after the last one. For when no arm needs watching meanwhile.
+    pub fn follow(&mut self, frame: &RgbImage) -> anyhow::Result<Finding> {
+        self.begin(frame, Expectation::default());
         loop {
             if let Poll::Ready(finding) = self.poll(frame, Duration::from_secs(1)) {
                 return finding;
@@ -56,23 +68,37 @@ impl Detector {
         }
     }
 
+    /// Starts work on the next frame.
+    pub fn begin(&mut self, frame: &RgbImage, expectation: Expectation) {
+        if let Self::Appearance(appearance) = self {
+            appearance.begin(frame, expectation);
+        }
+    }
+
     /// Waits up to `wait` for the finding in `frame`, which is the one last begun.
     pub fn poll(&mut self, frame: &RgbImage, wait: Duration) -> Poll<anyhow::Result<Finding>> {
-        let found = |Detection { pixel, score }| Finding { pixel: Some(pixel), score };
-        let mut nothing = Finding { pixel: None, score: 0.0 };
-        let Self::Appearance(network, exemplars) = self else {
-            return Poll::Ready(Ok(detect_marker(frame).map_or(nothing, found)));
+        let marker = match self {
+            Self::None => None,
+            Self::Marker => detect_marker(frame),
+            Self::Appearance(appearance) => return appearance.poll(frame, wait),
         };
-        network.poll(wait).map_ok(|features| {
-            for exemplar in exemplars {
-                let best = exemplar.best_match(&features, frame.dimensions().into());
-                if best.score >= exemplar.threshold {
-                    return found(best);
-                }
-                nothing.score = nothing.score.max(best.score);
-            }
-            nothing
-        })
+        let found = |Detection { pixel, score }| Finding { pixel: Some(pixel), score };
+        Poll::Ready(Ok(marker.map_or(Finding { pixel: None, score: 0.0 }, found)))
+    }
+}
+
+/// What a policy asks of the detector.
+#[derive(Clone, Copy, Debug)]
+pub struct PixelNeeds {
+    /// Its prompt or request holds the gripper's pixel.
+    pub takes_pixel: bool,
+    /// It was trained on the marker's pixel, and not on the fingertips'.
+    pub wants_marker: bool,
+}
+
+impl<P: Policy + ?Sized> From<&P> for PixelNeeds {
+    fn from(policy: &P) -> Self {
+        Self { takes_pixel: policy.takes_pixel(), wants_marker: policy.wants_marker() }
     }
 }
 
@@ -95,6 +121,8 @@ pub enum Unseen {
     Shifted(f64),
     /// The frame or the detector is at fault, as this says.
     Broken(String),
+    /// The camera's frames have ended, as this says.
+    Camera(String),
 }
 
 impl Unseen {
@@ -110,6 +138,7 @@ impl Unseen {
                 "the camera has been bumped. Put it back with `tendon camera overlay`, or run `tendon calibrate camera`"
             }
             Self::Broken(_) => "check the camera, and the free memory",
+            Self::Camera(_) => "start the camera again, with the settings that it had",
         }
     }
 }
@@ -128,7 +157,7 @@ impl fmt::Display for Unseen {
             Self::Shifted(pixels) => {
                 write!(formatter, "the view has shifted by {pixels:.0} pixels since calibration")
             }
-            Self::Broken(problem) => formatter.write_str(problem),
+            Self::Broken(problem) | Self::Camera(problem) => formatter.write_str(problem),
         }
     }
 }
@@ -156,14 +185,23 @@ impl Sight {
         }
     }
 
+    /// Readies it for a policy.
+    pub fn suit(&mut self, needs: impl Into<PixelNeeds>) -> anyhow::Result<()> {
+        let PixelNeeds { takes_pixel, wants_marker } = needs.into();
+        anyhow::ensure!(
+            !(matches!(self.detector, Detector::None) && takes_pixel),
+            "this policy takes the gripper's pixel, so it cannot run with --detector none; leave that flag out"
+        );
+        self.model_wants_marker = wants_marker;
+        Ok(())
+    }
+
     /// One line: which detector runs, and where the prompt's pixel comes from.
     pub fn description(&self) -> String {
         let detector = match &self.detector {
+            Detector::None => return "none, as the policy takes no pixel".into(),
             Detector::Marker => "marker".into(),
-            Detector::Appearance(network, exemplars) => {
-                let own = if exemplars.len() > 1 { "your own and " } else { "" };
-                format!("appearance ({own}the built-in exemplar; {})", network.description())
-            }
+            Detector::Appearance(appearance) => appearance.description(),
         };
         let role = match (&self.calibration, self.check()) {
             (None, _) => "giving the prompt's pixel, as the camera is not calibrated",
@@ -180,6 +218,14 @@ impl Sight {
         check_view(self.reference.as_ref(), frame)
     }
 
+    /// Where the detector should find the gripper in `frame`, with the tool at `pose`.
+    pub fn expect(&self, frame: &RgbImage, pose: &Isometry3<f64>) -> Expectation {
+        let pixel = self
+            .check()
+            .and_then(|check| check.expect(&check.calibration.projection_for(frame).ok()?, pose));
+        Expectation { tool: Some(pose * Point3::origin()), pixel }
+    }
+
     /// The prompt's pixel. `poses` are the tool's, oldest first, while `frame` may have been exposed.
     pub fn judge(
         &self,
@@ -188,38 +234,56 @@ impl Sight {
         poses: &[Isometry3<f64>],
     ) -> Result<[i32; 2], Unseen> {
         self.check_view(frame)?;
-        let mut pixel = finding.pixel.ok_or(match self.detector {
-            Detector::Marker => Unseen::NoMarker,
-            Detector::Appearance(..) => Unseen::NoFingers,
-        })?;
-        if let Some((calibration, detected, tolerance)) = self.check() {
-            let projection = calibration.projection_for(frame).map_err(Unseen::Broken)?;
-            let miss = |pose: &Isometry3<f64>| {
-                projection
-                    .pixel_of(&(pose * detected))
-                    .map_or(f64::INFINITY, |at| distance(at, pixel))
-            };
+        let mut pixel = match self.detector {
+            Detector::None => return Ok(NO_PIXEL),
+            Detector::Marker => finding.pixel.ok_or(Unseen::NoMarker)?,
+            Detector::Appearance(..) => finding.pixel.ok_or(Unseen::NoFingers)?,
+        };
+        if let Some(check) = self.check() {
+            let projection = check.calibration.projection_for(frame).map_err(Unseen::Broken)?;
+            let misses = poses.iter().rev().map(|pose| match check.expect(&projection, pose) {
+                Some((expected, allowed)) => (distance(expected, pixel), allowed, pose),
+                None => (f64::INFINITY, 0.0, pose),
+            });
             // An arm in motion was at one of these; at rest they are all the same.
-            let pose = (poses.iter().rev().min_by(|a, b| miss(a).total_cmp(&miss(b))))
+            let (miss, allowed, pose) = (misses.min_by(|a, b| a.0.total_cmp(&b.0)))
                 .ok_or(Unseen::Broken("the arm's pose is unknown".into()))?;
-            let scale = f64::from(frame.width()) / f64::from(calibration.projection.lens.size[0]);
-            let allowed = tolerance * projection.pixels_per_metre(&(pose * detected))
-                + 2.0 * calibration.residual * scale;
-            if miss(pose) > allowed {
-                return Err(Unseen::Elsewhere(miss(pose)));
+            if miss > allowed {
+                return Err(Unseen::Elsewhere(miss));
             }
-            let wanted = calibration.marker.filter(|_| self.model_wants_marker).unwrap_or_default();
-            pixel = projection.pixel_of(&(pose * wanted)).unwrap_or(pixel);
+            let marker = check.calibration.marker.filter(|_| self.model_wants_marker);
+            pixel = projection.pixel_of(&(pose * marker.unwrap_or_default())).unwrap_or(pixel);
         }
         Ok(prompt_pixel(pixel, frame.width(), frame.height()))
     }
 
-    /// The calibration, the point in the tool's frame that the detector finds, and its tolerance.
-    fn check(&self) -> Option<(&CameraCalibration, Point3<f64>, f64)> {
+    fn check(&self) -> Option<JointCheck<'_>> {
         let calibration = self.calibration.as_ref()?;
-        Some(match self.detector {
-            Detector::Marker => (calibration, calibration.marker?, MARKER_TOLERANCE),
-            Detector::Appearance(..) => (calibration, Point3::origin(), APPEARANCE_TOLERANCE),
-        })
+        let (detected, tolerance) = match self.detector {
+            Detector::None => return None,
+            Detector::Marker => (calibration.marker?, MARKER_TOLERANCE),
+            Detector::Appearance(..) => (Point3::origin(), APPEARANCE_TOLERANCE),
+        };
+        Some(JointCheck { calibration, detected, tolerance })
+    }
+}
+
+/// How a calibrated camera checks a detector against the joints.
+struct JointCheck<'a> {
+    calibration: &'a CameraCalibration,
+    /// The point in the tool's frame that the detector finds.
+    detected: Point3<f64>,
+    tolerance: f64,
+}
+
+impl JointCheck<'_> {
+    /// That point's pixel, and how many pixels from it a detection may be.
+    fn expect(&self, projection: &Projection, pose: &Isometry3<f64>) -> Option<([f64; 2], f64)> {
+        let point = pose * self.detected;
+        let calibrated_width = self.calibration.projection.lens.size[0];
+        let scale = f64::from(projection.lens.size[0]) / f64::from(calibrated_width);
+        let allowed = self.tolerance * projection.pixels_per_metre(&point)
+            + 2.0 * self.calibration.residual * scale;
+        Some((projection.pixel_of(&point)?, allowed))
     }
 }

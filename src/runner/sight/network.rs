@@ -1,7 +1,8 @@
 //! DINOv2-small in a child process, so that an abort in ggml cannot take the control thread.
 //!
 //! The child writes one line when it is ready. Then each frame, already resized, goes to it as
-//! bytes, and its features come back as floats. Both have a fixed size.
+//! bytes, after one that gives the detail. Its features come back as floats. The detail fixes the
+//! size of both.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -16,12 +17,12 @@ use anyhow::{Context, anyhow};
 use image::RgbImage;
 use tendon_camera::Features;
 use tendon_model::convert::read_dino;
-use tendon_model::dino::{Dino, GRID, SIDE, WIDTH};
-use tendon_model::{Device, Heartbeat, resize_like_pillow};
+use tendon_model::dino::{Detail, Dino, WIDTH};
+use tendon_model::{Device, Heartbeat, resize_to};
 
 /// The hidden subcommand that must call [`serve`].
 pub const WORKER_COMMAND: &str = "detector-worker";
-/// A frame takes about a second of one core.
+/// A frame takes under a second of one core.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The parent's side. No call blocks for longer than it is told to.
@@ -57,13 +58,13 @@ impl Network {
     }
 
     /// Starts work on a frame. The features of any earlier one are dropped.
-    pub fn begin(&mut self, frame: &RgbImage) {
+    pub fn begin(&mut self, frame: &RgbImage, detail: Detail) {
         if self.process.is_err() {
             self.process = Process::spawn(&self.weights);
         }
         if let Ok(process) = &mut self.process {
             // If the child has gone, `poll` finds out why.
-            let _ = process.frames.send(frame.clone());
+            let _ = process.frames.send((frame.clone(), detail));
             process.unanswered += 1;
         }
         self.begun = Instant::now();
@@ -85,13 +86,13 @@ impl Network {
         Poll::Ready(Err(anyhow!(failure)))
     }
 
-    /// A frame's features, calling `meanwhile` until they come.
+    /// A frame's fine features, calling `meanwhile` until they come.
     pub fn features(
         &mut self,
         frame: &RgbImage,
         mut meanwhile: impl FnMut() -> anyhow::Result<()>,
     ) -> anyhow::Result<Features> {
-        self.begin(frame);
+        self.begin(frame, Detail::Fine);
         loop {
             match self.poll(Duration::from_millis(2)) {
                 Poll::Ready(features) => return features,
@@ -110,7 +111,7 @@ enum News {
 
 struct Process {
     child: Child,
-    frames: mpsc::Sender<RgbImage>,
+    frames: mpsc::Sender<(RgbImage, Detail)>,
     news: mpsc::Receiver<News>,
     unanswered: usize,
 }
@@ -164,17 +165,18 @@ impl Drop for Process {
 fn relay(
     mut input: impl Write,
     mut output: impl BufRead,
-    frames: &mpsc::Receiver<RgbImage>,
+    frames: &mpsc::Receiver<(RgbImage, Detail)>,
     news: &mpsc::Sender<News>,
 ) -> io::Result<()> {
     let description = output.by_ref().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??;
     let _ = news.send(News::Ready(description));
-    let mut bytes = vec![0; GRID * GRID * WIDTH * size_of::<f32>()];
-    for frame in frames {
-        input.write_all(&resize_like_pillow(&frame, SIDE))?;
+    for (frame, detail) in frames {
+        input.write_all(&[detail as u8])?;
+        input.write_all(&resize_to(&frame, detail.size()))?;
+        let mut bytes = vec![0; detail.patches() * WIDTH * size_of::<f32>()];
         output.read_exact(&mut bytes)?;
         let values: Vec<_> = bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes).collect();
-        let _ = news.send(News::Features(Features::new(&values, GRID)));
+        let _ = news.send(News::Features(Features::new(&values, detail.grid())));
     }
     Ok(())
 }
@@ -188,14 +190,19 @@ pub fn serve(weights: &Path) -> anyhow::Result<()> {
     let device = Device::open(threads, Heartbeat(Box::new(|| ())))?;
     let mut dino = Dino::load(read_dino(weights)?, &device)?;
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
-    let mut frame = RgbImage::new(SIDE, SIDE);
     if Device::IS_GPU {
         // CUDA starts with the first frame, and may be slow or fail.
-        dino.features(&frame)?;
+        dino.features(&RgbImage::new(1, 1), Detail::Coarse)?;
     }
     writeln!(output, "DINOv2-small on {}", device.description())?;
-    while input.read_exact(&mut frame).is_ok() {
-        let bytes: Vec<_> = dino.features(&frame)?.into_iter().flat_map(f32::to_ne_bytes).collect();
+    let mut number = [0];
+    while input.read_exact(&mut number).is_ok() {
+        let detail = *Detail::ALL.get(usize::from(number[0])).context("an unknown detail")?;
+        let [width, height] = detail.size();
+        let mut frame = RgbImage::new(width, height);
+        input.read_exact(&mut frame)?;
+        let features = dino.features(&frame, detail)?;
+        let bytes: Vec<_> = features.into_iter().flat_map(f32::to_ne_bytes).collect();
         output.write_all(&bytes).and_then(|()| output.flush())?;
     }
     Ok(())

@@ -21,6 +21,18 @@ projection_matrix:
   cols: 4
   data: [620, 0, 320, 0, 0, 620, 240, 0, 0, 0, 1, 0]
 ";
+const MESSAGE: &str = "header:
+  frame_id: camera
+height: 480
+width: 640
+distortion_model: plumb_bob
+d: [0.11, -0.2, 0.001, -0.002, 0.0]
+k: [612.5, 0.0, 321.25, 0.0, 611.0, 238.5, 0.0, 0.0, 1.0]
+roi:
+  height: 0
+  width: 0
+---
+";
 const LENS: Lens = Lens {
     size: [640, 480],
     focal: [612.5, 611.0],
@@ -36,6 +48,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
         FILE.replace('\n', "\r"),
         FILE.replace('\n', "  \n\n"),
         FILE.to_uppercase(),
+        FILE.replace("-2.0e-03, 0]", "-2.0e-03, 0, 0.0, 0, -0.0]"),
+        MESSAGE.to_owned(),
+        MESSAGE.to_uppercase(),
+        format!("{MESSAGE}{MESSAGE}header:\n  sta"),
         FILE.replace("distortion_model: plumb_bob\n", ""),
         FILE.replace("plumb_bob", "\"plumb_bob\"  # five terms"),
         format!("# The camera on the left\n---\n{FILE}"),
@@ -61,6 +77,7 @@ fn a_bad_file_is_refused_with_its_line() {
         ("611.", ".nan", "line 8"),
         ("plumb_bob", "equidistant", "line 10: the distortion model"),
         ("plumb_bob", "rational_polynomial", "line 14: rational_polynomial has 8"),
+        ("-2.0e-03, 0]", "-2.0e-03, 0, 0, 0.1, 0]", "line 14: plumb_bob has 5"),
         ("camera_name: head_camera", "IMAGE_WIDTH: 320", "line 3: image_width is given twice"),
         ("camera_matrix", "camera_matirx", "no camera_matrix"),
         ("head_camera", &("[".repeat(9) + &"]".repeat(9)), "line 3: it nests"),
@@ -69,6 +86,8 @@ fn a_bad_file_is_refused_with_its_line() {
         let refusal = parse_camera_info(&FILE.replace(from, to)).unwrap_err();
         assert!(refusal.contains(words), "{to}: {refusal}");
     }
+    let cropped = parse_camera_info(&MESSAGE.replace("width: 0", "width: 320"));
+    assert!(cropped.unwrap_err().contains("line 10: the camera gives only a part"));
     assert!(parse_camera_info("").unwrap_err().contains("no image_width"));
 }
 

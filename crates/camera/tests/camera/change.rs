@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use image::{Rgb, RgbImage};
+use nalgebra::Complex;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_camera::{ReferenceView, moving_fingers, read_image, view_shift};
+use tendon_camera::{Placement, ReferenceView, moving_fingers, read_image, view_shift};
 
 fn paint(frame: &mut RgbImage, [left, top, width, height]: [i64; 4], level: u8) {
     let patch = RgbImage::from_pixel(width as u32, height as u32, Rgb([level; 3]));
@@ -55,16 +56,29 @@ fn a_shifted_view_is_measured_although_the_arm_has_moved() {
     assert_eq!(view_shift(&scene(0, [0, 0]), &scene(1, [0, 0])), None);
 }
 
+/// Turns and zooms `later`, which a camera took from where it took `before`.
+fn assert_twists_are_measured(before: &RgbImage, later: &RgbImage) {
+    let reference = ReferenceView::new(before);
+    assert_eq!(reference.compare(later), Placement::InPlace);
+    for (degrees, zoom) in [(2.0, 0.0), (-3.0, 0.0), (0.0, 0.06), (0.0, -0.06), (2.0, 0.1)] {
+        let turn = f64::to_radians(degrees);
+        let twisted = RgbImage::from_fn(640, 480, |x, y| {
+            let place = Complex::new(f64::from(x) - 320.0, f64::from(y) - 240.0);
+            let from = place / Complex::new(1.0 + zoom, turn) + Complex::new(320.5, 240.5);
+            later[((from.re as u32).min(639), (from.im as u32).min(479))]
+        });
+        let Placement::Moved(bump) = reference.compare(&twisted) else {
+            panic!("{degrees}° and a zoom of {zoom} went unnoticed");
+        };
+        assert!((bump.turn - turn).abs() < 0.016 && (bump.zoom - zoom).abs() < 0.016, "{bump:?}");
+    }
+}
+
 #[test]
 fn a_moved_camera_is_told_from_a_changed_scene() {
     let before = scene(0, [0, 0]);
     let reference = ReferenceView::new(&before);
-    let rolled = RgbImage::from_fn(640, 480, |x, y| {
-        let (across, down) = (x as f32 - 320.0, y as f32 - 240.0);
-        let from = [x as f32 - 0.05 * down, y as f32 + 0.05 * across];
-        before[((from[0] as u32).min(639), (from[1] as u32).min(479))]
-    });
-    assert!(reference.bump(&rolled).is_some());
+    assert_twists_are_measured(&before, &before);
     for (shift, pixels) in [([2, 2], 0.0), ([8, 0], 8.0), ([-60, 80], 100.0)] {
         let mut live = scene(0, shift);
         paint(&mut live, [200, 0, 150, 300], 10);
@@ -77,7 +91,7 @@ fn a_moved_camera_is_told_from_a_changed_scene() {
     image::imageops::replace(&mut slid, &tray, 80, 60);
     assert_eq!(view_shift(&before, &slid), Some([20.0, 10.0]));
     assert_eq!(reference.bump(&slid), None);
-    assert!((1..10).all(|seed| reference.bump(&scene(seed, [0, 0])).is_none()));
+    assert!((1..10).all(|seed| reference.compare(&scene(seed, [0, 0])) == Placement::Unknown));
 }
 
 #[test]
@@ -109,7 +123,7 @@ fn real_frames_show_a_small_bump_and_no_other_change() {
     for pair in pairs {
         let [before, later] = pair.map(|file| read_image(file).unwrap());
         let (reference, mut bumped) = (ReferenceView::new(&before), later.clone());
-        assert_eq!(reference.bump(&later), None, "{pair:?}");
+        assert_twists_are_measured(&before, &later);
         image::imageops::replace(&mut bumped, &later, 8, -6);
         assert_eq!(reference.bump(&bumped).map(f64::round), Some(10.0), "{pair:?}");
     }

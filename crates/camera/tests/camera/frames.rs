@@ -7,22 +7,31 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use image::{ImageFormat, Rgb, RgbImage};
-use tendon_camera::{Detection, Feed, Frame, detect_marker, read_image};
+use tendon_camera::{Detection, Feed, Frame, Video, decode_image, detect_marker, read_image};
 
 const STREAM: &str =
     "HTTP/1.1 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=\"edge\"\r\n\r\n";
 
 fn encoded(width: u32, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
-    let image = RgbImage::from_fn(width, 48, |x, y| Rgb([(x * y % 256) as u8, x as u8, 90]));
+    let image = RgbImage::from_fn(width, (width * 3 / 4).min(48), |x, y| {
+        Rgb([(x * y % 256) as u8, x as u8, 90])
+    });
     image.write_to(&mut bytes, format).unwrap();
     bytes.into_inner()
 }
 
 fn part(width: u32) -> Vec<u8> {
-    let jpeg = encoded(width, ImageFormat::Jpeg);
-    [format!("--edge\r\nContent-Length: {}\r\n\r\n", jpeg.len()).as_bytes(), &jpeg, b"\r\n"]
-        .concat()
+    part_of(&encoded(width, ImageFormat::Jpeg))
+}
+
+fn part_of(jpeg: &[u8]) -> Vec<u8> {
+    [format!("--edge\r\nContent-Length: {}\r\n\r\n", jpeg.len()).as_bytes(), jpeg, b"\r\n"].concat()
+}
+
+fn with_segment(jpeg: &[u8], marker: u8, contents: &[u8]) -> Vec<u8> {
+    let length = (contents.len() as u16 + 2).to_be_bytes();
+    [&jpeg[..2], &[0xFF, marker], &length, contents, &jpeg[2..]].concat()
 }
 
 /// Answers one request with `first`, then with whatever is sent, and hangs up with the sender.
@@ -66,12 +75,85 @@ fn a_repeated_frame_does_not_make_the_camera_younger_and_a_new_one_does() {
 
     let before_change = Instant::now();
     server.send(part(32)).unwrap();
-    assert_eq!(frame(&camera, 2).decode().unwrap().dimensions(), (32, 48));
+    assert_eq!(frame(&camera, 2).decode().unwrap().dimensions(), (32, 24));
     assert!(camera.age() <= before_change.elapsed());
 
     assert_eq!(camera.failure(), None);
     drop(server);
     assert_eq!(eventually(|| camera.failure()), "the stream ended");
+}
+
+#[test]
+fn a_counter_in_a_comment_is_no_new_picture() {
+    let jpeg = encoded(64, ImageFormat::Jpeg);
+    let (url, server) = serve([STREAM.as_bytes(), &part_of(&jpeg)].concat());
+    let camera = Feed::open(&url).unwrap();
+    thread::sleep(Duration::from_millis(100));
+    for number in 1..4 {
+        server.send(part_of(&with_segment(&jpeg, 0xFE, &[number]))).unwrap();
+        frame(&camera, number.into());
+        assert!(camera.age() >= Duration::from_millis(100));
+    }
+}
+
+#[test]
+fn a_change_of_shape_ends_the_frames_and_is_named() {
+    let (url, server) = serve([STREAM.as_bytes(), &part(64)].concat());
+    let camera = Feed::open(&url).unwrap();
+    thread::sleep(Duration::from_millis(100));
+    server.send(part(96)).unwrap();
+    assert_eq!(eventually(|| camera.failure()), "its frames changed shape, from 64×48 to 96×48");
+}
+
+#[test]
+fn damaged_frames_at_the_start_are_skipped() {
+    let jpeg = encoded(64, ImageFormat::Jpeg);
+    let damaged = part_of(&jpeg[..jpeg.len() - 60]);
+    let (url, _server) = serve([STREAM.as_bytes(), &damaged, &part_of(b"hi"), &part(32)].concat());
+    assert_eq!(frame(&Feed::open(&url).unwrap(), 0).decode().unwrap().dimensions(), (32, 24));
+}
+
+#[test]
+fn a_phones_picture_is_turned_upright_and_what_follows_it_is_ignored() {
+    let jpeg = encoded(64, ImageFormat::Jpeg);
+    let plain = decode_image(&jpeg).unwrap();
+    let turned = |orientation: u8| {
+        let exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0";
+        let exif = [exif, &[orientation][..], &[0; 6]].concat();
+        decode_image(&with_segment(&jpeg, 0xE1, &exif)).unwrap()
+    };
+    assert_eq!(turned(1), plain);
+    assert_eq!(turned(3), image::imageops::rotate180(&plain));
+    assert_eq!(turned(6), image::imageops::rotate90(&plain));
+
+    let video = b"\0\0\0\x18ftypmp42\xFF\xD9\x07\xFF\x10\xFF\xDA\x01";
+    assert_eq!(decode_image(&[&jpeg[..], video].concat()).unwrap(), plain);
+    // Neither a thumbnail's end nor the next picture's is this one's.
+    let cut = &jpeg[..jpeg.len() - 60];
+    for bytes in [with_segment(cut, 0xE2, &jpeg), [cut, &jpeg].concat()] {
+        assert_eq!(decode_image(&bytes).unwrap_err().to_string(), "it is cut off");
+    }
+}
+
+#[test]
+fn a_video_gives_each_frame_once_and_a_bad_one_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("-a: video.mkv");
+    // Five frames at uneven times, each lighter than the last.
+    let frames = "color=size=64x48,format=gray,geq=lum=40*N,setpts=N*N*10,trim=end_frame=5";
+    let mut ffmpeg = std::process::Command::new("ffmpeg");
+    ffmpeg.args(["-v", "error", "-f", "lavfi", "-i", frames, "-vsync", "vfr", "-c:v", "ffv1"]);
+    assert!(ffmpeg.arg(&path).status().unwrap().success());
+    let levels = Video::open(&path).unwrap().map(|frame| frame.unwrap()[(9, 9)][0]);
+    assert_eq!(levels.collect::<Vec<_>>(), [0, 40, 80, 120, 160]);
+
+    let bytes = std::fs::read(&path).unwrap();
+    for damaged in [&bytes[..bytes.len() * 3 / 4], b"hello"] {
+        std::fs::write(&path, damaged).unwrap();
+        let message = Video::open(&path).unwrap().last().unwrap().unwrap_err().to_string();
+        assert!(message.contains("video.mkv: ffmpeg says"), "{message}");
+    }
+    assert!(Video::open("none.mp4").unwrap_err().to_string().contains("No such file"));
 }
 
 #[test]
@@ -86,7 +168,7 @@ fn parts_need_no_length() {
     };
     let (url, _server) = serve([STREAM.as_bytes(), b"--edge\r\n", &bare(64), &bare(32)].concat());
     let camera = Feed::open(&url).unwrap();
-    assert_eq!(frame(&camera, 1).decode().unwrap().dimensions(), (32, 48));
+    assert_eq!(frame(&camera, 1).decode().unwrap().dimensions(), (32, 24));
 }
 
 #[test]

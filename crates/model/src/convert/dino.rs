@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{ConvertError, Monitor, checkpoint::Checkpoint, hub::Hub};
 use crate::{
-    dino::{BLOCKS, GRID, PATCH, PATCH_COLUMNS, WIDTH, Weights},
+    dino::{BLOCKS, Detail, PATCH, PATCH_COLUMNS, WIDTH, Weights},
     ggml::storage::Storage,
 };
 
@@ -46,7 +46,10 @@ pub fn read_dino(folder: &Path) -> Result<Weights, ConvertError> {
     let mut class = read("embeddings.cls_token", &[1, 1, WIDTH])?;
     class.iter_mut().zip(&positions).for_each(|(value, position)| *value += position);
     weights.add_row("class", &class);
-    weights.add("positions", Storage::F32, WIDTH, &resize_positions(&positions[WIDTH..]));
+    for detail in Detail::ALL {
+        let resized = resize_positions(&positions[WIDTH..], detail.grid());
+        weights.add(&detail.positions(), Storage::F32, WIDTH, &resized);
+    }
 
     let attention = ["query", "key", "value"].map(|part| format!("attention.attention.{part}"));
     for block in 0..BLOCKS {
@@ -79,9 +82,9 @@ pub fn read_dino(folder: &Path) -> Result<Weights, ConvertError> {
 }
 
 /// PyTorch's bicubic interpolation, without aligned corners or antialiasing.
-fn resize_positions(trained: &[f32]) -> Vec<f32> {
-    let taps = |output: usize| {
-        let centre = (output as f32 + 0.5) * TRAINED_GRID as f32 / GRID as f32 - 0.5;
+fn resize_positions(trained: &[f32], [columns, rows]: [usize; 2]) -> Vec<f32> {
+    let taps = |output: usize, outputs: usize| {
+        let centre = (output as f32 + 0.5) * TRAINED_GRID as f32 / outputs as f32 - 0.5;
         [-1.0, 0.0, 1.0, 2.0].map(|step| {
             let source = centre.floor() + step;
             let weight = match (source - centre).abs() {
@@ -91,10 +94,10 @@ fn resize_positions(trained: &[f32]) -> Vec<f32> {
             ((source as usize).min(TRAINED_GRID - 1), weight)
         })
     };
-    let mut resized = vec![0.0; GRID * GRID * WIDTH];
+    let mut resized = vec![0.0; columns * rows * WIDTH];
     for (index, sums) in resized.chunks_mut(WIDTH).enumerate() {
-        for (row, down) in taps(index / GRID) {
-            for (column, across) in taps(index % GRID) {
+        for (row, down) in taps(index / columns, rows) {
+            for (column, across) in taps(index % columns, columns) {
                 let source = &trained[(row * TRAINED_GRID + column) * WIDTH..];
                 sums.iter_mut().zip(source).for_each(|(sum, value)| *sum += down * across * value);
             }

@@ -1,0 +1,62 @@
+//! The odds that the fingertips are in each patch of a frame, as natural logarithms.
+
+use super::Located;
+use crate::features::Grid;
+
+/// In patches. Odds within this of the best patch are for the same hand, such as one for each finger.
+const PEAK_RADIUS: f64 = 2.3;
+
+#[derive(Clone, Debug)]
+pub(super) struct Odds {
+    pub grid: Grid,
+    pub patches: Vec<f32>,
+}
+
+/// A candidate for the gripper.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Peak {
+    pub place: [f64; 2],
+    pub odds: f32,
+}
+
+impl Odds {
+    pub fn add(&mut self, evidence: &[f32]) {
+        self.patches.iter_mut().zip(evidence).for_each(|(odds, evidence)| *odds += evidence);
+    }
+
+    /// Lowered as by a bell curve about `expected`, but nowhere by more than `most`.
+    pub fn less_surprise(&self, expected: [f64; 2], spread: f64, most: f32) -> Self {
+        let lowered = self.patches.iter().enumerate().map(|(patch, odds)| {
+            let spreads = self.grid.apart(self.grid.place(patch), expected) / spread;
+            odds - most.min((spreads * spreads / 2.0) as f32)
+        });
+        Self { grid: self.grid, patches: lowered.collect() }
+    }
+
+    pub fn peak(&self) -> Peak {
+        let best = self.patches.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
+        self.gather(self.grid.place(best.map_or(0, |(patch, _)| patch)))
+    }
+
+    /// The odds that the gripper is at about this place.
+    pub fn around(&self, place: [f64; 2]) -> f32 {
+        self.gather(place).odds
+    }
+
+    fn gather(&self, centre: [f64; 2]) -> Peak {
+        let near = (self.patches.iter().enumerate())
+            .map(|(patch, &odds)| (self.grid.place(patch), f64::from(odds).exp()))
+            .filter(|&(place, _)| self.grid.apart(place, centre) < PEAK_RADIUS);
+        let total: f64 = near.clone().map(|(_, weight)| weight).sum();
+        let mean = |axis: usize| near.clone().map(|(at, weight)| at[axis] * weight / total).sum();
+        Peak { place: [mean(0), mean(1)], odds: total.ln() as f32 }
+    }
+}
+
+impl Peak {
+    /// The gripper, if its odds reach `threshold`.
+    pub fn against(self, threshold: f32) -> Located {
+        let lead = f64::from(self.odds - threshold);
+        Located { place: (lead >= 0.0).then_some(self.place), score: 1.0 / (1.0 + (-lead).exp()) }
+    }
+}
