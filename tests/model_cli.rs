@@ -395,6 +395,31 @@ fn the_benchmark_reports_each_level_and_saves_its_figures() {
 }
 
 #[test]
+fn the_benchmark_takes_whole_steps_on_real_episodes_and_ends_at_a_stop() {
+    let Some(bridge) = shared::shared("bridge") else { return };
+    let desk = Desk::new();
+    let bench = |options: &[&str]| {
+        let mut command = desk.command(&["bench", "policy", "--sim", "--baseline-steps", "0"]);
+        for number in ["01", "02"] {
+            command.arg("--episodes").arg(bridge.join(format!("episodes/{number}.json")));
+            command.arg("--camera").arg(bridge.join(format!("videos/ep{number}.mp4")));
+        }
+        command.args(options).env("XDG_STATE_HOME", desk.path("state")).spawn().unwrap()
+    };
+    let found = finish(bench(&["--steps", "3", "--gripper-point", "none", "--detector", "none"]), 0);
+    assert!(found["answers"].to_string().contains("forced, made from recorded episodes"));
+    let model = &found["models"][0];
+    assert_eq!(json!([model["episodes"], model["whole_steps"], model["stops"]]), json!([2, 6, 0]));
+    assert!(model["seconds_per_step"].as_f64() > model["seconds_per_action"].as_f64());
+
+    // The demo model's marker is in no real frame.
+    let model = &finish(bench(&["--seconds", "600"]), 3)["models"][0];
+    assert_eq!(json!([model["stops"], model["cause"]]), json!([1, "gripper_lost"]));
+    assert!(model["seconds_per_step"].is_null());
+    expect_error(bench(&["--camera", "third.mp4"]), "differ in number (3 and 2)");
+}
+
+#[test]
 fn neither_process_outlives_the_other() {
     let desk = Desk::new();
     let start = || {

@@ -12,8 +12,11 @@ const BAR_WIDTH: f64 = 500.0;
 const ROW_HEIGHT: usize = 22;
 
 /// An SVG picture. `note` is plain words, with nothing to escape.
-pub fn stages(models: &[ModelFigures], note: &str) -> Result<String, std::fmt::Error> {
-    let bars: Vec<_> = models.iter().flat_map(bars).collect();
+pub fn stages<'a>(
+    models: impl Iterator<Item = &'a ModelFigures>,
+    note: &str,
+) -> Result<String, std::fmt::Error> {
+    let bars: Vec<_> = models.flat_map(bars).collect();
     let longest = bars.iter().map(|(_, seconds)| seconds.iter().sum()).fold(0.0, f64::max);
     let height = 90 + bars.len() * ROW_HEIGHT;
     let mut svg = format!(

@@ -1,13 +1,17 @@
 //! Times a model on recorded answers, beside llama.cpp at its default settings.
 
+mod forced;
+
 use std::time::Instant;
 
 use image::RgbImage;
 use serde::Serialize;
 use tendon_model::{Device, Level, ModelFile, memory};
 
+pub use forced::{Forced, Stages, StepFigures};
+
 use crate::{
-    LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Timings,
+    LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Reply, Timings,
     actions::{Action, Difference},
     recorded::Episode,
     widths::WIDTHS,
@@ -105,6 +109,18 @@ struct Sample {
     own_action: Option<Action>,
 }
 
+impl Sample {
+    fn of(reply: &Reply, looked_at: Instant, own_action: Option<Action>) -> Self {
+        Self {
+            seconds: looked_at.elapsed().as_secs_f64(),
+            timings: reply.timings,
+            tokens: reply.tokens.len(),
+            passes: reply.forward_passes,
+            own_action,
+        }
+    }
+}
+
 /// A loaded model, and the baseline already measured.
 pub struct Contender {
     policy: LocalPolicy,
@@ -112,6 +128,31 @@ pub struct Contender {
     start_s: f64,
     free_before: Option<u64>,
     baseline: Option<Baseline>,
+}
+
+impl Contender {
+    fn sum_up(self, usual: &[Sample], changing: &[Sample]) -> ModelFigures {
+        let Self { policy, file, start_s, free_before, baseline } = self;
+        ModelFigures {
+            model: file.name().into(),
+            description: policy.description().into(),
+            quant: file.card.quant,
+            file_bytes: file.size(),
+            start_s,
+            peak_memory_bytes: memory_taken(&policy, free_before),
+            usual: Figures::of(usual, baseline.as_ref()),
+            reasoning_every_step: (!changing.is_empty())
+                .then(|| Figures::of(changing, baseline.as_ref())),
+            baseline,
+            pass_seconds: WIDTHS
+                .into_iter()
+                .zip(policy.pass_costs().into_iter().flat_map(|c| c.0))
+                .collect(),
+            work: Work::of(&file),
+            action_error: None,
+            own_actions: usual.iter().filter_map(|sample| sample.own_action).collect(),
+        }
+    }
 }
 
 /// A Jetson's GPU takes the machine's memory without any process being charged for it.
@@ -145,29 +186,11 @@ impl Workload {
     }
 
     /// Times our own policy.
-    pub fn measure(&self, contender: Contender) -> Result<ModelFigures, PolicyError> {
-        let Contender { mut policy, file, start_s, free_before, baseline } = contender;
-        let usual = self.play(&mut policy, self.episodes.len(), self.steps, STEPS_PER_SEGMENT)?;
-        let changing = self.play(&mut policy, self.episodes.len(), self.changing_steps, 1)?;
-        Ok(ModelFigures {
-            model: file.name().into(),
-            description: policy.description().into(),
-            quant: file.card.quant,
-            file_bytes: file.size(),
-            start_s,
-            peak_memory_bytes: memory_taken(&policy, free_before),
-            usual: Figures::of(&usual, baseline.as_ref()),
-            reasoning_every_step: (!changing.is_empty())
-                .then(|| Figures::of(&changing, baseline.as_ref())),
-            baseline,
-            pass_seconds: WIDTHS
-                .into_iter()
-                .zip(policy.pass_costs().into_iter().flat_map(|c| c.0))
-                .collect(),
-            work: Work::of(&file),
-            action_error: None,
-            own_actions: usual.iter().filter_map(|sample| sample.own_action).collect(),
-        })
+    pub fn measure(&self, mut contender: Contender) -> Result<ModelFigures, PolicyError> {
+        let policy = &mut contender.policy;
+        let usual = self.play(policy, self.episodes.len(), self.steps, STEPS_PER_SEGMENT)?;
+        let changing = self.play(policy, self.episodes.len(), self.changing_steps, 1)?;
+        Ok(contender.sum_up(&usual, &changing))
     }
 
     fn play(
@@ -188,13 +211,7 @@ impl Workload {
                 let question = Question { instruction, gripper, ..Question::default() };
                 let started = Instant::now();
                 let rehearsal = policy.rehearse(frame, &question, &step.tokens)?;
-                samples.push(Sample {
-                    seconds: started.elapsed().as_secs_f64(),
-                    timings: rehearsal.reply.timings,
-                    tokens: rehearsal.reply.tokens.len(),
-                    passes: rehearsal.reply.forward_passes,
-                    own_action: rehearsal.own_action,
-                });
+                samples.push(Sample::of(&rehearsal.reply, started, rehearsal.own_action));
             }
         }
         Ok(samples)
@@ -202,7 +219,7 @@ impl Workload {
 }
 
 /// Fills in every other model's `action_error`, if one of them is F16.
-pub fn compare_with_f16(models: &mut [ModelFigures]) {
+pub fn compare_with_f16(models: &mut [&mut ModelFigures]) {
     let Some(reference) = models.iter().position(|model| model.quant == Level::F16) else { return };
     let theirs = models[reference].own_actions.clone();
     for (_, model) in models.iter_mut().enumerate().filter(|(index, _)| *index != reference) {
@@ -213,9 +230,7 @@ pub fn compare_with_f16(models: &mut [ModelFigures]) {
 
 impl Figures {
     fn of(samples: &[Sample], baseline: Option<&Baseline>) -> Self {
-        let mut seconds: Vec<_> = samples.iter().map(|sample| sample.seconds).collect();
-        seconds.sort_by(f64::total_cmp);
-        let rank = |share: f64| seconds[(share * seconds.len() as f64).ceil() as usize - 1];
+        let seconds = || samples.iter().map(|sample| sample.seconds);
         let stages = Timings {
             towers_s: mean(samples, |sample| sample.timings.towers_s),
             prefill_s: mean(samples, |sample| sample.timings.prefill_s),
@@ -227,8 +242,8 @@ impl Figures {
         let their_decode_s = |baseline: &Baseline| (tokens - 1.0) * baseline.seconds_per_token;
         Self {
             steps: samples.len(),
-            seconds_per_action: rank(0.5),
-            seconds_per_action_p95: rank(0.95),
+            seconds_per_action: rank(seconds(), 0.5),
+            seconds_per_action_p95: rank(seconds(), 0.95),
             stages,
             tokens,
             forward_passes,
@@ -255,6 +270,14 @@ impl Work {
     }
 }
 
-fn mean(samples: &[Sample], value: impl Fn(&Sample) -> f64) -> f64 {
+/// The value that `share` of them do not exceed. Of none it is NaN, which is null in JSON.
+fn rank(values: impl Iterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let count = (share * values.len() as f64).ceil() as usize;
+    values[..count].last().copied().unwrap_or(f64::NAN)
+}
+
+fn mean<T>(samples: &[T], value: impl Fn(&T) -> f64) -> f64 {
     samples.iter().map(value).sum::<f64>() / samples.len() as f64
 }
