@@ -406,13 +406,14 @@ fn the_benchmark_takes_whole_steps_on_real_episodes_and_ends_at_a_stop() {
         }
         command.args(options).env("XDG_STATE_HOME", desk.path("state")).spawn().unwrap()
     };
-    let found = finish(bench(&["--steps", "3", "--gripper-point", "none", "--detector", "none"]), 0);
+    let found =
+        finish(bench(&["--steps", "3", "--gripper-point", "none", "--detector", "none"]), 0);
     assert!(found["answers"].to_string().contains("forced, made from recorded episodes"));
     let model = &found["models"][0];
     assert_eq!(json!([model["episodes"], model["whole_steps"], model["stops"]]), json!([2, 6, 0]));
     assert!(model["seconds_per_step"].as_f64() > model["seconds_per_action"].as_f64());
 
-    // The demo model's marker is in no real frame.
+    // The simulator's usual detector seeks a marker, which is in no real frame.
     let model = &finish(bench(&["--seconds", "600"]), 3)["models"][0];
     assert_eq!(json!([model["stops"], model["cause"]]), json!([1, "gripper_lost"]));
     assert!(model["seconds_per_step"].is_null());

@@ -188,6 +188,7 @@ impl PolicyArgs {
             dialect: self.dialect.choice(),
             threads: self.threads.map(NonZeroUsize::get),
             draft: self.draft == Switch::On,
+            beside_arm: !reproducible,
             reproducible,
         }
     }

@@ -129,6 +129,7 @@ impl Args {
             model: self.model.clone(),
             dialect: self.dialect.choice(),
             threads: self.threads.map(NonZeroUsize::get),
+            beside_arm: false,
             draft: true,
             reproducible: true,
         })?;

@@ -28,6 +28,7 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         dialect: dialect.choice(),
         threads: arguments.threads.map(usize::from),
         draft: arguments.draft == "on",
+        beside_arm: false,
         reproducible: true,
     })?;
     policy.check_instruction(&instruction)?;

@@ -5,7 +5,7 @@ use image::RgbImage;
 use serde::Serialize;
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::Detector;
-use tendon_camera::prompt_pixel;
+use tendon_camera::{NO_PIXEL, prompt_pixel};
 use tendon_model::{Card, GripperPoint};
 
 use crate::cli::detector::DetectorArgs;
@@ -51,7 +51,7 @@ impl PixelArgs {
 impl Locator<'_> {
     pub fn locate(&mut self, frame: &RgbImage) -> anyhow::Result<([i32; 2], Source)> {
         if !self.card.dialect().takes_pixel() {
-            return Ok((CENTRE, Source::None));
+            return Ok((NO_PIXEL, Source::None));
         }
         if let Some(given) = self.args.gripper {
             return Ok((given, Source::Given));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use image::RgbImage;
-use tendon_camera::read_image;
+use tendon_camera::{NO_PIXEL, read_image};
 use tendon_record::recording::{self, Entry, Picture};
 
 use super::frames;
@@ -60,8 +60,7 @@ fn recorded(path: &Path, instruction: Option<&str>) -> anyhow::Result<Vec<Posed>
             Entry::Prompt(prompt) => questions.extend(frame.take().map(|picture| Posed {
                 name: format!("step {}", prompt.step),
                 instruction: instruction.map_or(prompt.instruction, Into::into),
-                // A run without a detector records this in place of a pixel.
-                gripper: Some(prompt.gripper).filter(|pixel| *pixel != [0, 0]),
+                gripper: Some(prompt.gripper).filter(|pixel| *pixel != NO_PIXEL),
                 source: Source::Recorded(picture),
             })),
             _ => {}

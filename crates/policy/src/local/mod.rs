@@ -30,8 +30,10 @@ pub struct LocalOptions {
     pub model: Option<PathBuf>,
     /// Changes to what its card says.
     pub dialect: DialectChoice,
-    /// `None` is every core, or one for a model so small that more would not help.
+    /// `None` is as many as help.
     pub threads: Option<usize>,
+    /// Whether a control loop runs on this machine meanwhile, in real time.
+    pub beside_arm: bool,
     /// Whether to decode with verified drafts.
     pub draft: bool,
     /// Whether to keep timers out of the choice of draft widths, so that a run repeats exactly.
@@ -41,7 +43,14 @@ pub struct LocalOptions {
 impl Default for LocalOptions {
     fn default() -> Self {
         let dialect = DialectChoice::default();
-        Self { model: None, dialect, threads: None, draft: true, reproducible: false }
+        Self {
+            model: None,
+            dialect,
+            threads: None,
+            beside_arm: false,
+            draft: true,
+            reproducible: false,
+        }
     }
 }
 

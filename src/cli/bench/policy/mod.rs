@@ -52,7 +52,7 @@ pub struct Arguments {
     /// Steps to time llama.cpp's default settings on; with 0 it is not loaded
     #[arg(long, default_value_t = 1)]
     baseline_steps: u16,
-    /// CPU threads, for both [default: all, or one for a small model]
+    /// CPU threads, for both [default: as a run on an arm]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
     /// The folder for bench-policy.json and bench-policy.svg
@@ -109,6 +109,7 @@ impl Arguments {
             model,
             dialect: self.dialect.choice(),
             threads: self.threads.map(usize::from),
+            beside_arm: true,
             ..LocalOptions::default()
         };
         paths.into_iter().map(options).collect()

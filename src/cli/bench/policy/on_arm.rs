@@ -10,7 +10,7 @@ use tendon::runner::episode::{Ending, Episode, Options};
 use tendon::runner::events::Event;
 use tendon::runner::loop_bench::spread;
 use tendon::runner::replay::pose_of;
-use tendon::runner::sight::Sight;
+use tendon::runner::sight::{PixelNeeds, Sight};
 use tendon::runner::station::Station;
 use tendon_motion::arm::{Purpose, poses};
 use tendon_motion::kinematics::RotationRule;
@@ -97,8 +97,9 @@ impl OnArmArgs {
             "the videos and the episodes differ in number ({count} and {episodes}); give one --camera for each of --episodes, in the same order"
         );
         for source in &self.camera[1..] {
-            let are_videos = first.is_video() && camera::open_or_play(source)?.is_video();
-            ensure!(are_videos, "only videos can be repeated; give a live --camera once");
+            let are_videos = first.is_video() && camera::names_a_video(source);
+            ensure!(are_videos, "{source} is no video; a live --camera is given once, and alone");
+            tendon_camera::Video::open(tendon_host::expand_home(source))?;
         }
         Ok(first)
     }
@@ -154,7 +155,12 @@ impl Session {
             policy.check_instruction(&episode.instruction)?;
         }
         info!("Model: {}", policy.description());
-        let sight = args.detector.sight_for(&args.arm, &rig, camera.as_mut(), &policy)?;
+        // The pixel changes no forced answer, and a recorded episode shows no marker.
+        let needs = PixelNeeds {
+            wants_marker: policy.wants_marker() && !camera.is_video(),
+            takes_pixel: policy.takes_pixel(),
+        };
+        let sight = args.detector.sight_for(&args.arm, &rig, camera.as_mut(), needs)?;
         let operator = Operator::start(!args.arm.sim)?;
         let station = Station::attach(arm, rig, Purpose::Work, operator.stop.clone())?;
         Ok(Self {
