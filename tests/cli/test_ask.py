@@ -77,12 +77,12 @@ def test_a_hub_name_is_converted_once_and_sees_the_picture(tendon, tmp_path, mon
 
 
 def test_a_local_model_s_plan_is_held_to_the_grammar(tendon, tmp_path):
-    flags = ["--planner", SMOLVLM, "--planner-tokens", 16, "--replans", 0, "--dry-run"]
+    flags = ["--planner", SMOLVLM, "--planner-tokens", 32, "--replans", 0, "--dry-run"]
     record = tmp_path / "run.mcap"
     tendon.start("run", "Write a poem.", "--sim", *flags, "--record", record).communicate()
     notes = recordings.read(record)["/log"]
     (exchange,) = (note["message"] for note in notes if note["name"] == "planner")
-    assert re.match(r"1\. [A-Za-z ]+\(|[Nn]one$", exchange.partition("Q8_0: ")[2])
+    assert re.match(r"(Task:.*\n)?(Actions?:\n)?1\. [A-Za-z ]+\(", exchange.partition("Q8_0: ")[2])
 
 
 def test_a_repository_of_ggufs_is_fetched_as_it_is(tendon, tmp_path, monkeypatch):

@@ -63,18 +63,21 @@ impl Form {
 }
 
 /// After an empty line the model may talk: one that could only list would invent further steps.
+/// If it begins another task, as the question's examples do, it is ended there.
 fn plan_grammar() -> String {
     let any = |list: WordList| list.iter().map(|word| format!("{word:?}")).collect::<Vec<_>>();
     let particle = any(PARTICLES).join(" | ");
     let preposition = any(PREPOSITIONS).join(" | ");
     let mut grammar = format!(
-        r#"root ::= " "? ([Nn] "one" | step1)
+        r#"root ::= " "? ([Nn] "one" | ("Task:" line)? ("Plan:" line)? ("Action" "s"? ":\n")? step1)
+line ::= [^\n]* "\n"
 call ::= [A-Za-z] [a-z]{{1,11}} (" " particle)? (" " relation)? "(" noun (", " noun)? ")"
 particle ::= {particle}
 relation ::= {preposition} | "next to" | side " of"
 side ::= "out" | "on top" | "in front" | "to the "? ("left" | "right")
 noun ::= [A-Za-z0-9] [A-Za-z0-9 '-]{{0,60}}
-end ::= "\n"? | "\n\n" ([A-Za-z] [^\x00]*)?
+end ::= "\n"? | "\n\n" ("Task:" | talk)?
+talk ::= ([A-SU-Za-z] | "T" [^a] | "Ta" [^s]) [^\x00]*
 "#
     );
     for number in 1..MAX_STEPS {
