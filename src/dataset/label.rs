@@ -3,7 +3,6 @@
 use std::array;
 use std::sync::Mutex;
 
-use image::RgbImage;
 use serde::{Deserialize, Serialize};
 use tendon_model::{ACTION_BINS, ActionStatistics, PromptFormat, Token};
 use tendon_policy::actions::ActionScale;
@@ -87,8 +86,9 @@ fn checksum(episode: &Episode) -> anyhow::Result<u32> {
     Ok(crc32fast::hash(&serde_json::to_vec(episode)?))
 }
 
-/// Finds the gripper in one of an episode's frames, as a pixel of the prompt's square.
-pub type Detect<'a> = &'a (dyn Fn(&Episode, &RgbImage) -> anyhow::Result<Option<[i32; 2]>> + Sync);
+/// Follows the gripper through an episode. Each state gets a pixel of the prompt's square, or none.
+pub type Detect<'a> =
+    &'a (dyn Fn(&Episode, &Pictures) -> anyhow::Result<Vec<Option<[i32; 2]>>> + Sync);
 
 /// How to label.
 pub struct Labeller<'a> {
@@ -195,16 +195,11 @@ impl Labeller<'_> {
     }
 
     fn pixels(&self, episode: &Episode, pictures: &Pictures) -> anyhow::Result<Vec<[i32; 2]>> {
-        let states = 0..episode.states.len();
-        let count = states.clone().filter(|&state| episode.has_picture(state)).count();
+        let count = (0..episode.states.len()).filter(|&state| episode.has_picture(state)).count();
         if count == 0 || (self.chosen_detector.is_none() && !episode.gripper_pixels.is_empty()) {
             return Ok(episode.gripper_pixels.clone());
         }
-        let detect = |state| match episode.has_picture(state) {
-            true => (self.detect)(episode, &pictures.frame(state)?),
-            false => Ok(None),
-        };
-        track(&episode.states, &states.map(detect).collect::<Result<Vec<_>, _>>()?, count)
+        track(&episode.states, &(self.detect)(episode, pictures)?, count)
     }
 
     fn notes(

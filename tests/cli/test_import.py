@@ -129,14 +129,17 @@ def test_missing_pictures_are_named_and_then_added_to_the_same_episode(add, tmp_
     assert add("ep.json")["unchanged"] == 1 and len(stored(tmp_path / "set")) == 1
 
 
-def test_frames_named_by_time_are_stored_in_order(add, tmp_path):
+def test_frames_named_by_time_are_stored_in_order_and_upright(add, tmp_path):
     (tmp_path / "ep.json").write_text(json.dumps(grasp()))
     (tmp_path / "ep").mkdir()
+    turned = Image.Exif()
+    turned[0x0112] = 6
     for state in range(STEPS + 1):
         picture = Image.new("RGB", (48, 64), (15 * state,) * 3)
-        picture.save(tmp_path / f"ep/{state / 4}.jpg")
+        picture.save(tmp_path / f"ep/{state / 4}.jpg", exif=turned)
     add("ep.json")
     assert_filmed(tmp_path / "set")
+    assert {picture.size for picture in pictures(tmp_path / "set")} == {(64, 48)}
 
 
 def test_a_scale_that_clips_is_counted_or_refused(tendon, add, tmp_path):

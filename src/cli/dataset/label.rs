@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::Context;
-use image::RgbImage;
 use serde_json::json;
 use tendon::dataset::label::Labeller;
 use tendon::dataset::narrate::Narrator;
+use tendon::dataset::pictures::Pictures;
 use tendon::dataset::segment::Distance;
 use tendon::dataset::{Dataset, Episode, Fatal, scale};
 use tendon::runner::rig::Rig;
@@ -40,15 +40,15 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let narrator = args.planner.open()?.map(Narrator::new);
     // The network is started, and perhaps downloaded, only if an episode needs it.
     let network = Mutex::new(None);
-    let detect = |episode: &Episode, frame: &RgbImage| {
+    let detect = |episode: &Episode, pictures: &Pictures| {
         if args.detector.chosen().map_or(episode.is_simulated(), |name| name == "marker") {
-            return find(&mut Detector::Marker, frame);
+            return follow(&mut Detector::Marker, episode, pictures);
         }
         match &mut *network.lock().expect("detecting does not panic") {
-            Some(detector) => find(detector, frame),
+            Some(detector) => follow(detector, episode, pictures),
             none => {
                 let detector = args.detector.detector(&Rig::default(), false).context(Fatal)?;
-                find(none.insert(detector), frame)
+                follow(none.insert(detector), episode, pictures)
             }
         }
     };
@@ -76,7 +76,20 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     conclude("Labelled", &tally, fields, &words, output)
 }
 
-fn find(detector: &mut Detector, frame: &RgbImage) -> anyhow::Result<Option<[i32; 2]>> {
-    let pixel = detector.find(frame).context(Fatal)?.pixel;
-    Ok(pixel.map(|pixel| prompt_pixel(pixel, frame.width(), frame.height())))
+fn follow(
+    detector: &mut Detector,
+    episode: &Episode,
+    pictures: &Pictures,
+) -> anyhow::Result<Vec<Option<[i32; 2]>>> {
+    detector.restart();
+    let pixel = |state| {
+        if !episode.has_picture(state) {
+            detector.restart();
+            return Ok(None);
+        }
+        let frame = pictures.frame(state)?;
+        let pixel = detector.follow(&frame).context(Fatal)?.pixel;
+        Ok(pixel.map(|pixel| prompt_pixel(pixel, frame.width(), frame.height())))
+    };
+    (0..episode.states.len()).map(pixel).collect()
 }

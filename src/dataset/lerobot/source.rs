@@ -139,7 +139,7 @@ impl Source {
         }
         let picture = |(state, at): (usize, usize)| {
             let bytes = self.rows[at].picture(camera).unwrap_or_default();
-            pictures::decoded(bytes, state).map(|_| bytes.to_vec())
+            pictures::decoded(bytes, state).and_then(|_| pictures::upright(bytes.to_vec()))
         };
         self.kept(info).enumerate().map(picture).collect()
     }

@@ -27,7 +27,8 @@ impl Follower {
         loop {
             let ending = self.act(step, ends_at, episode)?;
             // Time is up for the whole run, and the step has had less than its share.
-            if ending == Ending::StepLimit && episode.steps < ends_at {
+            let is_cut_short = ending == Ending::StepLimit && episode.steps < ends_at;
+            if is_cut_short || ending == Ending::VideoEnded {
                 return Err(Halt::Ended(ending));
             }
             let is_spent = ending != Ending::Key;
