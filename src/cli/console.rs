@@ -1,6 +1,8 @@
-//! Standard error behind a queue, so that a blocked terminal never blocks whoever watches the arm.
+//! Standard error and the terminal behind a queue, so that a blocked terminal never blocks whoever watches the arm.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{IsTerminal, Write, stderr, stdin};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,26 +13,40 @@ use tendon_record::text::printable;
 const QUEUE_LINES: usize = 4096;
 /// A write that has taken this long is stuck.
 const BLOCKED_AFTER: Duration = Duration::from_secs(2);
+/// For a program such as `tee` to pass on the lines that lead up to a question.
+const PIPE_DELAY: Duration = Duration::from_millis(30);
 
 enum Item {
-    Text(String),
+    Log(String),
+    /// For the person at the keyboard, who may not see standard error.
+    Screen(String),
     Flushed(SyncSender<()>),
 }
 
+static IS_JSON: AtomicBool = AtomicBool::new(false);
 static WRITING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
 static QUEUE: LazyLock<SyncSender<Item>> = LazyLock::new(|| {
     let (queue, items) = sync_channel(QUEUE_LINES);
     let mark = |since| *WRITING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = since;
     std::thread::spawn(move || {
+        let is_apart = stdin().is_terminal() && !stderr().is_terminal();
+        let terminal =
+            is_apart.then(|| File::options().write(true).open("/dev/tty").ok()).flatten();
+        let mut logged_at = Instant::now();
         for item in items {
-            match item {
-                Item::Text(text) => {
-                    mark(Some(Instant::now()));
-                    let _ = std::io::stderr().write_all(text.as_bytes());
-                    mark(None);
+            mark(Some(Instant::now()));
+            match (item, terminal.as_ref()) {
+                (Item::Screen(text), Some(mut terminal)) => {
+                    std::thread::sleep(PIPE_DELAY.saturating_sub(logged_at.elapsed()));
+                    let _ = terminal.write_all(text.as_bytes());
                 }
-                Item::Flushed(done) => drop(done),
+                (Item::Log(text) | Item::Screen(text), _) => {
+                    let _ = stderr().write_all(text.as_bytes());
+                    logged_at = Instant::now();
+                }
+                (Item::Flushed(done), _) => drop(done),
             }
+            mark(None);
         }
     });
     queue
@@ -40,7 +56,7 @@ struct Writer;
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let _ = QUEUE.try_send(Item::Text(printable(&String::from_utf8_lossy(bytes))));
+        let _ = QUEUE.try_send(Item::Log(printable(&String::from_utf8_lossy(bytes))));
         Ok(bytes.len())
     }
 
@@ -50,7 +66,8 @@ impl Write for Writer {
 }
 
 /// Sends `tracing`'s events here.
-pub fn install() {
+pub fn install(is_json: bool) {
+    IS_JSON.store(is_json, Relaxed);
     tracing_subscriber::fmt()
         .with_writer(|| Writer)
         .without_time()
@@ -59,9 +76,24 @@ pub fn install() {
         .init();
 }
 
-/// Writes Tendon's own text as it is, escape sequences included.
+/// Whether `--json` was given.
+pub fn is_json() -> bool {
+    IS_JSON.load(Relaxed)
+}
+
+/// Whether another program seems to be collecting all the output.
+pub fn feeds_a_program() -> bool {
+    is_json() && !stderr().is_terminal()
+}
+
+/// Writes Tendon's own text on the terminal as it is, escape sequences included.
 pub fn draw(text: String) {
-    let _ = QUEUE.try_send(Item::Text(text));
+    let _ = QUEUE.try_send(Item::Screen(text));
+}
+
+/// Shows a question where it will be answered.
+pub fn ask(question: &str) {
+    draw(printable(question));
 }
 
 /// Whether the terminal has stopped taking output.

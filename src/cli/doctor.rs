@@ -1,16 +1,20 @@
 //! `tendon doctor`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
+use anyhow::{Context, ensure};
 use serde_json::json;
 use tendon::runner::camera;
 use tendon::runner::doctor::host::Host;
-use tendon::runner::doctor::{Check, arm};
+use tendon::runner::doctor::{Check, arm, stop_button};
 use tendon::runner::rig::Rig;
-use tendon_motion::realtime::Scheduling;
+use tendon_motion::realtime::{Scheduling, StopButton};
 use tendon_policy::{LocalOptions, LocalPolicy, Policy};
 
-use super::{Exit, Output};
+use super::{Exit, Output, console, operator, rig_choice};
+
+const PRESS_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,11 +45,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         "realtime",
         Scheduling::Required.check().map(|()| "SCHED_FIFO and locked memory are allowed"),
     ));
-    checks.extend(
-        args.rig
-            .or(Some(Rig::default_path()).filter(|path| path.exists()))
-            .map(|path| Check::new("rig", check_rig(&path))),
-    );
+    checks.extend(check_rig(args.rig));
     checks.extend(args.camera.as_deref().map(|source| Check::new("camera", check_camera(source))));
     let model_bytes =
         args.model.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
@@ -86,23 +86,47 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     Ok(if failed == 0 { Exit::Normal } else { Exit::Failed })
 }
 
-fn check_rig(path: &Path) -> anyhow::Result<String> {
-    let pressed = Rig::load(path)?.open_stop_button()?.is_some_and(|mut is_pressed| is_pressed());
-    anyhow::ensure!(
-        !pressed,
-        "the stop button's circuit is open; release the button, or check its wiring"
-    );
-    Ok(path.display().to_string())
+fn check_rig(named: Option<PathBuf>) -> Vec<Check> {
+    let mut button = None;
+    let mut load = || -> anyhow::Result<String> {
+        let path = named.clone().map_or_else(rig_choice::usual_path, Ok)?;
+        if named.is_none() && !rig_choice::is_there(&path) {
+            return Ok(rig_choice::describe_none());
+        }
+        let rig = Rig::load(&path)?;
+        button = rig.open_stop_button()?.zip(rig.stop_button);
+        Ok(path.display().to_string())
+    };
+    let rig = Check::new("rig", load());
+    let button =
+        button.map(|(read, wiring)| Check::new("stop_button", check_button(read, &wiring)));
+    [rig].into_iter().chain(button).collect()
+}
+
+fn check_button(mut is_pressed: StopButton, wiring: &(PathBuf, u32)) -> anyhow::Result<String> {
+    ensure!(!is_pressed(), "its circuit is open; release the button, or check its wiring");
+    if !stop_button::is_tested(wiring) {
+        ensure!(
+            operator::confirm("The stop button has not been tested. Test it now?") == Some(true),
+            "no press has been seen yet, so it may do nothing; run `tendon doctor` at a terminal, and press it when asked"
+        );
+        console::ask("Press the stop button, then release it.\n");
+        let start = Instant::now();
+        stop_button::watch_press(std::iter::from_fn(|| {
+            std::thread::sleep(stop_button::READ_EVERY);
+            (start.elapsed() < PRESS_WITHIN).then(&mut is_pressed)
+        }))?;
+        stop_button::mark_tested(wiring)?;
+    }
+    Ok(format!("line {}: released, and a press has been seen", wiring.1))
 }
 
 fn check_camera(source: &str) -> anyhow::Result<String> {
     let mut camera = camera::open(source)?;
     camera.request();
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    std::thread::sleep(Duration::from_secs(1));
     let frame = camera.take().filter(|_| camera.age().as_millis() < 500);
-    let frame = anyhow::Context::context(
-        frame,
-        "the picture does not change; unplug the camera and plug it in again",
-    )?;
+    let frame =
+        frame.context("the picture does not change; unplug the camera and plug it in again")?;
     Ok(format!("live, {}×{}", frame.width(), frame.height()))
 }

@@ -27,10 +27,15 @@ pub struct RecordArgs {
 }
 
 impl RecordArgs {
+    /// For a command that has slow work to do before [`Self::create`].
+    pub fn check(&self) -> anyhow::Result<()> {
+        Ok(self.record.iter().try_for_each(|path| Recorder::check(path))?)
+    }
+
     /// A file that was asked for must be made. The usual one is no reason to refuse a run.
     pub fn create(&self) -> anyhow::Result<Recording> {
         match &self.record {
-            Some(path) => Recording::create(path),
+            Some(path) => self.check().and_then(|()| Recording::create(path)),
             None if self.no_record => Ok(Recording::default()),
             None => Ok(Recording::create_or_warn(&usual_path())),
         }

@@ -24,6 +24,7 @@ mod progress;
 mod remote;
 mod replay;
 mod report;
+mod rig_choice;
 mod run;
 mod serve;
 mod servo;
@@ -130,7 +131,7 @@ pub fn main() -> ExitCode {
     let matches = expanding_home(Arguments::command()).get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit());
     let output = Output::new(arguments.json);
-    console::install();
+    console::install(arguments.json);
     let outcome = match arguments.command {
         Command::Run(args) => run::run(args, &output),
         Command::Ask(args) => ask::run(args, &output),

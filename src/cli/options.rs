@@ -1,9 +1,10 @@
 //! Arguments that several commands share.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tendon::runner::doctor::stop_button;
 use tendon::runner::episode;
 use tendon::runner::policy_source::PolicySource;
 use tendon::runner::rig::Rig;
@@ -14,9 +15,11 @@ use tendon_motion::realtime::Scheduling;
 use tendon_policy::LocalOptions;
 use tendon_sim::{Fault, PlannedFault};
 use tendon_tabletop::{Challenge, Tabletop};
+use tracing::{info, warn};
 
 use super::model::dialect::DialectArgs;
 use super::remote::RemoteArgs;
+use super::rig_choice;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Arm", group(clap::ArgGroup::new("arm").required(true).args(["sim", "port"])))]
@@ -54,32 +57,64 @@ fn speed_share(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number from 0.1 to 1, such as 0.5 for half speed")
 }
 
+/// For a command that stores something in the rig file.
+#[derive(clap::Args)]
+pub struct NewRigArgs {
+    /// Start the file that --rig names, if it does not exist
+    #[arg(long, requires = "rig", help_heading = "Arm")]
+    pub new_rig: bool,
+}
+
 impl ArmArgs {
+    /// Loads the rig, and says which it is.
     pub fn rig(&self) -> anyhow::Result<Rig> {
-        self.load(self.rig_path())
+        let path = match &self.rig {
+            Some(named) => Some(named.clone()),
+            None if self.sim => None,
+            None => Some(rig_choice::usual_path()?).filter(|path| rig_choice::is_there(path)),
+        };
+        match &path {
+            Some(path) => info!("Rig: {}", path.display()),
+            None if self.sim => info!("Rig: none, so only built-in limits apply"),
+            None => info!("Rig: {}", rig_choice::describe_none()),
+        }
+        self.load(path.as_deref())
     }
 
+    /// The file that [`Self::rig`] has loaded.
     pub fn rig_path(&self) -> Option<PathBuf> {
-        // A link that leads nowhere is an error, and not a reason to go without the user's limits.
         let usual =
-            Some(Rig::default_path()).filter(|path| !self.sim && path.symlink_metadata().is_ok());
+            Some(Rig::default_path()).filter(|path| !self.sim && rig_choice::is_there(path));
         self.rig.clone().or(usual)
     }
 
-    /// The rig for a command that writes to its file, and that file, which need not exist yet.
-    pub fn rig_to_update(&self) -> anyhow::Result<(Rig, PathBuf)> {
+    /// The rig for a command that writes to its file, and that file. If one that was named does
+    /// not exist, the user is asked, unless the command `may_start` it.
+    pub fn rig_to_update(&self, may_start: bool) -> anyhow::Result<(Rig, PathBuf)> {
         anyhow::ensure!(
             !self.sim || self.rig.is_some(),
             "with --sim, name a file with --rig, so that your real arm's rig file is left alone"
         );
-        let path = self.rig.clone().unwrap_or_else(Rig::default_path);
-        Ok((self.load(Some(path.clone()).filter(|path| path.symlink_metadata().is_ok()))?, path))
+        let path = self.rig.clone().map_or_else(rig_choice::usual_path, Ok)?;
+        rig_choice::check_updatable(&path)?;
+        if rig_choice::is_there(&path) {
+            return Ok((self.rig()?, path));
+        }
+        if self.rig.is_some() && !may_start {
+            rig_choice::confirm_new(&path)?;
+        }
+        info!("Rig: none yet, so only built-in limits apply. Starting {}", path.display());
+        Ok((self.load(None)?, path))
     }
 
-    fn load(&self, path: Option<PathBuf>) -> anyhow::Result<Rig> {
-        let rig = path
-            .inspect(|path| tracing::info!("Rig: {}", path.display()))
-            .map_or_else(|| Ok(Rig::default()), |path| Rig::load(&path))?;
+    fn load(&self, path: Option<&Path>) -> anyhow::Result<Rig> {
+        let rig = path.map_or_else(|| Ok(Rig::default()), Rig::load)?;
+        let rig = if self.sim { rig } else { rig.for_port() };
+        if !self.sim && rig.stop_button.as_ref().is_some_and(|at| !stop_button::is_tested(at)) {
+            warn!(
+                "Warning: no press of the stop button has been seen yet, so do not count on it. Test it with `tendon doctor`."
+            );
+        }
         Ok(Rig { limits: rig.limits.slowed(self.speed), ..rig })
     }
 

@@ -1,14 +1,12 @@
 //! `tendon report`
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde_json::json;
 use tendon::runner::evaluation::read_results;
-use tendon::runner::files;
+use tendon_host::{Kind, OutputFile};
 use tendon_record::evaluation::RESULTS_FILE;
-use tendon_record::recording::is_recording;
 use tendon_record::report;
 
 use super::{Exit, Output};
@@ -23,53 +21,54 @@ pub struct Args {
     /// Also write a recording's frames and reasoning as an animated GIF
     #[arg(long, value_name = "FILE")]
     animation: Option<PathBuf>,
+    /// Name the models of a blind comparison that is not finished
+    #[arg(long)]
+    unblind: bool,
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let source = if args.file.is_dir() { args.file.join(RESULTS_FILE) } else { args.file };
     let is_evaluation = source.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("json"));
     let out = args.out.unwrap_or_else(|| source.with_extension("html"));
-    check_replaceable(&out, b"<!doctype html", "a page")?;
+    let page_file = OutputFile::check(&out, report::PAGE)?;
     if let Some(path) = &args.animation {
         ensure!(
             !is_evaluation,
             "an animation shows one run; name one of the evaluation's recordings"
         );
         ensure!(*path != out, "the page and the animation need different names");
-        check_replaceable(path, b"GIF8", "an animation")?;
     }
+    let film =
+        args.animation.as_ref().map(|path| OutputFile::check(path, Kind::GIF)).transpose()?;
 
+    let mut is_cut = false;
     let page = if is_evaluation {
-        let folder = source.with_file_name("");
-        report::evaluation_page(&read_results(&source)?, &folder, |failure| {
-            output.note(format_args!("Left out: {failure}"));
-        })
+        let results = read_results(&source)?;
+        if results.is_blind() && !args.unblind {
+            output.note("The comparison is not finished, so the page hides which model is which.");
+            report::blind_page(&results)
+        } else {
+            report::evaluation_page(&results, &source.with_file_name(""), |failure| {
+                output.note(format_args!("Left out: {failure}"));
+            })
+        }
     } else {
-        report::run_page(&source)?
+        let run = report::Run::read(&source)?;
+        is_cut = !run.is_closed();
+        report::run_page(&run)
     };
-    files::write_atomically(&out, page.as_bytes())?;
+    page_file.write(page.as_bytes())?;
+    if is_cut {
+        output.note("Warning: the recording is cut short, so the page lacks the end of the run.");
+    }
     let mut words = format!("The report is in {}", out.display());
-    if let Some(path) = &args.animation {
-        report::animate(&source)?.save(path)?;
-        words += &format!(", and the animation in {}", path.display());
+    if let Some(film) = &film {
+        report::animate(&source)?.save(film)?;
+        words += &format!(", and the animation in {}", film.path().display());
     }
     let animation = args.animation.map(|path| path.display().to_string());
-    output.report(&json!({ "page": out.display().to_string(), "animation": animation }), words)?;
+    let fields =
+        json!({ "page": out.display().to_string(), "animation": animation, "cut": is_cut });
+    output.report(&fields, words)?;
     Ok(Exit::Normal)
-}
-
-/// A slip in the arguments must not cost a recording or an evaluation's results.
-fn check_replaceable(path: &Path, signature: &[u8], kind: &str) -> anyhow::Result<()> {
-    let mut start = Vec::new();
-    if path.is_file() {
-        std::fs::File::open(path)?.take(signature.len() as u64).read_to_end(&mut start)?;
-    }
-    ensure!(
-        !path.exists()
-            || (path.is_file() && (start.is_empty() || start.eq_ignore_ascii_case(signature))),
-        "{} is {}, and will not be overwritten; choose another name",
-        path.display(),
-        if is_recording(path) { "a recording".into() } else { format!("not {kind}") }
-    );
-    Ok(())
 }

@@ -8,7 +8,22 @@ use serde_json::{Map, json};
 use tendon::runner::maintenance::{Address, Snapshot, Workbench, register_named};
 use tendon_motion::arm::{BAUD, SERVOS};
 
+use super::operator::is_yes;
 use super::{Exit, Output, console};
+
+/// The only registers in RAM that may be written. None of them is a goal.
+const SETTINGS_IN_RAM: [Register; 10] = [
+    LED,
+    STATUS_RETURN_LEVEL,
+    VELOCITY_I_GAIN,
+    VELOCITY_P_GAIN,
+    POSITION_D_GAIN,
+    POSITION_I_GAIN,
+    POSITION_P_GAIN,
+    BUS_WATCHDOG,
+    PROFILE_ACCELERATION,
+    PROFILE_VELOCITY,
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -181,10 +196,11 @@ fn check_write(register: Register, value: i32) -> anyhow::Result<()> {
     let fits = register.extract(register.address, &register.encode(value).collect::<Vec<_>>())
         == Some(value);
     ensure!(fits, "{value} does not fit in {}, which has {} bytes", register.name, register.size);
-    // Torque on would send the servo to its stale goal.
-    let moves = [GOAL_POSITION, GOAL_VELOCITY].contains(&register)
-        || (register == TORQUE_ENABLE && value != 0);
-    ensure!(!moves, "that would move the arm past every limit check; use `tendon jog`");
+    // The EEPROM takes writes only with torque off. Torque on would send a servo to a stale goal.
+    let is_allowed = register.address < RAM_START
+        || SETTINGS_IN_RAM.contains(&register)
+        || (register == TORQUE_ENABLE && value == 0);
+    ensure!(is_allowed, "that would move the arm past every limit check; use `tendon jog`");
     Ok(())
 }
 
@@ -209,7 +225,7 @@ fn change(
             servo.get(TORQUE_ENABLE) == 0,
             "the EEPROM is locked while the servo holds; run `tendon park`, or hold the arm and run `tendon park --release`"
         );
-        ensure!(yes || is_confirmed(output)?, "nothing was written; answer y, or add --yes");
+        ensure!(yes || is_confirmed()?, "nothing was written; answer y, or add --yes");
         let path = backup.insert(servo.back_up()?);
         output.note(format_args!(
             "The old settings are in {}; `tendon servo restore` puts them back.",
@@ -224,9 +240,29 @@ fn change(
     )
 }
 
-fn is_confirmed(output: &Output) -> anyhow::Result<bool> {
-    output.note("Write this to the EEPROM? [y/N]");
+fn is_confirmed() -> anyhow::Result<bool> {
+    console::ask("Write this to the EEPROM? [y/N]\n");
     console::flush();
     let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    Ok(is_yes(&answer, false))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_goal_can_be_written_and_torque_only_goes_off() {
+        let goals: Vec<_> = REGISTERS.iter().filter(|r| r.name.starts_with("Goal")).collect();
+        assert_eq!(goals.len(), 4);
+        for (register, value) in
+            goals.into_iter().map(|goal| (*goal, 0)).chain([(TORQUE_ENABLE, 1)])
+        {
+            let refusal = check_write(register, value).unwrap_err().to_string();
+            assert!(refusal.contains("tendon jog"), "{}", register.name);
+        }
+        for (register, value) in [(TORQUE_ENABLE, 0), (LED, 1), (RETURN_DELAY_TIME, 0)] {
+            assert!(check_write(register, value).is_ok(), "{}", register.name);
+        }
+    }
 }

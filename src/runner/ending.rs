@@ -35,6 +35,19 @@ impl Ending {
         if let Self::Stopped(cause) = self { Some(cause) } else { None }
     }
 
+    /// The kind of ending that it is, for `run --json`.
+    pub fn outcome(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            // Ten steps without progress are a limit on steps too.
+            Self::StepLimit | Self::NoProgress => "step_limit",
+            Self::Key => "quit",
+            Self::Played | Self::CheckPassed | Self::PlanShown | Self::VideoEnded => "finished",
+            Self::CheckFailed | Self::PlannerFailed => "failed",
+            Self::Stopped(_) => "stopped",
+        }
+    }
+
     /// Its name in JSON.
     pub fn name(self) -> &'static str {
         self.describe().0
@@ -59,5 +72,17 @@ impl Ending {
             Self::PlanShown => ("plan_shown", "Showed the plan"),
             Self::Stopped(_) => ("stop", "Stopped"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Ending::*;
+
+    #[test]
+    fn only_running_out_of_steps_is_the_step_limit() {
+        let endings = [StepLimit, NoProgress, CheckPassed, Key, PlannerFailed, CheckFailed];
+        let outcomes = ["step_limit", "step_limit", "finished", "quit", "failed", "failed"];
+        assert_eq!(endings.map(|ending| ending.outcome()), outcomes);
     }
 }

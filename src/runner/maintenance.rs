@@ -60,7 +60,7 @@ impl Snapshot {
         let stamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let path = files::user_folder("XDG_STATE_HOME", ".local/state")
             .join(format!("servo-backups/{stamp}-id{}.json", self.address.id));
-        files::write_atomically(&path, &serde_json::to_vec_pretty(&backup)?)?;
+        tendon_host::write(&path, &serde_json::to_vec_pretty(&backup)?)?;
         Ok(path)
     }
 

@@ -21,7 +21,8 @@ def private_home(tmp_path, monkeypatch):
     """Keeps tests away from the user's own rig file and records."""
     for name in ("CONFIG", "STATE", "DATA"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(tmp_path / name.lower()))
-    monkeypatch.delenv("TENDON_API_KEY", raising=False)
+    for name in ("TENDON_API_KEY", "SUDO_USER"):
+        monkeypatch.delenv(name, raising=False)
 
 
 HOST_STALL = "servo_silent|late_cycles|too slow for a 10 ms"
@@ -70,6 +71,8 @@ class Tendon:
             capture_output=True,
             text=True,
             timeout=timeout,
+            # Or it would take the keyboard of whoever runs the tests.
+            start_new_session=True,
         )
         assert done.returncode == status, done.stdout + done.stderr
         assert "panicked" not in done.stderr
@@ -78,7 +81,10 @@ class Tendon:
     def start(self, *args, **options):
         pipes = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         return subprocess.Popen(
-            [BINARY, "--json", *map(str, args)], text=True, **{**pipes, **options}
+            [BINARY, "--json", *map(str, args)],
+            text=True,
+            start_new_session=True,
+            **{**pipes, **options},
         )
 
 

@@ -117,6 +117,7 @@ def test_nothing_drops_or_moves_a_holding_arm_unasked(tendon, server):
         (["write", 2, "Position P Gain", 0], "--supported"),
         (["write", 2, "operating_mode", 16], "tendon park"),
         (["write", 1, "goal_position", 3000, "--supported"], "tendon jog"),
+        (["write", "gripper", "goal-pwm", 885, "--supported"], "tendon jog"),
         (["write", 1, "led", 256], "does not fit"),
         (["reboot", 4], "--supported"),
         (["provision", 3], "tendon park"),

@@ -44,7 +44,10 @@ def measure(question, state, noise):
 
 
 def calibrate(tendon, arm, routine):
-    process, noise = tendon.start("calibrate", routine, *arm.arm, stdin=-1), random.Random(1)
+    process, noise = (
+        tendon.start("calibrate", routine, *arm.arm, "--yes", stdin=-1),
+        random.Random(1),
+    )
     for line in process.stderr:
         if line.endswith(":\n"):
             print(f"{measure(line, arm.state(), noise):.2f}", file=process.stdin, flush=True)
@@ -68,7 +71,7 @@ def test_planted_offsets_are_recovered_and_then_used(tendon, server):
 def test_the_load_follows_the_masses_and_comments_survive(tendon, tmp_path):
     rig = tmp_path / "rig.toml"
     rig.write_text("# my bench\nversion = 1\n[Calibration]\nMass_Scale = 1.0\n")
-    fit = tendon("calibrate", "load", "--sim", "--rig", rig, "--fault", "heavy_links@0")
+    fit = tendon("calibrate", "load", "--sim", "--yes", "--rig", rig, "--fault", "heavy_links@0")
     assert fit["mass_scale"] == pytest.approx(1.2, abs=0.03) and fit["residual"] < 0.1
     assert rig.read_text().startswith("# my bench") and "residual" in rig.read_text()
     assert tomllib.loads(rig.read_text())["Calibration"] == {"Mass_Scale": fit["mass_scale"]}

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import signal
 import urllib.request
 from pathlib import Path
@@ -10,7 +11,7 @@ import pexpect
 import pytest
 from markdown_it import MarkdownIt
 from parrot import make_parrot
-from recordings import HOSTILE, HOSTILE_SHOWN, on_terminal, read, wait_for
+from recordings import HOSTILE, HOSTILE_SHOWN, heard, on_terminal, read, wait_for
 
 CATEGORIES = ["in-domain", "new object", "spatial relation", "new instruction"]
 
@@ -36,6 +37,10 @@ def test_the_simulated_suite_resumes_after_a_kill_and_gives_tables(tendon, tmp_p
     first.wait()
     kept = trials_in(folder)
     assert "other settings" in tendon(*command, "--overlap", "--out", folder, status=1)["error"]
+    (rig := tmp_path / "rig.toml").write_text("version = 1\n[calibration]\nmass_scale = 1.1\n")
+    for name, value in [("rig", rig), ("draft", "off"), ("detector", "appearance")]:
+        refusal = tendon(*command, f"--{name}", value, "--out", folder, status=1)["error"]
+        assert f"other settings ({name} " in refusal
 
     done = tendon(*command)
     assert (done["folder"], done["trials"], done["finished"]) == (str(folder), 12, True)
@@ -50,6 +55,18 @@ def test_the_simulated_suite_resumes_after_a_kill_and_gives_tables(tendon, tmp_p
     replay = tendon("replay", last, "--sim", status=3 if trials[-1]["cause"] else 0)
     states = [[t["state"] for t in read(f)["/arm/servos"]] for f in (last, replay["recording"])]
     assert states[0] == states[1]
+
+
+def test_a_model_that_is_replaced_is_not_scored_as_the_old_one(tendon, tmp_path):
+    folder, second = tmp_path / "out", tmp_path / "second.gguf"
+    shutil.copy(tendon.demo_model, second)
+    other = make_parrot(tendon, tmp_path, "Other")
+    command = ["eval", "tabletop", "--sim", "--trials", 1, "--max-steps", 1, "--no-record"]
+    run = tendon.start(*command, "--against", second, "--out", folder)
+    heard(run, "Results: ")
+    other.replace(second)
+    assert "has changed" in json.loads(run.communicate(timeout=120)[0])["error"]
+    assert [trial["model"] for trial in trials_in(folder)] == [0] * 12
 
 
 @pytest.mark.parametrize(
@@ -129,6 +146,8 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
     session.kill(signal.SIGKILL)
     session.expect(pexpect.EOF)
     assert not (folder / "table.md").exists()
+    assert "omega" not in Path(tendon("report", folder)["page"]).read_text()
+    assert "omega" in Path(tendon("report", folder, "--unblind")["page"]).read_text()
 
     session = on_terminal(tendon, *command)
     play_until("Trial 2 of 2")

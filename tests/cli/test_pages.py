@@ -5,9 +5,11 @@ import itertools
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import threading
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -16,10 +18,15 @@ import pytest
 from parrot import make_parrot
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from recordings import HOSTILE, HOSTILE_SHOWN, heard, read
+from recordings import HOSTILE, HOSTILE_SHOWN, heard, on_terminal, read, wait_for
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
 expect.set_options(timeout=60_000)
+# Steps through every frame, and gives the text of each warning on the way.
+WARNINGS = """() => shown.run.slides.flatMap((_, index) => {
+  showSlide(index);
+  return [...document.querySelectorAll("#run .warn, #run .bad")].map((found) => found.textContent);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -97,11 +104,13 @@ def test_the_report_steps_through_a_run_and_needs_nothing_else(tendon, page, tmp
         points = lines.first.get_attribute("points")
         assert len(set(points.split())) > 3 and "NaN" not in points, title
     screenshot(page, "report")
+    assert run["outcome"] == "success" and page.evaluate(WARNINGS) == []
     asked = [1.0] + [done["action"]["gripper"] for done in topics["/arm/action_done"]]
     changes = sum((a >= 0.5) != (b >= 0.5) for a, b in itertools.pairwise(asked))
     expect(page.locator("#events li", has_text="s the gripper")).to_have_count(changes)
-    page.locator("svg[aria-label^='Current']").click(position={"x": 570, "y": 50})
-    expect(page.locator("#step")).to_contain_text(f"Step {run['steps']}")
+    for x, words in (60, "Step 1,"), (570, "How it ended"):
+        page.locator("svg[aria-label^='Current']").click(position={"x": x, "y": 50})
+        expect(page.locator("#step")).to_contain_text(words)
     assert [url for url in requests if not url.startswith("data:")] == [out.as_uri()]
 
 
@@ -111,8 +120,32 @@ def test_a_report_shows_a_stop_and_a_run_with_no_frames(tendon, page):
         page.goto(Path(tendon("report", recording["recording"])["page"]).as_uri())
         expect(page.locator("#outcome")).to_have_text("Stopped")
         expect(page.locator("#events")).to_contain_text("Safety stop: collision")
-        expect(page.locator("#events")).to_contain_text("clear its way")
+        alert = page.locator("#alerts")
+        expect(alert).to_contain_text("Safety stop: collision, at step 3")
+        expect(alert).to_contain_text("clear its way")
+        assert alert.bounding_box()["y"] < 200
+        expect(page.locator("figcaption", has_text="Current")).to_contain_text("safety stop")
     expect(page.locator("#slides")).to_be_hidden()
+
+
+def test_a_report_gives_each_instruction_its_ending_and_each_rejected_frame_its_reason(
+    tendon, page
+):
+    run = tendon("run", "--sim", "--fault", "gripper_lost@2", status=3)
+    page.goto(Path(tendon("report", run["recording"])["page"]).as_uri())
+    expect(page.locator("#alerts")).to_contain_text("gripper_lost, at step 2")
+    expect(page.locator("#answer")).to_contain_text("Rejected")
+    screenshot(page, "report-stop")
+
+    tasks = ["pick up the blue block", "pick up the red block"]
+    typed = f"{tasks[0]}\nn\n{tasks[1]}\ny\ny\n"
+    run = tendon("run", "--sim", "-i", "--step", "--max-steps", 2, input=typed)
+    page.goto(Path(tendon("report", run["recording"])["page"]).as_uri())
+    for index, ending in enumerate(["Ended by the operator", "Reached the step limit"]):
+        page.locator("#episodes button").nth(index).click()
+        expect(page.locator("#instruction")).to_have_text(tasks[index])
+        expect(page.locator("#outcome")).to_have_text(ending)
+    screenshot(page, "report-instructions")
 
 
 def test_text_stays_text_in_a_report(tendon, page, tmp_path):
@@ -124,16 +157,29 @@ def test_text_stays_text_in_a_report(tendon, page, tmp_path):
     assert page.locator("img").count() == 1
 
 
-def test_an_evaluations_report_leads_from_the_table_to_a_trial(tendon, page):
-    done = tendon("eval", "tabletop", "--sim", "--trials", 1, "--max-steps", 1)
+def test_an_evaluations_report_leads_from_the_table_to_a_trial_and_back(tendon, page, tmp_path):
+    (other := tmp_path / "emma-x-finetuned-on-the-kitchen-Q4_K_M.gguf").symlink_to(
+        tendon.demo_model
+    )
+    done = tendon("eval", "tabletop", "--sim", "--trials", 1, "--max-steps", 1, "--against", other)
     trials = json.loads(Path(done["folder"], "results.json").read_text())["trials"]
     page.goto(Path(tendon("report", done["folder"])["page"]).as_uri())
     expect(page.locator("#evaluation-source")).to_have_text("Simulated evaluation")
     expect(page.locator("tr.all")).to_contain_text("0/12")
-    page.locator("button.trial").nth(4).click()
-    expect(page.locator("#instruction")).to_have_text(trials[4]["instruction"])
-    has_loaded(page, "#frame")
+    asked = [trial["instruction"] for trial in trials[:12]]
+    assert page.locator("tr.task td:first-child").all_inner_texts() == asked
+    assert page.locator(".scrolls").evaluate("card => card.scrollWidth <= card.clientWidth")
     screenshot(page, "evaluation")
+
+    for go_back in lambda: page.click("#back"), page.go_back:
+        page.click("#square-5")
+        expect(page.locator("#instruction")).to_have_text(trials[4]["instruction"])
+        expect(page.locator("#trial")).to_contain_text("0 in 1 step: the named block was never")
+        has_loaded(page, "#frame")
+        screenshot(page, "trial")
+        go_back()
+        expect(page.locator("#table")).to_be_visible()
+        expect(page.locator("#run")).to_be_hidden()
 
 
 def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(viewed, page):
@@ -153,7 +199,67 @@ def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(viewed, page):
     ticks = read(result["recording"])["/arm/servos"]
     stopped = [tick["state"][:3] for tick in ticks if tick["stopped"]]
     assert math.dist(stopped[0], stopped[-1]) < 0.03
+    expect(page.locator("#activity")).to_contain_text("exited. Last seen: Stopped (stop_key)")
+    expect(page.locator("#outcome")).to_contain_text("safety stop (stop_key)")
+    has_loaded(page, "#camera")
+
+
+def test_the_live_page_has_no_picture_at_first_and_says_when_it_is_cut_off(viewed, page):
+    run, address = viewed("--sim", "--dry-run")
+    page.goto(address)
+    expect(page.locator("#activity")).to_have_text("At rest (dry run)")
+    assert page.locator("img:visible").count() == 0
+    run.kill()
     expect(page.locator("#activity")).to_contain_text("this button cannot stop the arm")
+
+
+def test_the_live_pages_words_match_the_arms_true_motion(tendon, server, page):
+    arm = server()
+    source = ["--camera", arm.camera, "--model", tendon.demo_model]
+    run = on_terminal(
+        tendon, "run", arm.task, *arm.arm, *source, "--view", "--step", "--speed", 0.5
+    )
+    run.expect(r"page: (\S+)\r")
+    page.goto(run.match[1])
+    seen = []
+
+    def watch_until(words):
+        """Notes the page's words, with the true joints just before they were read."""
+
+        def sample():
+            seen.append((arm.state()["joints"], page.inner_text("#activity")))
+            assert not re.search("servo_silent|late_cycles", seen[-1][1]), seen[-1][1]
+            return words in seen[-1][1]
+
+        wait_for(sample)
+        screenshot(page, "live-" + re.sub(r"\W+", "-", words))
+
+    def rest(words):
+        watch_until(words)
+        before = arm.state()["joints"]
+        time.sleep(0.5)
+        assert arm.state()["joints"] == pytest.approx(before, abs=0.005)
+        assert words in page.inner_text("#activity")
+
+    rest("Holding, waiting for approval")
+    run.send("\r")
+    watch_until("Moving")
+    page.click("#stop")
+    rest("Stopped (stop_key), holding")
+    run.expect_exact("[p] park")
+    run.send("p")
+    watch_until("Parking")
+    assert page.locator("#marks circle").count() == 0
+    rest("Tendon has exited. Last seen: Parked, torque off")
+    assert not any(arm.state()["torque_on"])
+    expect(page.locator("#outcome")).to_contain_text("safety stop (stop_key)")
+
+    # The page trails the arm by its polling, so each saying is judged by the samples around it.
+    for samples in (seen[index : index + 15] for index in range(len(seen) - 14)):
+        moves = [math.dist(a[0], b[0]) > 0.004 for a, b in itertools.pairwise(samples)]
+        says_moving = [words in ("Moving", "Parking") for _, words in samples]
+        assert not (all(moves) and not says_moving[-1]), samples
+        assert not (not any(moves) and all(says_moving)), samples
 
 
 def test_on_a_port_the_page_has_the_cameras_stream_and_the_button(tendon, server, viewed, page):

@@ -101,7 +101,7 @@ def test_a_failed_step_is_planned_again_and_then_given_up(tendon, waver, tmp_pat
     assert run["plan"]["plans"] == [["wave", "nod"], ["bow"]]
     verdicts = [(each["instruction"], each["done"]) for each in run["plan"]["verdicts"]]
     assert verdicts == [("wave", True), ("nod", False), ("bow", False)]
-    assert (run["outcome"], run["ended_by"], run["steps"]) == ("step_limit", "check_failed", 9)
+    assert (run["outcome"], run["ended_by"], run["steps"]) == ("failed", "check_failed", 9)
 
     replan, again = chat.questions[3].text, chat.questions[4].text
     assert "Already done, so leave it out: wave." in replan and "tried to nod" in replan

@@ -71,8 +71,8 @@ def test_nothing_is_overwritten_and_a_refused_run_leaves_no_file(tendon, tmp_pat
     tendon("run", "--sim", "--max-steps", 1, "--record", path)
     before = path.read_bytes()
     assert "never overwrites" in tendon("run", "--sim", "--record", path, status=1)["error"]
-    assert "is a recording" in tendon("report", path, "--out", path, status=1)["error"]
-    assert "is a recording" in tendon("report", path, "--animation", path, status=1)["error"]
+    assert "is not a report" in tendon("report", path, "--out", path, status=1)["error"]
+    assert "is not a GIF" in tendon("report", path, "--animation", path, status=1)["error"]
     assert path.read_bytes() == before
 
 
@@ -90,6 +90,8 @@ def test_a_disk_that_fills_up_changes_nothing_but_the_recording(tendon, tmp_path
     output, errors = run.communicate("y\n" * 4, timeout=120)
     assert (run.returncode, json.loads(output)["steps"]) == (0, 4) and "ends early" in errors
     assert 1 <= len(read(path)["/camera/image"]) < 4
+    report = tendon("report", path)
+    assert report["cut"] and "cut short" in report["stderr"]
 
 
 def test_after_kill_9_all_but_the_last_second_opens(tendon, server, tmp_path):

@@ -101,6 +101,7 @@ def test_a_slow_policy_is_no_fault(tendon):
 def test_step_asks_before_each_move(tendon):
     run = tendon("run", "--sim", "--step", input="y\n\nn\n")
     assert (run["steps"], run["ended_by"], run["stderr"].count("Make this move?")) == (2, "key", 3)
+    assert run["outcome"] == "quit"
     assert tendon("run", "--sim", "--step", input="")["steps"] == 0
 
 

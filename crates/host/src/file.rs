@@ -16,6 +16,11 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<(), WriteError> {
     OutputFile { path: path.into(), kind: ANY_FILE }.write(bytes)
 }
 
+/// Checks before the work that [`write()`] will be able to.
+pub fn check_writable(path: &Path) -> Result<(), WriteError> {
+    OutputFile::check(path, ANY_FILE).map(drop)
+}
+
 /// A destination that has been checked. Make it before the work, so that a slip costs nothing.
 #[derive(Clone, Debug)]
 pub struct OutputFile {

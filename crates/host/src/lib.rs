@@ -14,7 +14,7 @@ mod partial;
 use std::path::{Path, PathBuf};
 
 pub use error::WriteError;
-pub use file::{OutputFile, PartialFile, write};
+pub use file::{OutputFile, PartialFile, check_writable, write};
 pub use folder::OutputFolder;
 pub use kind::Kind;
 

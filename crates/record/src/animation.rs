@@ -1,11 +1,8 @@
 //! An episode as an animated GIF.
 
-use std::io;
-use std::path::{Path, PathBuf};
-
 use image::RgbImage;
+use tendon_host::{OutputFile, WriteError};
 
-use crate::files;
 use crate::film::Film;
 use crate::slide::{self, Caption};
 
@@ -13,14 +10,6 @@ const STEP_CENTISECONDS: u16 = 45;
 const ENDING_CENTISECONDS: u16 = 250;
 /// Several hundred simulated steps. Steps beyond it are left out, and the ending says how many.
 const MAX_BYTES: usize = 8 << 20;
-
-/// The animation could not be written. Whatever was at the path is untouched.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot write the animation {}: {cause}; choose a file in a writable folder", path.display())]
-pub struct SaveError {
-    path: PathBuf,
-    cause: io::Error,
-}
 
 /// Compresses each step as it comes, so that memory stays small however long the run.
 pub struct Animation {
@@ -55,10 +44,8 @@ impl Animation {
         self.film.add(slide, ENDING_CENTISECONDS);
     }
 
-    /// Writes the whole GIF or nothing, and makes its folder if need be.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), SaveError> {
-        let path = path.as_ref();
-        let saved = self.film.write(Vec::new()).and_then(|bytes| files::replace(path, &bytes));
-        saved.map_err(|cause| SaveError { path: path.to_owned(), cause })
+    /// Writes the whole GIF or nothing.
+    pub fn save(&self, out: &OutputFile) -> Result<(), WriteError> {
+        out.write(&self.film.write(Vec::new()).map_err(WriteError::at(out.path()))?)
     }
 }

@@ -2,7 +2,6 @@
 
 mod animation;
 pub mod evaluation;
-pub mod files;
 mod film;
 pub mod page;
 pub mod recording;
@@ -10,5 +9,5 @@ pub mod report;
 mod slide;
 pub mod text;
 
-pub use animation::{Animation, SaveError};
+pub use animation::Animation;
 pub use slide::Caption;

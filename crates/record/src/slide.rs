@@ -11,7 +11,8 @@ use embedded_graphics::text::{Baseline, Text};
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
 
-use crate::recording::Answer;
+use crate::recording::{Answer, NO_PIXEL};
+use crate::text::count;
 
 const PICTURE_WIDTH: u32 = 480;
 const HEIGHT: u32 = 360;
@@ -61,7 +62,7 @@ impl Caption {
             subtask: answer.error.clone().unwrap_or(plan.subtask),
             reasoning: plan.reasoning,
             movement: plan.movement,
-            gripper,
+            gripper: gripper.filter(|pixel| *pixel != NO_PIXEL),
             next_gripper: answer.plan.as_ref().and_then(|plan| plan.next_gripper),
         }
     }
@@ -85,7 +86,7 @@ pub(crate) fn ending(
     let mut slide = Slide::new(instruction, frame);
     slide.section("OUTCOME", verdict, &FONT_9X15_BOLD, ACCENT, 7);
     if left_out > 0 {
-        let note = format!("The last {left_out} steps did not fit in this picture.");
+        let note = format!("The last {} did not fit in this picture.", count(left_out, "step"));
         slide.section("NOTE", &note, &FONT_8X13, BODY, 2);
     }
     slide.image

@@ -12,10 +12,11 @@ use tendon::runner::calibrate::{Fit, Stopped, gripper, joints, load, workspace};
 use tendon::runner::rig::{Rig, set_value};
 use tendon::runner::station::Station;
 use tendon_motion::arm::Purpose;
+use tendon_motion::safety::Cause;
 use tendon_tabletop::Tabletop;
 
 use super::operator::Operator;
-use super::options::{ArmArgs, numbers};
+use super::options::{ArmArgs, NewRigArgs, number, numbers};
 use super::{Exit, Output, aftermath, jog};
 
 #[derive(clap::Subcommand)]
@@ -34,6 +35,8 @@ pub enum Command {
         #[arg(long, value_name = "X,Y,Z", allow_hyphen_values = true, value_parser = numbers::<3>)]
         point: Vec<[f64; 3]>,
         #[command(flatten)]
+        new: NewRigArgs,
+        #[command(flatten)]
         arm: ArmArgs,
     },
 }
@@ -43,6 +46,8 @@ pub struct Guided {
     /// Start moving without asking
     #[arg(long)]
     yes: bool,
+    #[command(flatten)]
+    new: NewRigArgs,
     #[command(flatten)]
     arm: ArmArgs,
 }
@@ -57,8 +62,8 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
         }),
         Command::Load(args) => guide(&args, output, |station, _| load::run(station)),
         Command::Camera(args) => camera::run(args, output),
-        Command::Workspace { point, arm } => {
-            let (rig, path) = arm.rig_to_update()?;
+        Command::Workspace { point, new, arm } => {
+            let (rig, path) = arm.rig_to_update(new.new_rig || !point.is_empty())?;
             let top = rig.limits.envelope.workspace.high.z;
             if !point.is_empty() {
                 return store(
@@ -82,6 +87,9 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
                 ),
             );
             aftermath::report_rest(&station);
+            if let Some(cause) = station.pilot.latest().cause.filter(|_| operator.has_left()) {
+                return report_stopped(cause, output);
+            }
             store(workspace::fit(&touches, top)?, &path, output)
         }
     }
@@ -92,14 +100,20 @@ fn guide(
     output: &Output,
     routine: impl FnOnce(&mut Station, &Operator) -> anyhow::Result<Fit>,
 ) -> anyhow::Result<Exit> {
-    let ((rig, path), arm) = (args.arm.rig_to_update()?, args.arm.open(Tabletop::empty())?);
+    // Nothing real moves in the simulator, so there one word will do for both questions.
+    let (rig, path) = args.arm.rig_to_update(args.new.new_rig || (args.yes && args.arm.sim))?;
+    let arm = args.arm.open(Tabletop::empty())?;
     let operator = Operator::start(!args.arm.sim)?;
-    if !args.yes && operator.is_present() {
-        output.note("The arm will move. Clear the space around it, then press Enter. While it moves, any key stops it.");
+    if !args.yes && (operator.is_present() || !args.arm.sim) {
         ensure!(
-            operator.ask(|| std::thread::sleep(tendon_motion::PERIOD)) == Some(b'\n'),
-            "cancelled; nothing moved"
+            operator.is_present(),
+            "the arm would move, and there is no terminal to ask at; clear the space around it, and add --yes"
         );
+        let question = "The arm will move. Clear the space around it, then press Enter. While it moves, any key stops it.";
+        let wait = || std::thread::sleep(tendon_motion::PERIOD);
+        let any_key: Vec<u8> = (0..=u8::MAX).collect();
+        let is_agreed = operator.choose(question, &any_key, wait) == Some(b'\n');
+        ensure!(is_agreed, "cancelled; nothing moved");
     }
     let mut station = Station::attach(arm, rig, Purpose::Work, operator.stop.clone())?;
     let fit = routine(&mut station, &operator);
@@ -107,14 +121,16 @@ fn guide(
         aftermath::report_stop(station.stop(cause), &station);
         aftermath::attend(&mut station, &operator, false);
         aftermath::report_rest(&station);
-        output.report(
-            &json!({ "outcome": "stopped", "cause": cause.name() }),
-            "Stopped. The rig file is unchanged.",
-        )?;
-        return Ok(Exit::SafetyStop);
+        return report_stopped(cause, output);
     }
     aftermath::report_rest(&station);
     store(fit.context("the rig file is unchanged")?, &path, output)
+}
+
+fn report_stopped(cause: Cause, output: &Output) -> anyhow::Result<Exit> {
+    let fields = json!({ "outcome": "stopped", "cause": cause.name() });
+    output.report(&fields, "Stopped. The rig file is unchanged.")?;
+    Ok(Exit::SafetyStop)
 }
 
 fn store(
@@ -150,13 +166,12 @@ fn ask_number(station: &mut Station, operator: &Operator, question: &str) -> any
     loop {
         match operator.poll_line(question) {
             Poll::Pending => aftermath::watch(station),
-            Poll::Ready(None) => bail!("the input ended before every question was answered"),
-            Poll::Ready(Some(line)) => match line
-                .trim_matches(|c: char| c.is_whitespace() || "°m\u{feff}".contains(c))
-                .replace(',', ".")
-                .parse::<f64>()
-            {
-                Ok(number) if number.is_finite() => return Ok(number),
+            Poll::Ready(None) => {
+                station.pilot.settle().map_err(Stopped)?;
+                bail!("the input ended before every question was answered")
+            }
+            Poll::Ready(Some(line)) => match measurement(&line) {
+                Some(number) => return Ok(number),
                 _ if operator.is_present() || line.trim().is_empty() => {
                     tracing::info!("Type one number, such as -1.5")
                 }
@@ -166,5 +181,22 @@ fn ask_number(station: &mut Station, operator: &Operator, question: &str) -> any
         if let Some(cause) = station.pilot.latest().cause {
             return Err(Stopped(cause).into());
         }
+    }
+}
+
+/// A number as people write it: with its unit, or with a decimal comma.
+fn measurement(line: &str) -> Option<f64> {
+    let bare = line.trim_matches(|c: char| c.is_whitespace() || "°m\u{feff}".contains(c));
+    number(&bare.replace(',', ".")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_measurement_keeps_its_sign() {
+        for line in ["-1.5", "−1.5", "–1,5°", "\u{a0}−1.5 mm\r\n"] {
+            assert_eq!(super::measurement(line), Some(-1.5), "{line}");
+        }
+        assert_eq!(super::measurement("1.5 cm"), None);
     }
 }

@@ -19,7 +19,7 @@ use tendon_motion::control::Command;
 use tendon_motion::safety::Cause;
 use tendon_policy::Policy;
 use tendon_record::evaluation::{Plan, Slot, Task};
-use tendon_record::text::one_line;
+use tendon_record::text::{count, one_line};
 use tendon_tabletop::Tabletop;
 use tracing::{info, warn};
 
@@ -44,6 +44,7 @@ struct Guide<'a> {
 
 pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<(Ledger, Exit)> {
     args.policy.require_named_model()?;
+    let operator = Operator::while_loading(true)?;
     let camera_source = args.camera.as_deref().context(camera::NEEDED)?;
     let (arm, mut camera) = (args.arm.open(Tabletop::empty())?, camera::open(camera_source)?);
     let models = args.models()?;
@@ -52,13 +53,12 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<(Ledger, Exit)>
         needs.takes_pixel |= model.takes_pixel()?;
     }
     let sight = args.detector.sight_for(&args.arm, rig, camera.as_mut(), needs)?;
-    let operator = Operator::start(true)?;
     ensure!(
         operator.is_present(),
         "an evaluation on an arm is scored by key, so it needs a terminal; over SSH, use `ssh -t`"
     );
     let view = keeping::serve(args.view.view.unwrap_or(USUAL_VIEW.parse()?))?;
-    view.connect(operator.stop.clone());
+    view.connect(operator.stop.clone(), operator.awaits_approval());
     view.follow(camera.viewfinder());
     if !args.against.is_empty() {
         view.blindfold();
@@ -67,6 +67,7 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<(Ledger, Exit)>
     if ledger.remaining().is_empty() {
         return Ok((ledger, Exit::Normal));
     }
+    operator.take_over();
     let station = Station::attach(arm, rig.clone(), Purpose::Work, operator.stop.clone())?;
     let mut guide = Guide {
         args,
@@ -124,7 +125,7 @@ impl Guide<'_> {
                 break;
             }
             // A stop that came while the arm waited is no part of the trial.
-            if self.station.pilot.latest().cause.is_none()
+            if self.station.pilot.settle().is_ok()
                 && self.has_camera()
                 && !self.try_once(slot, &task)?
             {
@@ -143,7 +144,10 @@ impl Guide<'_> {
                 "Stand clear. [s] {reset}go to the start pose  [o] open the gripper  [q] pause"
             );
             match self.choose(&question, b"soq") {
-                Some(b'o') => drop(self.station.pilot.perform(Command::Grip(1.0))),
+                Some(b'o') => {
+                    self.station.pilot.acknowledge_stop();
+                    let _ = self.station.pilot.perform(Command::Grip(1.0));
+                }
                 // A stop that came after the question was shown is not reset by its answer.
                 Some(b's') if is_latched && !aftermath::reset(&mut self.station) => {}
                 Some(b's') => match go_to_start(&mut self.station, &mut progress::warn_of_heat)? {
@@ -169,7 +173,9 @@ impl Guide<'_> {
             aftermath::watch(&mut self.station);
         }
         if loading.is_finished() {
-            self.policy = Some(loading.join().map_err(|_| anyhow!("loading the model panicked"))??);
+            let policy = loading.join().map_err(|_| anyhow!("loading the model panicked"))??;
+            self.ledger.check_model(model, policy.fingerprint())?;
+            self.policy = Some(policy);
         }
         Ok(())
     }
@@ -189,7 +195,7 @@ impl Guide<'_> {
         let mut recording = self.args.recording(&path);
         let (policy, rig) =
             (self.policy.as_ref().context("no model is loaded")?, self.station.rig.clone());
-        let model = describe_model(policy.description(), &self.models[slot.model], &self.sight)?;
+        let model = describe_model(policy.as_ref(), &self.sight);
         self.sight.suit(policy.as_ref())?;
         let setup = describe_setup(&rig, None, Some(model));
         self.station.keep(recording.begin(setup, &rig, Some(self.view.clone())));
@@ -202,10 +208,10 @@ impl Guide<'_> {
             self.policy.take_if(|_| matches!(cause, Cause::PolicyCrashed | Cause::PolicyTimeout));
         }
         drop(recording);
-        info!("{}, after {steps} steps.", ending.words());
+        info!("{}, after {}.", ending.words(), count(steps, "step"));
         let Some(verdict) = self.score(task) else { return Ok(false) };
         let ghost = first_frame.filter(|_| verdict.is_ok());
-        self.ledger.settle(verdict, ending.cause().map(Cause::name), steps)?;
+        self.ledger.settle(verdict, None, ending.cause().map(Cause::name), steps)?;
         ghost.map_or(Ok(()), |frame| self.ledger.keep_ghost(slot.task, &frame))?;
         Ok(true)
     }

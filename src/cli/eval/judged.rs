@@ -5,6 +5,7 @@ use tendon::runner::journal::{describe_model, describe_setup};
 use tendon::runner::rig::Rig;
 use tendon::runner::scene::{Scene, Table};
 use tendon_record::evaluation::Plan;
+use tendon_record::text::count;
 use tendon_tabletop::Challenge;
 use tracing::info;
 
@@ -18,7 +19,8 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<Ledger> {
     for turns in slots.chunk_by(|slot, next| slot.model == next.model) {
         let source = &args.models()?[turns[0].model];
         let (mut policy, mut sight) = args.start_simulated(source, rig)?;
-        let model = describe_model(policy.description(), source, &sight)?;
+        let model = describe_model(policy.as_ref(), &sight);
+        ledger.check_model(turns[0].model, &model.fingerprint)?;
         for &slot in turns {
             let seed = args.arm.seed.wrapping_add(slot.round as u64);
             let scene = Scene { seed, ..args.arm.scene(Table::Staged(Challenge::ALL[slot.task])) };
@@ -34,7 +36,7 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<Ledger> {
                 &args.policy.episode(),
                 journal,
             )?;
-            ledger.settle(Ok(trial.score), trial.cause, trial.steps)?;
+            ledger.settle(Ok(trial.score), Some(trial.reason), trial.cause, trial.steps)?;
             print_trial(&trial);
         }
     }
@@ -43,5 +45,6 @@ pub fn run(args: &Args, rig: &Rig, plan: Plan) -> anyhow::Result<Ledger> {
 
 pub fn print_trial(Trial { seed, score, steps, cause, instruction, .. }: &Trial) {
     let stop = cause.map(|cause| format!(", stopped by {cause}")).unwrap_or_default();
-    info!("seed {seed}: {score:.1} in {steps} steps{stop}: {instruction}");
+    let steps = count(*steps, "step");
+    info!("seed {seed}: {score:.1} in {steps}{stop}: {instruction}");
 }

@@ -4,6 +4,7 @@ mod guided;
 mod judged;
 mod seeds;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
@@ -14,8 +15,9 @@ use tendon::runner::evaluation::suite::{PAPER, Suite, TABLETOP};
 use tendon::runner::policy_source::PolicySource;
 use tendon::runner::rig::Rig;
 use tendon::runner::sight::Sight;
-use tendon_policy::Policy;
+use tendon_policy::{LocalOptions, Policy};
 use tendon_record::evaluation::{Contender, Level, Plan, markdown_table, rows};
+use tendon_record::text::count;
 use tracing::info;
 
 use super::detector::DetectorArgs;
@@ -131,13 +133,27 @@ impl Args {
             models,
             first_seed,
             settings,
+            conditions: self.conditions(rig)?,
         })
+    }
+
+    fn conditions(&self, rig: &Rig) -> anyhow::Result<BTreeMap<String, String>> {
+        let detector = self.detector.chosen().or(self.arm.sim.then_some("marker"));
+        let LocalOptions { draft, dialect, .. } = self.policy.local(None, false);
+        let draft = if draft { "on" } else { "off" };
+        Ok(BTreeMap::from([
+            ("rig".into(), fingerprint_rig(rig)?),
+            ("detector".into(), detector.unwrap_or("default").into()),
+            ("draft".into(), draft.into()),
+            ("answer-layout".into(), name_of(dialect.answer_layout)?),
+            ("gripper-point".into(), name_of(dialect.gripper_point)?),
+        ]))
     }
 
     fn settings(&self, rig: &Rig) -> String {
         let options = self.policy.episode();
         let mut settings = vec![
-            format!("at most {} steps", options.max_steps),
+            format!("at most {}", count(options.max_steps, "step")),
             format!("tool speed {} m/s", rig.limits.tool_speed),
             format!("rotation {:?}", options.rotation).to_lowercase(),
         ];
@@ -182,6 +198,21 @@ impl Args {
         info!("Results: {} ({scored} of {planned} trials are scored)", ledger.folder().display());
         Ok(ledger)
     }
+}
+
+fn name_of(choice: Option<impl serde::Serialize>) -> anyhow::Result<String> {
+    Ok(serde_json::to_value(choice)?.as_str().unwrap_or("default").into())
+}
+
+/// The same for any two files that differ only in comments, order, or poses that no trial uses.
+fn fingerprint_rig(rig: &Rig) -> anyhow::Result<String> {
+    if rig.text.is_empty() {
+        return Ok("none".into());
+    }
+    let mut tables: toml::Table = rig.text.parse()?;
+    tables.retain(|name, _| !name.eq_ignore_ascii_case("poses"));
+    let settings = serde_json::to_vec(&(tables, rig.poses.get("start")))?;
+    Ok(format!("{:08x}", crc32fast::hash(&settings)))
 }
 
 fn conclude(ledger: &Ledger, output: &Output) -> anyhow::Result<()> {

@@ -6,6 +6,8 @@ mod keys;
 mod screen;
 mod session;
 
+use std::io::IsTerminal;
+
 use anyhow::{Context, ensure};
 use nalgebra::Vector3;
 use serde_json::json;
@@ -16,18 +18,17 @@ use tendon_motion::arm::{JOINTS, Joints, Purpose, poses};
 use tendon_motion::control::Command;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
 use tendon_motion::safety::{Cause, Excess, Zone};
+use tendon_record::text::count;
 use tendon_tabletop::Tabletop;
 
 pub use session::{Errand, by_hand};
 
 use super::operator::Operator;
-use super::options::{ArmArgs, numbers};
+use super::options::{ArmArgs, NewRigArgs, numbers};
 use super::{Exit, Output, aftermath};
 
 /// ISO 10218-1's reduced speed, in m/s. It holds whatever the rig allows, because hands are near.
 const MAX_TOOL_SPEED: f64 = 0.25;
-const BUILT_IN: [(&str, Joints); 3] =
-    [("home", poses::HOME), ("sleep", poses::SLEEP), ("start", poses::START)];
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("goal").args(["pose", "joints", "tool", "by"])))]
@@ -51,6 +52,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
     #[command(flatten)]
+    new: NewRigArgs,
+    #[command(flatten)]
     demonstration: demonstrate::Args,
     #[command(flatten)]
     arm: ArmArgs,
@@ -64,19 +67,23 @@ fn opening(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let has_goal = args.pose.is_some() || args.joints.or(args.tool).is_some() || args.by.is_some();
+    let is_scripted = has_goal || args.gripper.is_some();
     let (rig, save_to) = match &args.save {
         Some(name) => {
             ensure!(
-                !BUILT_IN.iter().any(|(built_in, _)| built_in.eq_ignore_ascii_case(name)),
+                !["home", "sleep"].iter().any(|built_in| built_in.eq_ignore_ascii_case(name)),
                 "{name} is built in; choose another name"
             );
-            args.arm.rig_to_update().map(|(rig, path)| (rig, Some(path)))?
+            let only_saves = !is_scripted && !std::io::stdin().is_terminal();
+            args.arm
+                .rig_to_update(args.new.new_rig || only_saves)
+                .map(|(rig, path)| (rig, Some(path)))?
         }
         None => (args.arm.rig()?, None),
     };
     let goal = absolute_goal(&args, &rig)?;
-    let is_scripted = goal.is_some() || args.by.is_some() || args.gripper.is_some();
-    let operator = Operator::start(!args.arm.sim)?;
+    let operator = Operator::while_loading(!args.arm.sim)?;
     ensure!(
         is_scripted || args.save.is_some() || operator.is_present(),
         "jogging needs a terminal; in a script, use --pose, --joints, --tool, --by or --gripper"
@@ -95,7 +102,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     drop((station, operator));
     if let Some(studio) = &mut studio {
         studio.save()?;
-        output.note(format_args!("Saved {} episodes.", studio.saved));
+        output.note(format_args!("Saved {}.", count(studio.saved, "episode")));
     }
 
     let (joints, state) = (last.readings.joints(), last.measured_state());
@@ -119,25 +126,19 @@ pub fn attach(arm: &ArmArgs, rig: Rig, operator: &Operator) -> anyhow::Result<St
 
 fn attach_to(arm: Arm, mut rig: Rig, operator: &Operator) -> anyhow::Result<Station> {
     rig.limits.tool_speed = rig.limits.tool_speed.min(MAX_TOOL_SPEED);
+    operator.take_over();
     Station::attach(arm, rig, Purpose::Work, operator.stop.clone())
 }
 
 fn absolute_goal(args: &Args, rig: &Rig) -> anyhow::Result<Option<Joints>> {
     if let Some(name) = &args.pose {
-        let known = || {
-            BUILT_IN
-                .into_iter()
-                .chain(rig.poses.iter().map(|(name, joints)| (name.as_str(), *joints)))
-        };
-        let named = known().find(|(known, _)| *known == name.to_lowercase());
-        let (_, joints) = named.with_context(|| {
-            format!(
-                "there is no pose {name:?}; choose from {}",
-                known().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
-            )
+        let known = rig.all_poses();
+        let &joints = known.get(name.to_lowercase().as_str()).with_context(|| {
+            let names: Vec<_> = known.keys().copied().collect();
+            format!("there is no pose {name:?}; choose from {}", names.join(", "))
         })?;
         // Home and sleep lie outside most workspaces.
-        let zone = if BUILT_IN.iter().any(|(_, pose)| *pose == joints) {
+        let zone = if [poses::HOME, poses::SLEEP, poses::START].contains(&joints) {
             Zone::Transit
         } else {
             Zone::Task

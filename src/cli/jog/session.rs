@@ -2,13 +2,14 @@
 
 use nalgebra::Vector3;
 use tendon::dataset::take::Studio;
+use tendon::runner::calibrate::workspace;
 use tendon::runner::station::Station;
 use tendon::runner::stop_report;
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::safety::Cause;
 
 use super::gamepad::Gamepad;
-use super::keys::{Request, request_for};
+use super::keys::{Interlock, Request, request_for};
 use super::screen::Screen;
 use crate::cli::aftermath;
 use crate::cli::operator::Operator;
@@ -27,6 +28,9 @@ struct Session<'a> {
     marks: Vec<Vector3<f64>>,
     /// What the gripper was last told.
     is_open: bool,
+    interlock: Interlock,
+    /// An operator's stop was unanswered before this tick's keys were read.
+    stop_stands: bool,
 }
 
 /// What Enter is for.
@@ -44,11 +48,22 @@ pub fn by_hand(
     operator: &Operator,
     mut errand: Errand,
 ) -> Vec<Vector3<f64>> {
-    let (screen, gamepad) = (Screen::open(), Gamepad::find());
+    let screen = Screen::open();
+    let found = Gamepad::find();
+    let status = found.as_ref().err().copied().unwrap_or_default().into();
+    let gamepad = found.ok().flatten();
     let is_open =
         !station.pilot.latest().is_squeezing() && station.pilot.latest().readings.opening() > 0.5;
-    let mut session =
-        Session { is_open, station, joint: 0, gear: 2, status: String::new(), marks: Vec::new() };
+    let mut session = Session {
+        is_open,
+        station,
+        joint: 0,
+        gear: 2,
+        status,
+        marks: Vec::new(),
+        interlock: Interlock::default(),
+        stop_stands: false,
+    };
     let mut parks = false;
     operator.take_keys(true);
     for tick in 0.. {
@@ -61,8 +76,9 @@ pub fn by_hand(
             .filter(|_| tick % TICKS_PER_GAMEPAD_READ == 0)
             .and_then(Gamepad::request);
         // Old repeats must not go on moving the arm, and a stop must not wait behind them.
-        let requests: Vec<_> =
+        let mut requests: Vec<_> =
             std::iter::from_fn(|| operator.key()).filter_map(request_for).chain(from_pad).collect();
+        session.interlock.filter(&mut requests);
         let first_of =
             |wanted: &[Request]| requests.iter().find(|request| wanted.contains(request));
         let pressed_once = || first_of(&[Request::Mark, Request::Discard]);
@@ -70,6 +86,7 @@ pub fn by_hand(
             _ if !operator.is_present() => break,
             Some(request @ (Request::Quit | Request::Park)) => {
                 parks = *request == Request::Park;
+                session.answer_stop();
                 break;
             }
             Some(request @ (Request::Mark | Request::Discard)) => {
@@ -113,6 +130,11 @@ impl Session<'_> {
         let before = self.station.pilot.latest().cause;
         aftermath::watch(self.station);
         let (pilot, report) = (&self.station.pilot, self.station.pilot.latest());
+        let stop_stood =
+            std::mem::replace(&mut self.stop_stands, pilot.stop_handle().standing().is_some());
+        if (self.stop_stands && !stop_stood) || (before.is_none() && report.cause.is_some()) {
+            self.interlock.engage();
+        }
         match (before, report.cause, report.refused) {
             (None, Some(cause), _) => {
                 self.status = format!(
@@ -132,7 +154,7 @@ impl Session<'_> {
     fn run_errand(&mut self, errand: &mut Errand, request: Request) {
         match (errand, request) {
             (Errand::Mark(_), Request::Mark) => {
-                self.marks.push(self.station.pilot.latest().measured_pose().position);
+                self.marks.push(workspace::touch(self.station.pilot.latest()));
                 self.status =
                     format!("Marked point {}. Press q when all are marked.", self.marks.len());
             }
@@ -171,7 +193,15 @@ impl Session<'_> {
         if self.station.pilot.latest().cause.is_none() {
             self.status.clear();
         }
+        self.answer_stop();
         self.station.pilot.try_send(command);
+    }
+
+    /// A fresh request answers the stop before it, and never one that has come since.
+    fn answer_stop(&mut self) {
+        if std::mem::take(&mut self.stop_stands) {
+            self.station.pilot.acknowledge_stop();
+        }
     }
 
     fn reset(&mut self) {

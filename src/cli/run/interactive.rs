@@ -76,7 +76,10 @@ fn reposition(session: &mut Session, command: &str) -> anyhow::Result<Result<(),
             info!("A dry run moves nothing.");
             Ok(Ok(()))
         }
-        "/open" => Ok(session.station.pilot.perform(Command::Grip(1.0))),
+        "/open" => {
+            session.station.pilot.acknowledge_stop();
+            Ok(session.station.pilot.perform(Command::Grip(1.0)))
+        }
         _ => go_to_start(&mut session.station, &mut progress::warn_of_heat),
     }
 }

@@ -11,7 +11,11 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 use tendon::runner::camera::{self, Camera};
 use tendon::runner::episode::Ending;
+use tendon::runner::station::Station;
+use tendon_host::{Kind, OutputFile};
+use tendon_motion::realtime::ParkError;
 use tendon_planner::Plan;
+use tendon_record::text::count;
 use tendon_tabletop::{Errand, Tabletop};
 use tracing::info;
 
@@ -89,6 +93,8 @@ impl Args {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let film =
+        args.animation.as_ref().map(|path| OutputFile::check(path, Kind::GIF)).transpose()?;
     let (mut session, first) = Session::open(&args)?;
     let episodes = match args.interactive {
         true => interactive::converse(&mut session, first)?,
@@ -99,10 +105,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     if let Some(cause) = station.pilot.latest().cause.filter(|_| args.interactive) {
         summary.ending = Ending::Stopped(cause);
     }
-    let is_stopped = summary.ending.cause().is_some();
 
     let last_frame = camera.take().filter(|_| animation.is_some());
-    let parked = if !is_stopped && args.park { station.pilot.park() } else { Ok(()) };
+    let parked = come_to_rest(&mut station, &mut summary, args.park);
+    let is_stopped = summary.ending.cause().is_some();
     if !is_stopped && !args.park && !args.arm.sim {
         aftermath::attend(&mut station, &operator, false);
     }
@@ -119,18 +125,38 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     fields["recording"] = json!(recording.announce());
     if args.interactive {
         fields["episodes"] = episodes.iter().map(Summary::fields).collect();
-        output.report(&fields, format_args!("Ran {} instructions.", episodes.len()))?;
+        output.report(&fields, format_args!("Ran {}.", count(episodes.len(), "instruction")))?;
     } else {
         output.report(&fields, &summary)?;
     }
-    if let Some((mut animation, path)) = animation.zip(args.animation) {
+    if let Some((mut animation, film)) = animation.zip(film) {
         last_frame.inspect(|frame| animation.finish_with(frame, summary.ending.words()));
-        animation.save(&path)?;
-        info!("The episode is in {}", path.display());
+        animation.save(&film)?;
+        info!("The episode is in {}", film.path().display());
     }
     parked?;
     if let Some(error) = summary.planner_error().filter(|_| !args.interactive) {
         anyhow::bail!("{error}");
     }
     Ok(if is_stopped { Exit::SafetyStop } else { Exit::Normal })
+}
+
+/// After a normal ending, parks if asked to. A stop before or on the way becomes the run's ending.
+fn come_to_rest(
+    station: &mut Station,
+    summary: &mut Summary,
+    parks: bool,
+) -> Result<(), ParkError> {
+    if summary.ending.cause().is_some() {
+        return Ok(());
+    }
+    let settled = station.pilot.settle().map_err(|cause| ParkError::NotThere(Some(cause)));
+    let cause = match settled.and_then(|()| if parks { station.pilot.park() } else { Ok(()) }) {
+        Err(ParkError::NotThere(Some(cause))) => cause,
+        parked => return parked,
+    };
+    summary.ending = Ending::Stopped(cause);
+    station.journal().end(summary.ending, summary.steps);
+    aftermath::report_stop(cause, station);
+    Ok(())
 }

@@ -20,7 +20,7 @@ use tendon_motion::arm::Purpose;
 use tendon_motion::safety::Cause;
 use tendon_policy::Policy;
 use tendon_record::recording::Setup;
-use tendon_record::text::one_line;
+use tendon_record::text::{count, one_line};
 use tendon_record::{Animation, Caption};
 use tracing::info;
 
@@ -48,7 +48,7 @@ pub struct Session<'a> {
 pub struct Summary {
     pub instruction: String,
     pub ending: Ending,
-    steps: usize,
+    pub steps: usize,
     limited: usize,
     forward_passes: usize,
     plan: Option<History>,
@@ -61,7 +61,9 @@ pub struct Summary {
 impl<'a> Session<'a> {
     /// Also returns the first instruction, unless that is still to be typed.
     pub fn open(args: &'a Args) -> anyhow::Result<(Self, Option<String>)> {
+        let operator = Operator::while_loading(!args.arm.sim)?;
         // Everything that can be refused comes before the arm is touched.
+        args.record.check()?;
         let (rig, scene) = (args.arm.rig()?, args.arm.scene(Table::Seeded));
         let (table, mut planning) = (scene.lay().0, args.plan.open(args.interactive)?);
         let first =
@@ -71,7 +73,6 @@ impl<'a> Session<'a> {
             Some(simulation) => Box::new(SimulatedCamera(simulation.clone())),
             None => args.open_real_camera()?,
         };
-        let mut recording = args.record.create()?;
         let mut source = args.policy.source(&args.arm)?;
         if let PolicySource::Remote(remote) = &mut source {
             // What the operator approves must be all that runs.
@@ -83,18 +84,19 @@ impl<'a> Session<'a> {
             .try_for_each(|task| check_instruction(task, policy.as_ref(), planning.as_ref()))?;
         info!("Model: {}", policy.description());
         let sight = args.detector.sight_for(&args.arm, &rig, camera.as_mut(), policy.as_ref())?;
-        let model = describe_model(policy.description(), &source, &sight)?;
+        let model = describe_model(policy.as_ref(), &sight);
         let view = args.view.view.map(keeping::serve).transpose()?;
 
-        let operator = Operator::start(!args.arm.sim)?;
         if let Some(planning) = planning.as_mut().filter(|_| !operator.is_present()) {
             planning.do_without_operator(args.dry_run)?;
         }
         if let Some(view) = &view {
-            view.connect(operator.stop.clone());
+            view.connect(operator.stop.clone(), operator.awaits_approval());
             view.follow(camera.viewfinder());
         }
         let purpose = if args.dry_run { Purpose::Watch } else { Purpose::Work };
+        operator.take_over();
+        let mut recording = args.record.create()?;
         let mut station = Station::attach(arm, rig.clone(), purpose, operator.stop.clone())?;
         let setup = describe_setup(&rig, args.arm.sim.then(|| scene.describe()), Some(model));
         station.keep(recording.begin(Setup { dry_run: args.dry_run, ..setup }, &rig, view.clone()));
@@ -233,15 +235,10 @@ impl Summary {
     }
 
     pub fn fields(&self) -> Value {
-        let outcome = match self.ending {
-            Ending::Success => "success",
-            Ending::Stopped(_) => "stopped",
-            _ => "step_limit",
-        };
         let p99 = |times: &[Duration]| (!times.is_empty()).then(|| spread(&mut times.to_vec())[1]);
         json!({
             "wakeup_p99_us": p99(&self.latencies.0), "compute_p99_us": p99(&self.latencies.1),
-            "outcome": outcome, "ended_by": self.ending.name(), "cause": self.ending.cause().map(Cause::name),
+            "outcome": self.ending.outcome(), "ended_by": self.ending.name(), "cause": self.ending.cause().map(Cause::name),
             "steps": self.steps, "instruction": self.instruction, "limited": self.limited, "forward_passes": self.forward_passes,
             "plan": self.plan, "judged": self.judged,
         })
@@ -250,6 +247,6 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}, after {} steps.", self.ending.words(), self.steps)
+        write!(f, "{}, after {}.", self.ending.words(), count(self.steps, "step"))
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod arm;
 pub mod host;
+pub mod stop_button;
 
 use std::fmt::Display;
 

@@ -1,10 +1,10 @@
 //! An evaluation's folder. It is saved at every change, so a crash loses no score.
 
-use std::collections::HashSet;
-use std::fs::File;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{DirEntry, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use image::RgbImage;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -35,7 +35,8 @@ impl Ledger {
     /// Resumes the evaluation in `folder`, or begins one there. With no folder, it resumes the
     /// unfinished one with this plan in the user's data folder, or begins the next.
     pub fn open(folder: Option<&Path>, plan: Plan) -> anyhow::Result<Self> {
-        let folder = folder.map_or_else(|| usual_folder(&plan), Path::to_owned);
+        let parent = files::user_folder("XDG_DATA_HOME", ".local/share").join("evaluations");
+        let folder = folder.map_or_else(|| usual_folder(&parent, &plan), Path::to_owned);
         let lock =
             std::fs::create_dir_all(&folder).and_then(|()| File::open(&folder)).with_context(
                 || format!("cannot use the folder {}; choose another with --out", folder.display()),
@@ -49,13 +50,14 @@ impl Ledger {
         let path = folder.join(RESULTS_FILE);
         let results = if path.exists() {
             let results = read_results(&path)?;
-            ensure!(
-                results.plan == plan,
-                "{} holds an evaluation with other {}; repeat its command to resume it, or choose another folder with --out",
-                folder.display(),
-                difference(&results.plan, &plan)
-            );
-            results
+            if let Some(difference) = results.plan.difference(&plan) {
+                bail!(
+                    "{} holds an evaluation with other {difference}; repeat its command to resume it, or choose another folder with --out",
+                    folder.display(),
+                );
+            }
+            // Conditions that the results lack are held to from now on.
+            Results { plan, ..results }
         } else {
             ensure!(
                 folder.read_dir()?.next().is_none(),
@@ -77,6 +79,15 @@ impl Ledger {
     /// The plan and the trials so far.
     pub fn results(&self) -> &Results {
         &self.results
+    }
+
+    /// Refuses a model that is not the file that the evaluation began with.
+    pub fn check_model(&self, model: usize, fingerprint: &str) -> anyhow::Result<()> {
+        ensure!(
+            self.results.plan.models[model].fingerprint == fingerprint,
+            "a model's file has changed since the evaluation began, so its trials would be scored as another's; put the file back, and run the same command to go on"
+        );
+        Ok(())
     }
 
     /// The slots with no score yet. Each round gives every model a turn, in a shuffled order.
@@ -111,6 +122,7 @@ impl Ledger {
             instruction: instruction.into(),
             score: None,
             void_reason: Some("the program ended before it was scored".into()),
+            reason: None,
             cause: None,
             steps: 0,
             recording: is_recorded.then(|| name.clone()),
@@ -122,12 +134,15 @@ impl Ledger {
     pub fn settle(
         &mut self,
         verdict: Result<f64, String>,
+        reason: Option<&str>,
         cause: Option<&str>,
         steps: usize,
     ) -> anyhow::Result<()> {
         let trial = self.results.trials.last_mut().context("no trial has begun")?;
         (trial.score, trial.void_reason) = (verdict.clone().ok(), verdict.err());
-        (trial.cause, trial.steps) = (cause.map(Into::into), steps);
+        trial.reason = reason.map(Into::into);
+        trial.cause = cause.map(Into::into);
+        trial.steps = steps;
         self.save()
     }
 
@@ -146,10 +161,10 @@ impl Ledger {
     /// Writes `table.md`, `table.csv` and `trials.csv`.
     pub fn write_tables(&self) -> anyhow::Result<()> {
         let write =
-            |name, text: String| files::write_atomically(&self.folder.join(name), text.as_bytes());
+            |name, text: String| tendon_host::write(&self.folder.join(name), text.as_bytes());
         write("table.md", markdown_table(&self.results))?;
         write("table.csv", summary_csv(&self.results))?;
-        write("trials.csv", trials_csv(&self.results))
+        Ok(write("trials.csv", trials_csv(&self.results))?)
     }
 
     fn ghost_path(&self, task: usize) -> PathBuf {
@@ -157,33 +172,74 @@ impl Ledger {
     }
 
     fn save(&self) -> anyhow::Result<()> {
-        files::write_atomically(
-            &self.folder.join(RESULTS_FILE),
-            &serde_json::to_vec_pretty(&self.results)?,
-        )
+        let bytes = serde_json::to_vec_pretty(&self.results)?;
+        Ok(tendon_host::write(&self.folder.join(RESULTS_FILE), &bytes)?)
     }
 }
 
-fn usual_folder(plan: &Plan) -> PathBuf {
-    let parent = files::user_folder("XDG_DATA_HOME", ".local/share").join("evaluations");
+/// The newest unfinished evaluation in `parent` that has this plan, or else a new folder.
+fn usual_folder(parent: &Path, plan: &Plan) -> PathBuf {
     let name: String = plan.suite.chars().filter(char::is_ascii_alphanumeric).take(40).collect();
-    let numbered = |number: usize| parent.join(format!("{name}-{number}"));
-    let count = (1..).take_while(|&number| numbered(number).exists()).count();
+    let prefix = format!("{name}-");
+    let numbered = |number: u64| parent.join(format!("{prefix}{number}"));
+    let number_of =
+        |entry: DirEntry| entry.file_name().to_str()?.strip_prefix(&prefix)?.parse().ok();
+    let numbers: BTreeSet<u32> =
+        parent.read_dir().into_iter().flatten().flatten().filter_map(number_of).collect();
     let is_unfinished = |folder: &PathBuf| {
-        read_results(&folder.join(RESULTS_FILE))
-            .is_ok_and(|results| results.plan == *plan && results.scored() < results.planned())
+        read_results(&folder.join(RESULTS_FILE)).is_ok_and(|results| {
+            results.plan.difference(plan).is_none() && results.scored() < results.planned()
+        })
     };
-    (1..=count).rev().map(numbered).find(is_unfinished).unwrap_or_else(|| numbered(count + 1))
+    let mut newest_first = numbers.iter().rev().map(|&number| numbered(number.into()));
+    let next = numbers.last().map_or(1, |&last| u64::from(last) + 1);
+    newest_first.find(is_unfinished).unwrap_or_else(|| numbered(next))
 }
 
-fn difference(stored: &Plan, wanted: &Plan) -> String {
-    if stored.models != wanted.models {
-        "models".into()
-    } else if (&stored.suite, &stored.tasks) != (&wanted.suite, &wanted.tasks) {
-        "tasks".into()
-    } else if stored.settings != wanted.settings {
-        format!("settings ({})", stored.settings)
-    } else {
-        format!("trials ({} of each task) or seeds", stored.trials_per_task)
+#[cfg(test)]
+mod tests {
+    use tendon_record::evaluation::{Contender, Task};
+
+    use super::*;
+
+    fn plan(conditions: &[(&str, &str)]) -> Plan {
+        let text = String::new;
+        Plan {
+            suite: "tabletop".into(),
+            tasks: vec![Task {
+                instruction: text(),
+                category: text(),
+                half_credit: text(),
+                max_steps: None,
+            }],
+            trials_per_task: 1,
+            models: vec![Contender { name: text(), fingerprint: text() }],
+            first_seed: None,
+            settings: text(),
+            conditions: conditions
+                .iter()
+                .map(|&(name, value)| (name.into(), value.into()))
+                .collect(),
+        }
+    }
+
+    #[test]
+    fn an_unfinished_evaluation_is_found_past_a_gap_in_the_numbers() {
+        let parent = tempfile::tempdir().unwrap();
+        let second = parent.path().join("tabletop-2");
+        drop(Ledger::open(Some(&second), plan(&[("draft", "on")])).unwrap());
+        assert_eq!(usual_folder(parent.path(), &plan(&[("draft", "on")])), second);
+        let other = usual_folder(parent.path(), &plan(&[("draft", "off")]));
+        assert_eq!(other, parent.path().join("tabletop-3"));
+    }
+
+    #[test]
+    fn results_with_no_conditions_resume_and_keep_the_first_that_they_meet() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |conditions| Ledger::open(Some(folder.path()), plan(conditions)).map(drop);
+        open(&[]).unwrap();
+        open(&[("rig", "none")]).unwrap();
+        let refusal = open(&[("rig", "0badf00d")]).unwrap_err().to_string();
+        assert!(refusal.contains("other settings (rig none)"), "{refusal}");
     }
 }

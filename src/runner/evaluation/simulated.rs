@@ -7,6 +7,7 @@ use tendon_motion::arm::Purpose;
 use tendon_motion::realtime::StopHandle;
 use tendon_motion::safety::Cause;
 use tendon_policy::{Policy, Token};
+use tendon_tabletop::Verdict;
 
 use crate::runner::camera::SimulatedCamera;
 use crate::runner::episode::{Ending, Episode, Options};
@@ -28,6 +29,8 @@ pub struct Trial {
     pub score: f64,
     /// The judge called it done.
     pub success: bool,
+    /// Why it gave that score.
+    pub reason: &'static str,
     /// The cause of a safety stop.
     pub cause: Option<&'static str>,
     /// Answers acted on.
@@ -81,7 +84,14 @@ pub fn run_trial(
     }
     let success = ending == Ending::Success;
     // A task that ends in a stop is not done, wherever the block lies.
-    let score = simulation.world().table.verdict().score().min(if success { 1.0 } else { 0.5 });
+    let verdict = simulation.world().table.verdict();
+    let score = verdict.score().min(if success { 1.0 } else { 0.5 });
+    let reason = match verdict {
+        Verdict::Success if success => "the block is where it should be",
+        Verdict::Success => "the block is where it should be, but the run ended in a stop",
+        Verdict::Half => "the named block was grasped, but is not where it should be",
+        Verdict::Failure => "the named block was never grasped",
+    };
     let cause = ending.cause().map(|cause| cause.name());
-    Ok(Trial { seed, instruction, score, success, cause, steps, forward_passes, answers })
+    Ok(Trial { seed, instruction, score, success, reason, cause, steps, forward_passes, answers })
 }

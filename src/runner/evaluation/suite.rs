@@ -62,7 +62,7 @@ impl Suite {
             return Self::parse(include_str!("paper.toml"), PAPER);
         }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&files::read_text(path, MAX_BYTES)?, &stem)
+        Self::parse(&files::read_text_exactly(path, MAX_BYTES)?, &stem)
             .with_context(|| format!("in the suite {}", path.display()))
     }
 

@@ -14,7 +14,7 @@ use tendon_policy::{Question, Reply};
 use tendon_record::recording::{self as record, Closed, Entry, Note, NoteKind, Recorder, Setup};
 use tendon_sim::Fault;
 
-pub use setup::{describe_model, describe_setup, fingerprint};
+pub use setup::{describe_model, describe_setup};
 
 use super::ending::Ending;
 use super::live::LiveView;
@@ -100,6 +100,11 @@ impl Journal {
 
     pub(super) fn hear(&self, traffic: Traffic) {
         self.with(|pages| {
+            if let (Some(view), Traffic::Begins(report) | Traffic::Report(report)) =
+                (&pages.view, &traffic)
+            {
+                view.show_arm(report);
+            }
             pages.scribe.hear(traffic).into_iter().for_each(|entry| pages.add(entry));
             if pages.is_simulated {
                 pages.hold_back_clock();

@@ -1,19 +1,10 @@
 //! The model and the rig, as a recording states them.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-
-use anyhow::Context;
+use tendon_policy::Policy;
 use tendon_record::recording::{Limits, Model, Scene, Setup, VERSION};
 
-use crate::runner::policy_source::PolicySource;
 use crate::runner::rig::Rig;
 use crate::runner::sight::Sight;
-
-/// Reading all of a 15 GB model would hold up every run. Training changes every layer.
-const SAMPLES: u64 = 256;
-const SAMPLE_BYTES: u64 = 16 << 10;
 
 /// What this run of the program uses.
 pub fn describe_setup(rig: &Rig, scene: Option<Scene>, model: Option<Model>) -> Setup {
@@ -44,33 +35,12 @@ pub fn describe_setup(rig: &Rig, scene: Option<Scene>, model: Option<Model>) -> 
 }
 
 /// The policy that answers, and its detector.
-pub fn describe_model(
-    description: &str,
-    source: &PolicySource,
-    sight: &Sight,
-) -> anyhow::Result<Model> {
-    Ok(Model {
-        description: description.into(),
-        fingerprint: source.fingerprint()?,
+pub fn describe_model(policy: &dyn Policy, sight: &Sight) -> Model {
+    Model {
+        description: policy.description().into(),
+        fingerprint: policy.fingerprint().into(),
         detector: sight.description(),
-    })
-}
-
-/// A model file's size, and the CRC-32 of evenly spaced pieces of it. For the built-in model, the
-/// same of the program.
-pub fn fingerprint(file: Option<&Path>) -> anyhow::Result<String> {
-    let path = file.unwrap_or(Path::new("/proc/self/exe"));
-    let sample = || -> std::io::Result<String> {
-        let (file, mut sum) = (File::open(path)?, crc32fast::Hasher::new());
-        let (size, mut piece) = (file.metadata()?.len(), vec![0; SAMPLE_BYTES as usize]);
-        for offset in (0..size).step_by((size / SAMPLES).max(SAMPLE_BYTES) as usize) {
-            let piece = &mut piece[..(size - offset).min(SAMPLE_BYTES) as usize];
-            file.read_exact_at(piece, offset)?;
-            sum.update(piece);
-        }
-        Ok(format!("{size}-{:08x}", sum.finalize()))
-    };
-    sample().with_context(|| format!("cannot read {}; check the path", path.display()))
+    }
 }
 
 /// Recordings get shared, and a camera's URL may hold its password in any part but the host.

@@ -6,6 +6,9 @@ const NEAR = 0.01;
 let shownFrame = 0;
 let shownAnswer = "";
 let shownGhost = 0;
+let isLoading = false;
+let awaitsEnd = false;
+let hasEnded = false;
 
 const request = (path, method) => fetch(path, { method, signal: AbortSignal.timeout(ANSWER_WITHIN_MS) });
 
@@ -15,6 +18,7 @@ function showActivity(words, tone) {
 }
 
 function showUnreachable() {
+  if (hasEnded) return;
   showActivity("Not connected: this button cannot stop the arm", "bad");
   byId("stop").className = "unreachable";
 }
@@ -24,11 +28,12 @@ async function stop() {
   if (!response?.ok) showUnreachable();
 }
 
-function activity(status) {
-  if (status.stop) return [`Stopped (${status.stop}), holding`, "bad"];
-  if (status.outcome) return [status.outcome, "good"];
-  if (status.unfinished !== null) return ["Thinking", ""];
-  return status.prompt ? ["Moving", ""] : ["Getting ready", ""];
+function showOutcome({ outcome, stop }) {
+  byId("outcome").hidden = !outcome;
+  if (!outcome) return;
+  const words = outcome.ended_by === "stop" ? `safety stop (${stop})` : outcome.words;
+  byId("outcome").textContent = visible(`Last run: ${words}, after ${count(outcome.steps, "step")}`);
+  byId("outcome").className = `badge ${toneOf(outcome)}`;
 }
 
 function gauge(name, value, low, high, words, near) {
@@ -55,37 +60,67 @@ function showThought({ prompt, answer, unfinished, is_blind }) {
   byId("unfinished").textContent = visible(unfinished ?? "");
   byId("unfinished").hidden = !isWriting;
   byId("answer").hidden = isWriting;
-  drawMarks(byId("marks"), prompt?.gripper, answer?.step === prompt?.step ? answer?.plan?.next_gripper : null);
   // Rebuilding an unchanged answer would undo the reader's selection.
   if (shownAnswer === (shownAnswer = JSON.stringify(answer))) return;
   const waiting = element("p", "muted", is_blind ? "Hidden, to keep the comparison blind." : "None yet.");
   byId("answer").replaceChildren(answer ? describeAnswer(answer) : waiting);
 }
 
-function showPictures({ has_feed, frames, ghost }) {
-  const camera = byId("camera");
-  if (camera.complete && (has_feed || frames !== shownFrame)) {
-    camera.src = `${has_feed ? "camera" : "frame"}?${Date.now()}`;
+/** A picture is shown only once it has loaded, so that a failed request leaves the last one. */
+function loadPicture(source, frames) {
+  const next = Object.assign(new Image(), { id: "camera", alt: byId("camera").alt, src: source });
+  isLoading = true;
+  next.onerror = () => (isLoading = false);
+  next.onload = () => {
+    byId("camera").replaceWith(next);
+    byId("no-picture").hidden = true;
     shownFrame = frames;
-  }
+    isLoading = false;
+  };
+}
+
+function showPictures({ has_feed, frames, ghost, shows_prompt, prompt, answer }) {
+  if (!isLoading && !hasEnded && (has_feed || frames !== shownFrame)) loadPicture(`${has_feed ? "camera" : "frame"}?${Date.now()}`, frames);
   if (ghost && ghost !== shownGhost) byId("ghost").src = `ghost?${ghost}`;
   shownGhost = ghost;
   byId("ghost").hidden = byId("ghost-control").hidden = !ghost;
-  byId("legend").hidden = Boolean(ghost);
+  byId("legend").hidden = Boolean(ghost) || byId("camera").hidden;
+  const marked = shows_prompt && frames === shownFrame ? prompt : null;
+  drawMarks(byId("marks"), marked?.gripper, marked && answer?.step === marked.step ? answer.plan?.next_gripper : null);
 }
 
-async function follow() {
-  const status = await request("status", "GET").then((response) => response.json()).catch(() => null);
-  setTimeout(follow, status ? POLL_MS : ANSWER_WITHIN_MS);
-  if (!status) return showUnreachable();
+function show(status) {
   byId("stop").className = "";
   byId("source").textContent = status.is_simulated ? "Tendon live, simulated" : "Tendon live";
   byId("instruction").textContent = visible(status.instruction) || "Waiting for an instruction";
   byId("model").textContent = visible(status.model);
-  showActivity(...activity(status));
+  showActivity(...status.activity);
+  showOutcome(status);
   showThought(status);
   showLimits(status);
   showPictures(status);
+}
+
+async function follow() {
+  const status = await request("status", "GET").then((response) => response.json()).catch(() => null);
+  if (hasEnded) return;
+  setTimeout(follow, status ? POLL_MS : ANSWER_WITHIN_MS);
+  if (!status) return showUnreachable();
+  show(status);
+  if (!awaitsEnd) awaitEnd();
+}
+
+/** The server answers this as the program ends. If it is killed instead, the page is only cut off. */
+async function awaitEnd() {
+  awaitsEnd = true;
+  const status = await fetch("end").then((response) => response.json()).catch(() => null);
+  awaitsEnd = false;
+  if (!status) return;
+  hasEnded = true;
+  show(status);
+  const [words, tone] = status.activity;
+  showActivity(`Tendon has exited. Last seen: ${words}`, tone);
+  byId("stop").disabled = true;
 }
 
 // On the way down: a click would wait for the finger to lift. Assistive tools send only the click.

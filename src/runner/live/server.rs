@@ -6,6 +6,7 @@
 use std::io::Read;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::extract::{Request, State};
@@ -17,6 +18,7 @@ use axum::{Json, Router};
 use image::RgbImage;
 use tendon_motion::safety::Cause;
 use tendon_record::page;
+use tokio::sync::watch;
 
 use super::{Shared, lock};
 
@@ -33,8 +35,43 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
+/// How long the program's end waits for open pages to hear of it, and then for the reply to leave.
+const FAREWELL_WITHIN: Duration = Duration::from_millis(500);
+const SEND_TIME: Duration = Duration::from_millis(50);
+
+pub struct Server {
+    pub url: String,
+    /// Each open page holds a request to `/end`, and with it a receiver of this.
+    has_ended: watch::Sender<bool>,
+}
+
+impl Server {
+    pub fn start(address: SocketAddr, shared: Arc<Mutex<Shared>>) -> anyhow::Result<Self> {
+        let has_ended = watch::Sender::new(false);
+        Ok(Self { url: listen(address, shared, has_ended.clone())?, has_ended })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let was_watched = self.has_ended.receiver_count() > 0;
+        self.has_ended.send_replace(true);
+        let start = Instant::now();
+        while self.has_ended.receiver_count() > 0 && start.elapsed() < FAREWELL_WITHIN {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if was_watched {
+            std::thread::sleep(SEND_TIME);
+        }
+    }
+}
+
 /// Returns the page's URL.
-pub fn start(address: SocketAddr, shared: Arc<Mutex<Shared>>) -> anyhow::Result<String> {
+fn listen(
+    address: SocketAddr,
+    shared: Arc<Mutex<Shared>>,
+    has_ended: watch::Sender<bool>,
+) -> anyhow::Result<String> {
     let listener = TcpListener::bind(address).with_context(|| {
         format!("cannot listen on {address}; choose another address with --view=ADDRESS")
     })?;
@@ -51,6 +88,7 @@ pub fn start(address: SocketAddr, shared: Arc<Mutex<Shared>>) -> anyhow::Result<
         .route("/live.js", get(([(header::CONTENT_TYPE, "text/javascript")], script)))
         .route("/live.css", get(([(header::CONTENT_TYPE, "text/css")], style)))
         .route("/status", get(status))
+        .route("/end", get(move |page| end(page, has_ended.subscribe())))
         .route("/camera", get(camera))
         .route("/frame", get(frame))
         .route("/ghost", get(ghost))
@@ -88,8 +126,14 @@ fn is_own(headers: &HeaderMap) -> bool {
 }
 
 async fn status(page: Page) -> Response {
-    let status = lock(&page).status.clone();
+    let status = lock(&page).status();
     Json(status).into_response()
+}
+
+/// The last status. A held request reaches a page even in a tab whose timers are slowed.
+async fn end(page: Page, mut has_ended: watch::Receiver<bool>) -> Response {
+    let _ = has_ended.wait_for(|has_ended| *has_ended).await;
+    status(page).await
 }
 
 async fn stop(page: Page) -> StatusCode {

@@ -1,5 +1,7 @@
 //! What was planned, and each trial so far.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// Goes up whenever an older Tendon would misread newer results.
@@ -32,6 +34,10 @@ pub struct Plan {
     pub first_seed: Option<u64>,
     /// The options that change what the arm does, in words.
     pub settings: String,
+    /// The same for those that are one word each, by the name of the option. Results from before
+    /// a condition was kept lack it.
+    #[serde(default)]
+    pub conditions: BTreeMap<String, String>,
 }
 
 /// One row of a suite.
@@ -74,11 +80,42 @@ pub struct Trial {
     /// 0, 0.5 or 1. `None` if it is void, and its slot is run again.
     pub score: Option<f64>,
     pub void_reason: Option<String>,
+    /// Why the simulator's judge gave that score.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// The name of a safety stop.
     pub cause: Option<String>,
     pub steps: usize,
     /// A file in the evaluation's folder.
     pub recording: Option<String>,
+}
+
+impl Plan {
+    /// What keeps `wanted` from going on with this, as the end of "with other …".
+    pub fn difference(&self, wanted: &Self) -> Option<String> {
+        let mut conditions = self.conditions.iter();
+        if self.models != wanted.models {
+            Some("models".into())
+        } else if (&self.suite, &self.tasks) != (&wanted.suite, &wanted.tasks) {
+            Some("tasks".into())
+        } else if self.settings != wanted.settings {
+            Some(format!("settings ({})", self.settings))
+        } else if (self.trials_per_task, self.first_seed)
+            != (wanted.trials_per_task, wanted.first_seed)
+        {
+            Some(format!("trials ({} of each task) or seeds", self.trials_per_task))
+        } else {
+            let changed =
+                conditions.find(|(name, value)| wanted.conditions.get(*name) != Some(value));
+            changed.map(|(name, value)| format!("settings ({name} {value})"))
+        }
+    }
+
+    /// The settings and conditions, in a line.
+    pub fn describe_settings(&self) -> String {
+        let conditions = self.conditions.iter().map(|(name, value)| format!(", {name} {value}"));
+        self.settings.clone() + &conditions.collect::<String>()
+    }
 }
 
 impl Results {
@@ -93,7 +130,9 @@ impl Results {
                 "it is version {version}, and this Tendon reads {VERSION}; upgrade Tendon"
             ));
         }
-        let results = Self::deserialize(fields).map_err(|error| damaged(&error))?;
+        let mut results = Self::deserialize(fields).map_err(|error| damaged(&error))?;
+        // Some stored results have this plural, and must still be resumed.
+        results.plan.settings = results.plan.settings.replace("at most 1 steps", "at most 1 step");
         let (plan, mut scored) = (&results.plan, std::collections::HashSet::new());
         let mut is_sound = |Trial { slot, score, recording, .. }: &Trial| {
             slot.task < plan.tasks.len()
@@ -107,6 +146,30 @@ impl Results {
             Some(index) => Err(damaged(&format_args!("trial {} does not fit the plan", index + 1))),
             None => Ok(results),
         }
+    }
+
+    /// Whether an operator is still scoring models without knowing which is which.
+    pub fn is_blind(&self) -> bool {
+        self.plan.first_seed.is_none()
+            && self.plan.models.len() > 1
+            && self.scored() < self.planned()
+    }
+
+    /// As if one unnamed model had taken every turn, and nothing had been recorded.
+    pub fn pooled(&self) -> Self {
+        let mut pooled = self.clone();
+        let name = format!(
+            "{} models together, hidden until the last trial is scored",
+            self.plan.models.len()
+        );
+        pooled.plan.trials_per_task =
+            self.plan.trials_per_task.saturating_mul(self.plan.models.len());
+        pooled.plan.models = vec![Contender { name, fingerprint: String::new() }];
+        for trial in &mut pooled.trials {
+            trial.slot.model = 0;
+            trial.recording = None;
+        }
+        pooled
     }
 
     /// How many trials have a score.

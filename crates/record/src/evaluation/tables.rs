@@ -1,7 +1,7 @@
 //! Results as Markdown and CSV.
 
 use super::{Level, Results, Row, Tally, rows};
-use crate::text::{csv_field, markdown};
+use crate::text::{count, csv_field, markdown};
 
 /// For a paper or a terminal.
 pub fn markdown_table(results: &Results) -> String {
@@ -24,14 +24,18 @@ pub fn markdown_table(results: &Results) -> String {
     let totals = rows.last().map_or(&[][..], |all| &all.tallies);
     for (model, Tally { stops, voided, .. }) in plan.models.iter().zip(totals) {
         let (name, fingerprint) = (markdown(&model.name), markdown(&model.fingerprint));
-        text += &format!("- Model {name} ({fingerprint}): {stops} safety stops, {voided} voided\n");
+        let stops = count(*stops, "safety stop");
+        text += &format!("- Model {name} ({fingerprint}): {stops}, {voided} voided\n");
     }
     for (index, trial) in results.trials.iter().enumerate() {
         if let Some(reason) = &trial.void_reason {
             text += &format!("- Trial {} is void: {}\n", index + 1, markdown(reason));
         }
     }
-    text + &format!("- Settings: {}\n", markdown(&plan.settings))
+    if plan.first_seed.is_some() {
+        text += "- A row names a kind of task. Its colours change with the seed; trials.csv has each instruction.\n";
+    }
+    text + &format!("- Settings: {}\n", markdown(&plan.describe_settings()))
 }
 
 fn place(results: &Results) -> &'static str {

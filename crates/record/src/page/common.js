@@ -6,6 +6,11 @@ const UNSEEN = /[\0-\t\v-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u20
 
 const byId = (id) => document.getElementById(id);
 
+const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+const ENDING_TONES = { judge: "good", check_passed: "good", stop: "bad", check_failed: "bad", planner_failed: "bad" };
+const toneOf = (outcome) => ENDING_TONES[outcome?.ended_by] ?? "";
+
 /** `text` with control and text-direction characters spelled out. Newlines stay. */
 const visible = (text) => text.replace(UNSEEN, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
 
@@ -25,7 +30,9 @@ function shape(tag, attributes, ...children) {
 }
 
 /** Rings the gripper and its predicted position, on an SVG that covers the frame. */
-function drawMarks(svg, gripper, next) {
+function drawMarks(svg, prompted, next) {
+  // With no detector, the prompt's pixel is 0, 0.
+  const gripper = prompted?.some(Boolean) && prompted;
   const place = (pixel) => pixel.map((value) => `${(100 * (value + 0.5)) / PROMPT_SIDE}%`);
   const marks = [];
   if (gripper && next) {
@@ -56,7 +63,7 @@ function describeAction({ dx, dy, dz, droll, dpitch, dyaw, gripper }) {
 
 function describeAnswer(answer) {
   const milliseconds = ((answer.towers_s + answer.prefill_s + answer.decode_s) * 1e3).toFixed(0);
-  const work = ` for ${answer.tokens.length} tokens in ${answer.forward_passes} passes`;
+  const work = ` for ${count(answer.tokens.length, "token")} in ${answer.forward_passes} ${answer.forward_passes === 1 ? "pass" : "passes"}`;
   return facts([
     ["Broken", answer.error, "bad"],
     ["Text", answer.error && answer.text],

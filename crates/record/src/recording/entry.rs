@@ -8,6 +8,9 @@ use std::sync::Arc;
 use image::{ImageFormat, ImageResult, RgbImage};
 use serde::{Deserialize, Serialize};
 
+/// A prompt's `gripper` when no detector ran.
+pub const NO_PIXEL: [i32; 2] = [0, 0];
+
 /// One thing that happened.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]

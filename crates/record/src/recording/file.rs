@@ -7,12 +7,28 @@ use std::sync::Arc;
 
 use mcap::records::op;
 
+/// What recordings leave free. It holds a hundred stop reports, and any evaluation's scores.
+const RESERVED_BYTES: u64 = 64 << 20;
+
 /// Where a recording's bytes go.
 pub trait Disk: Send + Sync + 'static {
     /// Writes all of `bytes` at `offset`, and ends the file after them.
     fn end_with(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     /// Waits until what was written would outlast a power cut.
     fn sync(&self) -> io::Result<()>;
+    /// Its free and total bytes, if it knows them.
+    fn space(&self) -> Option<[u64; 2]>;
+}
+
+/// Fails if `bytes` more would leave too little for what matters more than a recording.
+pub fn check_room(disk: &dyn Disk, bytes: u64) -> io::Result<()> {
+    match disk.space() {
+        Some([free, total]) if free < bytes + RESERVED_BYTES.min(total / 4) => Err(io::Error::new(
+            io::ErrorKind::StorageFull,
+            "the disk is nearly full, and the rest is kept for stop reports and scores",
+        )),
+        _ => Ok(()),
+    }
 }
 
 impl Disk for File {
@@ -23,6 +39,11 @@ impl Disk for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn space(&self) -> Option<[u64; 2]> {
+        let disk = rustix::fs::fstatvfs(self).ok()?;
+        Some([disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize)))
     }
 }
 
@@ -56,7 +77,8 @@ impl Write for SealedFile {
         if !has_own_ending(&bytes) {
             bytes.extend(ending());
         }
-        let written = self.disk.end_with(&bytes, self.offset);
+        let written =
+            check_room(&*self.disk, length).and_then(|()| self.disk.end_with(&bytes, self.offset));
         self.failed = written.is_err();
         if self.failed {
             // The last ending's space is still ours, even on a full disk.

@@ -9,12 +9,19 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tendon_host::{Kind, OutputFile, WriteError};
+
+use super::file::check_room;
 use super::writer::Writer;
 use super::{Disk, Entry, Note, NoteKind, Picture};
 
+const RECORDING: Kind =
+    Kind { name: "an MCAP recording", extensions: &["mcap"], recognise: |_, _| false };
 /// Frames may fill half, so that ten more minutes of servo state fit once they are being dropped.
 const QUEUE_BYTES: usize = 128 << 20;
 const ENTRY_BYTES: usize = 1 << 10;
+/// With less room than this, a recording would not reach its first frame.
+const LEAST_BYTES: u64 = 256 << 10;
 const FLUSH_EVERY: Duration = Duration::from_millis(250);
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 /// A disk that has taken nothing for this long is not waited for.
@@ -28,6 +35,10 @@ pub enum CreateError {
     Exists(PathBuf),
     #[error("cannot record to {}: {}; choose a file in a writable folder", .0.display(), .1)]
     Unwritable(PathBuf, io::Error),
+    #[error("the disk of {} is nearly full, and the rest is kept for stop reports and scores; delete old recordings", .0.display())]
+    Full(PathBuf),
+    #[error(transparent)]
+    Refused(#[from] WriteError),
 }
 
 /// What a finished recording lacks.
@@ -57,12 +68,26 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// Checks before the work that [`Self::create`] will be able to.
+    pub fn check(path: &Path) -> Result<(), CreateError> {
+        if path.symlink_metadata().is_ok() {
+            return Err(CreateError::Exists(path.to_owned()));
+        }
+        Ok(OutputFile::check(path, RECORDING).map(drop)?)
+    }
+
     /// Makes a new file, and its folder if need be.
     pub fn create(path: &Path) -> Result<Self, CreateError> {
         let unwritable = |cause| CreateError::Unwritable(path.to_owned(), cause);
         fs::create_dir_all(path.parent().unwrap_or(path)).map_err(unwritable)?;
         match File::create_new(path) {
-            Ok(file) => Ok(Self::on(Arc::new(file))),
+            Ok(file) => {
+                check_room(&file, LEAST_BYTES).map_err(|_| {
+                    let _ = fs::remove_file(path);
+                    CreateError::Full(path.to_owned())
+                })?;
+                Ok(Self::on(Arc::new(file)))
+            }
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
                 Err(CreateError::Exists(path.to_owned()))
             }

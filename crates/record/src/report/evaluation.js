@@ -15,45 +15,77 @@ function intervalBar(rate) {
   return svg;
 }
 
-function trialButton(plan, trial, index) {
-  const [tone, sign] = SCORES.get(trial.score);
-  const result = trial.score === null ? `is void (${trial.void_reason})` : `scored ${trial.score} in ${trial.steps} steps`;
-  const words = `Trial ${index + 1}, of ${plan.models[trial.model].name}, ${result}${trial.cause ? `, stopped by ${trial.cause}` : ""}.`;
+function describeTrial({ plan, trials }, index) {
+  const trial = trials[index];
+  const reason = trial.reason ?? (trial.score === 0.5 && plan.tasks[trial.task].half_credit);
+  const result = trial.score === null ? `is void (${trial.void_reason})` : `scored ${trial.score} in ${count(trial.steps, "step")}`;
+  const stop = trial.cause ? `, stopped by ${trial.cause}` : "";
+  return visible(`Trial ${index + 1}, of ${plan.models[trial.model].name}, ${result}${stop}${reason ? `: ${reason}` : ""}.`);
+}
+
+function trialButton(evaluation, index) {
+  const [tone, sign] = SCORES.get(evaluation.trials[index].score);
   const button = element("button", `trial ${tone}`, element("span", "", sign));
-  button.title = visible(words);
-  button.addEventListener("click", () => {
-    document.querySelector('.trial[aria-pressed="true"]')?.removeAttribute("aria-pressed");
-    button.setAttribute("aria-pressed", "true");
-    const elsewhere = trial.recording ? ` Its run is not in this page: use tendon report ${trial.recording}` : " It was not recorded.";
-    byId("trial").textContent = visible(showRun(index) ? words : words + elsewhere);
-    byId("trial").scrollIntoView();
-  });
+  button.id = `square-${index + 1}`;
+  button.title = `${visible(evaluation.trials[index].instruction)}\n${describeTrial(evaluation, index)}`;
+  button.addEventListener("click", () => (location.hash = `trial-${index + 1}`));
   return button;
 }
 
-function tableRow({ plan, trials }, { level, category, task, tallies }) {
-  const isOwn = (trial) => plan.tasks[trial.task].instruction === task && plan.tasks[trial.task].category === category;
-  const cells = tallies.flatMap((tally, model) => [
-    element("td", "number", `${tally.successes}/${tally.trials}`),
-    element("td", "number", intervalBar(tally.success_rate), ` ${rateWords(tally.success_rate)}`),
-    element("td", "number", rateWords(tally.mean_score)),
-    level === "task"
-      ? element("td", "", ...trials.flatMap((trial, index) => (trial.model === model && isOwn(trial) ? [trialButton(plan, trial, index)] : [])))
-      : element("td", "muted", `${tally.stops} stopped, ${tally.voided} void`),
-  ]);
-  return element("tr", level, element("td", "", task || category || "All"), ...cells);
+/** A simulated task's colours change with the seed, so its row names what was really asked. */
+function taskCell(planned, instructions) {
+  const [first, ...others] = new Set(instructions);
+  const note = first === undefined ? "Not run yet" : others.length > 0 && `and ${count(others.length, "other instruction")} like it`;
+  const cell = element("td", "", first ?? planned, note ? element("div", "muted", note) : "");
+  cell.title = visible(others.join("\n"));
+  return cell;
+}
+
+function tableRow(evaluation, { level, category, task, tallies }) {
+  const { plan, trials } = evaluation;
+  const isOwn = (trial) => level === "task" && plan.tasks[trial.task].instruction === task && plan.tasks[trial.task].category === category;
+  const own = [...trials.keys()].filter((index) => isOwn(trials[index]));
+  const cells = tallies.map((tally, model) =>
+    element(
+      "td",
+      "",
+      element("div", "number", intervalBar(tally.success_rate), ` ${tally.successes}/${tally.trials}, ${rateWords(tally.success_rate)}`),
+      element("div", "muted", `Mean score ${rateWords(tally.mean_score)}`, level === "task" ? "" : `; ${tally.stops} stopped, ${tally.voided} void`),
+      ...own.filter((index) => trials[index].model === model).map((index) => trialButton(evaluation, index)),
+    ),
+  );
+  const name = level === "task" ? taskCell(task, own.map((index) => trials[index].instruction)) : element("td", "", category || "All");
+  return element("tr", level, name, ...cells);
+}
+
+/** The address says which trial is on show, so that the browser's Back leads to the table too. */
+function showAddressed(evaluation) {
+  const index = Number(location.hash.match(/^#trial-(\d+)$/)?.[1]) - 1;
+  const trial = evaluation.trials[index];
+  const hasRun = showRun(index);
+  byId("evaluation").hidden = Boolean(trial);
+  byId("trial-bar").hidden = !trial;
+  const last = document.querySelector('.trial[aria-pressed="true"]');
+  if (!trial) return last?.focus();
+  last?.removeAttribute("aria-pressed");
+  byId(`square-${index + 1}`).setAttribute("aria-pressed", "true");
+  const elsewhere = trial.recording ? `use tendon report ${trial.recording}` : "it was not recorded, or is hidden";
+  const missing = hasRun ? "" : visible(` Its run, “${trial.instruction}”, is not in this page: ${elsewhere}.`);
+  byId("trial").textContent = describeTrial(evaluation, index) + missing;
+  scrollTo(0, 0);
 }
 
 function showEvaluation(evaluation) {
   const { plan, trials, rows, planned } = evaluation;
-  byId("evaluation").hidden = false;
   byId("evaluation-source").textContent = plan.first_seed === null ? "Evaluation, scored by an operator" : "Simulated evaluation";
   byId("suite").textContent = `Suite ${visible(plan.suite)}`;
   const scored = trials.filter((trial) => trial.score !== null).length;
-  byId("evaluation-summary").textContent = `${scored} of ${planned} trials scored. Settings: ${visible(plan.settings)}.`;
-  const headings = ["Task", ...plan.models.flatMap(({ name }) => [name, "Success", "Mean score", "Trials"])];
-  const head = element("tr", "", ...headings.map((words) => element("th", "", words)));
-  byId("table").append(head, ...rows.map((row) => tableRow(evaluation, row)));
+  const settings = [plan.settings, ...Object.entries(plan.conditions).map((condition) => condition.join(" "))].join(", ");
+  byId("evaluation-summary").textContent = `${scored} of ${count(planned, "trial")} scored. Settings: ${visible(settings)}.`;
+  const headings = plan.models.map(({ name }) => element("th", "", name, element("div", "muted", "Success, mean score and trials")));
+  byId("table").append(element("tr", "", element("th", "", "Task"), ...headings), ...rows.map((row) => tableRow(evaluation, row)));
+  addEventListener("hashchange", () => showAddressed(evaluation));
+  showAddressed(evaluation);
 }
 
 const evaluation = JSON.parse(byId("evaluation-data").textContent);

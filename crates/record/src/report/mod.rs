@@ -8,20 +8,32 @@ mod spectrum;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use tendon_host::Kind;
 
 pub use animate::animate;
+pub use run::Run;
 
 use crate::evaluation::{Results, rows};
 use crate::page::{COMMON_SCRIPT, COMMON_STYLE};
 use crate::recording::ReadError;
-use run::Run;
 
+/// A report is known by its title, so that a user's own page is never replaced.
+pub const PAGE: Kind = Kind {
+    name: "a report of Tendon's",
+    extensions: &["html", "htm"],
+    recognise: |start, _| String::from_utf8_lossy(start).contains("<title>Tendon report</title>"),
+};
 /// An evaluation's page takes no more trials once it is this large.
 const EVALUATION_BYTES: usize = 48 << 20;
 
 /// The page for a recording.
-pub fn run_page(recording: &Path) -> Result<String, ReadError> {
-    Ok(page(&json!(null), &[Some(embed(&Run::read(recording)?))]))
+pub fn run_page(run: &Run) -> String {
+    page(&json!(null), &[Some(embed(run))])
+}
+
+/// The page for a comparison that is still blind: all models' trials as one's, and no recordings.
+pub fn blind_page(results: &Results) -> String {
+    page(&summary(&results.pooled()), &[])
 }
 
 /// The page for an evaluation in `folder`, with as many of its recordings as fit, worst first.
@@ -45,9 +57,12 @@ pub fn evaluation_page(
             Run::read(&folder.join(name)).map(|run| embed(&run)).map_err(&mut unreadable).ok();
         bytes += runs[index].as_ref().map_or(0, String::len);
     }
+    page(&summary(results), &runs)
+}
+
+fn summary(results: &Results) -> Value {
     let Results { plan, trials, .. } = results;
-    let summary = json!({ "plan": plan, "trials": trials, "rows": rows(results), "planned": results.planned() });
-    page(&summary, &runs)
+    json!({ "plan": plan, "trials": trials, "rows": rows(results), "planned": results.planned() })
 }
 
 /// JSON that cannot end the script element that it is in.
@@ -76,6 +91,7 @@ fn page(evaluation: &Value, runs: &[Option<String>]) -> String {
         COMMON_SCRIPT,
         include_str!("plot.js"),
         include_str!("path.js"),
+        include_str!("headline.js"),
         include_str!("run.js"),
         include_str!("evaluation.js"),
         "</script>\n",

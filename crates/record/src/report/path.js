@@ -59,8 +59,8 @@ function pathPlot({ series, done, setup }) {
     draw();
   });
   draw();
-  const made = figure("Tool path", ["asked", "achieved"], svg);
-  made.append(element("p", "muted", "Drag to turn. The box is the workspace, and a red dot is a move that a limit held back."));
+  const made = figure("Tool path", ["asked", "achieved"], svg, { "its shadow": "grid" });
+  made.append(element("p", "muted", "Drag to turn. The box is the workspace, the ring is the frame shown, and a red dot is a move that a limit held back."));
   made.classList.add("tall");
   return { figure: made, moveTo };
 }

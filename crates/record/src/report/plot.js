@@ -15,12 +15,14 @@ const extent = (values, start) => values.reduce(([low, high], value) => [Math.mi
 const polyline = (points, attributes) =>
   shape("polyline", { points: points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join(" "), ...attributes });
 
-function figure(title, names, svg) {
+/** `names` are those of the coloured lines, and `others` maps each further line's name to its class. */
+function figure(title, names, svg, others) {
   const keys = names.map((name, index) => {
     const swatch = element("i");
     swatch.style.background = COLOURS[index];
     return element("span", "muted", swatch, name);
   });
+  keys.push(...Object.entries(others).map(([name, kind]) => element("span", "muted", element("i", kind), name)));
   svg.setAttribute("role", "img");
   svg.setAttribute("aria-label", title);
   return element("figure", "card", element("figcaption", "", element("span", "label", title), ...keys), svg);
@@ -64,5 +66,6 @@ function plot({ title, lines, end, unit, dots, stops = [], pick }) {
     pick?.(((((event.clientX - box.left) / box.width) * width - left) / (width - left - right)) * end);
   });
   const moveTo = (at) => cursor.setAttribute("transform", `translate(${x(at) - left})`);
-  return { figure: figure(title, Object.keys(lines), svg), moveTo };
+  const others = { ...(stops.length && { "safety stop": "stop" }), ...(pick && { "frame shown": "cursor" }) };
+  return { figure: figure(title, Object.keys(lines), svg, others), moveTo };
 }

@@ -9,7 +9,7 @@ const isOpen = (opening) => opening >= 0.5;
 
 function makePlots(run) {
   const { series, done, slides, spectra, setup } = run;
-  const stops = run.notes.filter(([, note]) => note.name === "stop").map(([time]) => time);
+  const stops = run.stops.map((stop) => stop.time);
   const pick = slides.length ? (time) => showSlide(slides.findLastIndex((slide) => slide.time <= time)) : null;
   const overTime = (title, lines, dots) => plot({ title, lines, dots, stops, pick, end: series.seconds || 1, unit: "seconds" });
   const named = (names, points) => Object.fromEntries(names.map((name, index) => [name, points(name, index)]));
@@ -26,8 +26,8 @@ function makePlots(run) {
     pathPlot(run),
     overTime("Actions: move, mm", ofActions(axes, 1e3), true),
     overTime("Actions: turn, degrees", ofActions(angles, DEGREES), true),
-    spectrum("Spectrum: move, mm", axes, 0, 1e3),
-    spectrum("Spectrum: turn, degrees", angles, 3, DEGREES),
+    spectra.frequencies.length && spectrum("Spectrum: move, mm", axes, 0, 1e3),
+    spectra.frequencies.length && spectrum("Spectrum: turn, degrees", angles, 3, DEGREES),
     overTime("Gripper: 1 is open", {
       asked: done.flatMap(([time, { origin, action }]) => [[time, origin[6]], [time, action.gripper]]),
       measured: ofTicks((point) => point.opening),
@@ -51,7 +51,7 @@ function listEvents({ notes, outcomes, done }) {
   const events = [
     ...notes.map(([time, { name, message }]) => [time, name === "stop" ? `Safety stop: ${message}` : message, tones[name] ?? "warn"]),
     ...grips.map(([time, { step, target }]) => [time, `Step ${step} ${isOpen(target[6]) ? "opens" : "closes"} the gripper`]),
-    ...outcomes.map(([time, { words, steps }]) => [time, `${words}, after ${steps} steps`]),
+    ...outcomes.map(([time, { words, steps }]) => [time, `${words}, after ${count(steps, "step")}`]),
   ].sort((a, b) => a[0] - b[0]);
   return events.map(([time, words, tone]) => element("li", tone, element("time", "", `${time.toFixed(1)} s`), words));
 }
@@ -71,18 +71,18 @@ function describeSetup({ model, scene, limits, rig_text, program, arguments: wor
 
 /** What the arm made of the answer on a slide. */
 function describeResult(run, index) {
-  const { time, answer, detection } = run.slides[index];
+  const { time, answer, detection, rejection } = run.slides[index];
   const own = answer ? run.done.filter(([at, { step }]) => at > time && step === answer.step).slice(0, answer.actions.length) : [];
   const finished = own.filter(([at]) => !run.outcomes.some(([end]) => time < end && end < at)).map(([, done]) => done);
-  const planned = answer?.plan?.movement.match(/(open|close)$/)?.[1];
-  const disagrees = planned && answer.actions.length > 0 && (planned === "open") !== isOpen(answer.actions.at(-1).gripper);
+  // An answer is also left unfinished by design: for a newer one, in a dry run, or at the operator's word.
+  const stop = run.stops.find((stop) => slideOfStop(run, stop) === index);
   const millimetres = (state) => ["x", "y", "z"].map((name, axis) => `${name} ${(state[axis] * 1e3).toFixed(0)}`).join(" ");
   return facts([
-    ["Detector", detection && (detection.pixel ? `Gripper found, score ${detection.score.toFixed(2)}` : "No gripper in this frame")],
+    ["Detector", detection && (detection.pixel ? `${rejection ? "Best match has" : "Gripper found,"} score ${detection.score.toFixed(2)}` : "No gripper in this frame")],
     ["Target", finished.length > 0 && `${millimetres(finished.at(-1).target)} mm`],
     ["Held at", finished.find((done) => done.limit)?.limit, "warn"],
-    ["Not done", answer?.actions.length > finished.length && "The arm did not finish this answer", "warn"],
-    ["Note", disagrees && `The plan ends with "${planned}", and the action does the opposite`, "warn"],
+    ["Rejected", rejection, "warn"],
+    ["Stopped", stop?.cause, "bad"],
   ]);
 }
 
@@ -90,12 +90,16 @@ function showSlide(wanted) {
   const { slides } = shown.run;
   shown.slide = Math.max(0, Math.min(slides.length - 1, wanted));
   if (!slides.length) return;
-  const { time, instruction, jpeg, prompt, answer } = slides[shown.slide];
+  const { time, episode, jpeg, prompt, answer, detection } = slides[shown.slide];
   byId("scrubber").value = shown.slide;
-  byId("instruction").textContent = visible(instruction);
+  showEpisode(shown.run, episode);
+  byId("frame").hidden = !jpeg;
   byId("frame").src = `data:image/jpeg;base64,${jpeg}`;
   drawMarks(byId("marks"), prompt?.gripper, answer?.plan?.next_gripper);
-  byId("step").textContent = `${prompt ? `Step ${prompt.step}` : "Not shown to the model"}, at ${time.toFixed(1)} s`;
+  const isLast = slides[shown.slide + 1]?.episode !== episode && shown.run.episodes[episode]?.outcome;
+  const unasked = detection ? "Not shown to the model" : isLast ? "How it ended" : "Between steps";
+  byId("verbatim").parentElement.hidden = !prompt;
+  byId("step").textContent = `${prompt ? `Step ${prompt.step}` : unasked}, at ${time.toFixed(1)} s`;
   const list = answer ? describeAnswer(answer) : facts([["Answer", prompt && "None came"]]);
   list.append(...describeResult(shown.run, shown.slide).children);
   byId("answer").replaceChildren(list);
@@ -118,21 +122,14 @@ function showRun(index) {
   byId("run").hidden = !data;
   if (!data) return false;
   const run = (shown.run = JSON.parse(data.textContent));
-  const [, outcome] = run.outcomes.at(-1) ?? [];
-  const started = new Date(run.started).toISOString().slice(0, 19).replace("T", " ");
-  byId("source").textContent = `${run.setup.scene ? "Simulated " : ""}${run.setup.dry_run ? "dry " : ""}run, ${started} UTC`;
-  byId("instruction").textContent = visible(run.instructions[0] ?? "") || "Replay";
-  byId("outcome").textContent = visible(outcome?.words ?? "Unfinished");
-  byId("outcome").className = `badge ${{ judge: "good", stop: "bad" }[outcome?.ended_by] ?? ""}`;
-  byId("summary").textContent =
-    `${run.done.length} actions in ${run.series.seconds.toFixed(1)} s.` + (run.is_closed ? "" : " The recording was cut short.");
+  showHeadline(run);
   shown.plots = makePlots(run);
   byId("plots").replaceChildren(...shown.plots.map((made) => made.figure));
   byId("events").replaceChildren(...listEvents(run));
   byId("setup").replaceChildren(describeSetup(run.setup));
   byId("slides").hidden = !run.slides.length;
   byId("scrubber").max = run.slides.length - 1;
-  showSlide(0);
+  showSlide(run.stops.length ? slideOfStop(run, run.stops.at(-1)) : 0);
   return true;
 }
 

@@ -4,6 +4,7 @@ use std::io::Cursor;
 
 use image::codecs::gif::GifDecoder;
 use image::{AnimationDecoder, GenericImageView, Rgb, RgbImage, RgbaImage};
+use tendon_host::{Kind, OutputFile};
 use tendon_record::{Animation, Caption};
 
 const RED: [u8; 3] = [200, 30, 30];
@@ -25,7 +26,7 @@ fn frame(step: u32) -> RgbImage {
 fn saved(animation: &Animation) -> (usize, Vec<RgbaImage>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new/episode.gif");
-    animation.save(&path).unwrap();
+    animation.save(&OutputFile::check(&path, Kind::GIF).unwrap()).unwrap();
     assert_eq!(path.parent().unwrap().read_dir().unwrap().count(), 1);
     let bytes = std::fs::read(path).unwrap();
     let frames = GifDecoder::new(Cursor::new(&bytes)).unwrap().into_frames();
@@ -88,9 +89,12 @@ fn a_long_noisy_run_is_cut_short_but_keeps_its_ending() {
 fn a_failed_save_names_the_file_and_keeps_the_old_one() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("episode.gif");
-    std::fs::write(&path, "old").unwrap();
-    let message = Animation::new("wait").save(&path).unwrap_err().to_string();
+    std::fs::write(&path, "GIF89a old").unwrap();
+    let message = Animation::new("wait")
+        .save(&OutputFile::check(&path, Kind::GIF).unwrap())
+        .unwrap_err()
+        .to_string();
     assert!(message.contains("episode.gif") && message.contains("no frame"), "{message}");
-    assert_eq!(std::fs::read(&path).unwrap(), b"old");
+    assert_eq!(std::fs::read(&path).unwrap(), b"GIF89a old");
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }

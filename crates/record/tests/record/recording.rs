@@ -14,6 +14,8 @@ struct TestDisk {
     file: File,
     room: u64,
     gate: Mutex<()>,
+    /// Whether it says how much of `room` is free.
+    tells_space: bool,
 }
 
 impl Disk for TestDisk {
@@ -27,10 +29,26 @@ impl Disk for TestDisk {
     fn sync(&self) -> io::Result<()> {
         Ok(())
     }
+
+    fn space(&self) -> Option<[u64; 2]> {
+        self.tells_space.then(|| [self.room - self.file.metadata().unwrap().len(), self.room])
+    }
 }
 
 fn start(path: &Path, room: u64, version: u32) -> (Recorder, Arc<TestDisk>) {
-    let disk = Arc::new(TestDisk { file: File::create(path).unwrap(), room, gate: Mutex::new(()) });
+    start_on(
+        TestDisk {
+            file: File::create(path).unwrap(),
+            room,
+            gate: Mutex::new(()),
+            tells_space: false,
+        },
+        version,
+    )
+}
+
+fn start_on(disk: TestDisk, version: u32) -> (Recorder, Arc<TestDisk>) {
+    let disk = Arc::new(disk);
     let mut recorder = Recorder::on(disk.clone());
     recorder.record(Duration::ZERO, Entry::Setup(Box::new(Setup { version, ..Setup::default() })));
     (recorder, disk)
@@ -126,6 +144,24 @@ fn a_full_disk_leaves_a_whole_file() {
     assert!(kept.len() >= 10 && kept == Vec::from_iter(0..kept.len() as u64));
     // This reader insists on the ending.
     assert!(mcap::MessageStream::new(&bytes).unwrap().all(|message| message.is_ok()));
+    assert!(!entries(file.path()).unwrap().1, "it must not pass for closed");
+}
+
+#[test]
+fn a_recording_leaves_room_for_stop_reports_and_scores() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let disk = TestDisk {
+        file: file.reopen().unwrap(),
+        room: 100_000,
+        gate: Mutex::new(()),
+        tells_space: true,
+    };
+    let (mut recorder, _) = start_on(disk, VERSION);
+    record_ticks(&mut recorder, 0..10);
+    wait_for_ticks(file.path(), 10);
+    record_ticks(&mut recorder, 10..5000);
+    assert!(recorder.close().failure.unwrap().contains("kept for stop reports"));
+    assert!(fs::metadata(file.path()).unwrap().len() <= 75_000);
     assert!(!entries(file.path()).unwrap().1, "it must not pass for closed");
 }
 

@@ -15,6 +15,7 @@ fn results(successes: [usize; 12]) -> Results {
         instruction: String::new(),
         score: Some([1.0, 0.5, 0.0][(round + 1).saturating_sub(successes[task]).min(2)]),
         void_reason: None,
+        reason: None,
         cause: None,
         steps: 1,
         recording: None,
@@ -26,6 +27,7 @@ fn results(successes: [usize; 12]) -> Results {
         models: vec![Contender { name: "m".into(), fingerprint: "1".into() }],
         first_seed: None,
         settings: String::new(),
+        conditions: Default::default(),
     };
     let trials = (0..120).map(|index| trial(index / 10, index % 10)).collect();
     Results { version: VERSION, plan, shuffle: 0, trials }
@@ -65,4 +67,20 @@ fn results_that_do_not_fit_their_plan_are_refused() {
     assert!(parse(|results| results.trials[0].score = Some(2.0)).is_err());
     assert!(parse(|results| results.trials[0].recording = Some("../x".into())).is_err());
     assert!(parse(|results| results.version += 1).unwrap_err().contains("upgrade"));
+}
+
+#[test]
+fn a_blind_comparisons_page_does_not_say_whose_trial_was_whose() {
+    let mut results = results(SUCCESSES);
+    results.plan.models = ["alpha", "omega"]
+        .map(|name| Contender { name: name.into(), fingerprint: name.into() })
+        .into();
+    let mut swapped = results.clone();
+    swapped.trials.iter_mut().step_by(3).for_each(|trial| trial.slot.model = 1);
+    assert!(results.is_blind());
+    let page = tendon_record::report::blind_page(&results);
+    assert!(page == tendon_record::report::blind_page(&swapped));
+    assert!(
+        !page.contains("alpha") && !page.contains("omega") && page.contains(r#""planned":240"#)
+    );
 }

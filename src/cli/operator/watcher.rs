@@ -1,0 +1,111 @@
+//! The threads that stop the arm for a signal, a key or a blocked terminal. None of them waits
+//! for the main thread.
+
+use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use signal_hook::iterator::Signals;
+use tendon_motion::realtime::StopHandle;
+use tendon_motion::safety::Cause;
+
+use super::keys::{Effect, Keys, Mode};
+use super::terminal::Terminal;
+use crate::cli::{Exit, Output, console};
+
+#[derive(Default)]
+pub struct Watcher {
+    pub stop: StopHandle,
+    pub finish: AtomicBool,
+    /// Nobody is there to answer, or the program has been told to end.
+    pub gone: AtomicBool,
+    keys: Mutex<Keys>,
+    terminal: Option<Terminal>,
+}
+
+impl Watcher {
+    pub fn start(terminal: Option<Terminal>, watches_console: bool) -> std::io::Result<Arc<Self>> {
+        let watcher = Arc::new(Self { terminal, ..Self::default() });
+        // Ctrl-Z would freeze the control thread in mid-move, so it is a stop too.
+        let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTSTP, SIGTERM, SIGHUP])?;
+        watcher.spawn(move |watcher| signals.forever().for_each(|signal| watcher.signal(signal)));
+        watcher.spawn(Self::watch_keys);
+        if watches_console {
+            watcher.spawn(Self::watch_console);
+        }
+        Ok(watcher)
+    }
+
+    pub fn keys(&self) -> MutexGuard<'_, Keys> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the terminal back. After this, a signal simply ends the program.
+    pub fn end(&self) {
+        self.keys().set_mode(Mode::Done);
+        self.terminal.iter().for_each(Terminal::restore);
+    }
+
+    fn spawn(self: &Arc<Self>, watch: impl FnOnce(&Self) + Send + 'static) {
+        let watcher = self.clone();
+        std::thread::spawn(move || watch(&watcher));
+    }
+
+    fn signal(&self, signal: i32) {
+        let keys = self.keys();
+        let cause = match signal {
+            _ if keys.mode() == Mode::Done => std::process::exit(Exit::SafetyStop as i32),
+            SIGTERM => Cause::Terminate,
+            SIGHUP => Cause::Hangup,
+            _ => Cause::Interrupt,
+        };
+        self.call_stop(&keys, cause);
+        // Ctrl-C in a move leads to the menu. Anywhere else it also means "leave".
+        if cause != Cause::Interrupt || keys.mode() != Mode::Running {
+            self.gone.store(true, SeqCst);
+        }
+    }
+
+    fn watch_console(&self) {
+        while !console::is_blocked() {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        self.leave(Cause::TerminalBlocked);
+    }
+
+    fn watch_keys(&self) {
+        let Some(mut keyboard) = self.terminal.as_ref().map(|terminal| &terminal.keyboard) else {
+            return;
+        };
+        let mut buffer = [0; 4096];
+        while let Ok(count @ 1..) = keyboard.read(&mut buffer) {
+            let mut keys = self.keys();
+            match keys.hear(&buffer[..count]) {
+                Effect::Stop => self.call_stop(&keys, Cause::StopKey),
+                Effect::Finish => self.finish.store(true, SeqCst),
+                Effect::None => {}
+            }
+        }
+        self.leave(Cause::Hangup);
+    }
+
+    fn leave(&self, cause: Cause) {
+        self.call_stop(&self.keys(), cause);
+        self.gone.store(true, SeqCst);
+    }
+
+    /// The caller holds `keys`, so that the arm cannot be taken over while the program is ending.
+    fn call_stop(&self, keys: &Keys, cause: Cause) {
+        self.stop.stop(cause);
+        if keys.mode() == Mode::Loading {
+            self.terminal.iter().for_each(Terminal::restore);
+            let fields = json!({ "outcome": "stopped", "cause": cause.name() });
+            let words = format!("Stopped ({}) before anything moved.", cause.name());
+            let _ = Output::new(console::is_json()).report(&fields, words);
+            std::process::exit(Exit::SafetyStop as i32);
+        }
+    }
+}
