@@ -97,3 +97,18 @@ def test_a_typed_instruction_keeps_its_accents(tendon, tmp_path):
     run.send("\x04")
     assert status(run) == 0
     assert read(path)["/run/episode"][0]["instruction"] == "lift the crème"
+
+
+def test_a_stop_between_trials_must_be_reset_before_the_next(tendon, server, tmp_path):
+    arm, folder = server(), tmp_path / "out"
+    source = ["--camera", arm.camera, "--model", tendon.demo_model, "--out", folder]
+    session = on_terminal(tendon, "eval", *arm.arm, *source)
+    session.expect_exact("[s] go to the start pose")
+    session.send("s")
+    assert session.expect_exact(["[g] go", "Safety stop"]) == 0, session.read_nonblocking(200)
+    session.send(" ")
+    session.send("g")
+    session.expect_exact("[s] reset, and go to the start pose")
+    session.send(CTRL_C)
+    assert status(session) == 3
+    assert json.loads((folder / "results.json").read_text())["trials"] == []

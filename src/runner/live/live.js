@@ -66,21 +66,22 @@ function showThought({ prompt, answer, unfinished, is_blind }) {
   byId("answer").replaceChildren(answer ? describeAnswer(answer) : waiting);
 }
 
-/** A picture is shown only once it has loaded, so that a failed request leaves the last one. */
-function loadPicture(source, frames) {
-  const next = Object.assign(new Image(), { id: "camera", alt: byId("camera").alt, src: source });
+/** A picture is shown only once it has arrived, so that a failed request leaves the last one. */
+async function loadPicture(path, frames) {
   isLoading = true;
-  next.onerror = () => (isLoading = false);
-  next.onload = () => {
-    byId("camera").replaceWith(next);
-    byId("no-picture").hidden = true;
-    shownFrame = frames;
-    isLoading = false;
-  };
+  const picture = await fetch(path).then((response) => response.status === 200 && response.blob()).catch(() => null);
+  isLoading = false;
+  if (!picture) return;
+  const camera = byId("camera");
+  URL.revokeObjectURL(camera.src);
+  camera.src = URL.createObjectURL(picture);
+  camera.hidden = false;
+  byId("no-picture").hidden = true;
+  shownFrame = frames;
 }
 
 function showPictures({ has_feed, frames, ghost, shows_prompt, prompt, answer }) {
-  if (!isLoading && !hasEnded && (has_feed || frames !== shownFrame)) loadPicture(`${has_feed ? "camera" : "frame"}?${Date.now()}`, frames);
+  if (!isLoading && !hasEnded && (has_feed || frames !== shownFrame)) loadPicture(has_feed ? "camera" : "frame", frames);
   if (ghost && ghost !== shownGhost) byId("ghost").src = `ghost?${ghost}`;
   shownGhost = ghost;
   byId("ghost").hidden = byId("ghost-control").hidden = !ghost;
