@@ -77,13 +77,14 @@ def test_a_model_that_is_replaced_is_not_scored_as_the_old_one(tendon, tmp_path)
         ("version = 1", "0 tasks"),
         ("version = 1\n[[task]]\ninstruction = 'go'\nhalf_credt = ''", "half_credt"),
         ("version = 1\n[[task]]\ninstruction = ' '", "task 1"),
+        ("version = 1\n[[task]]\ninstruction = 'lift the crème'", "save the file as UTF-8"),
         ("version = 1\n" + "[[task]]\ninstruction = 'go'\n" * 2, "task 2 repeats"),
         ("version = 1\n[[task]]\ninstruction = '" + "go " * 500 + "'", "too long"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_wrong_suite_is_refused_before_the_port_is_opened(tendon, tmp_path, text, words):
-    (path := tmp_path / "suite.toml").write_text(text)
+    (path := tmp_path / "suite.toml").write_text(text, encoding="cp1252")
     assert words in tendon("eval", path, "--port", tmp_path / "none", status=1)["error"]
 
 

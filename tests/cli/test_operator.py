@@ -88,6 +88,14 @@ def test_jog_latches_for_ctrl_c_and_for_a_space_behind_another_key(tendon, keys,
     assert status(jog) == 3 and f'"cause":"{cause}"' in jog.before
 
 
+def test_jog_parks_at_a_key_that_follows_a_stop(tendon):
+    jog = on_terminal(tendon, "--json", "jog", "--sim")
+    for words, key in ("Jogging by", " "), ("STOPPED (stop_key)", "P"):
+        jog.expect_exact(words)
+        jog.send(key)
+    assert status(jog) == 3 and '"torque_on":false' in jog.before
+
+
 def test_a_typed_instruction_keeps_its_accents(tendon, tmp_path):
     path = tmp_path / "run.mcap"
     run = on_terminal(tendon, "run", "--sim", "-i", "--max-steps", 0, "--record", path)

@@ -204,6 +204,15 @@ def test_the_live_page_shows_a_run_and_its_button_stops_the_arm(viewed, page):
     has_loaded(page, "#camera")
 
 
+def test_the_live_page_draws_no_ring_on_a_frame_without_the_gripper(viewed, page):
+    run, address = viewed("--sim", "--seed", 1, "--fault", "gripper_lost@4")
+    page.goto(address)
+    print("pick up the blue block", file=run.stdin, flush=True)
+    expect(page.locator("circle.gripper")).to_have_count(1)
+    expect(page.locator("#outcome.bad")).to_contain_text("gripper_lost")
+    assert page.locator("#marks circle").count() == 0
+
+
 def test_the_live_page_has_no_picture_at_first_and_says_when_it_is_cut_off(viewed, page):
     run, address = viewed("--sim", "--dry-run")
     page.goto(address)
@@ -273,6 +282,8 @@ def test_on_a_port_the_page_has_the_cameras_stream_and_the_button(tendon, server
     result = json.loads(run.communicate(arm.task, timeout=60)[0])
     assert (result["cause"], result["steps"]) == ("stop_key", 0), "it stays stopped"
     assert arm.state()["joints"] == pytest.approx(before["joints"], abs=0.02)
+    page.goto(Path(tendon("report", result["recording"])["page"]).as_uri())
+    assert "Loop latency, µs" in page.inner_text("#plots")
 
 
 def test_the_live_page_keeps_text_as_text_and_stops_at_a_key(tendon, viewed, page, tmp_path):

@@ -2,6 +2,7 @@
 
 use tendon::runner::episode::Ending;
 use tendon::runner::station::Station;
+use tendon_record::text::count;
 use tendon_tabletop::Errand;
 use tracing::info;
 
@@ -27,7 +28,7 @@ pub fn rule(
     steps: usize,
 ) -> Option<[usize; 2]> {
     let (done, all) = errand.progress(&station.simulation()?.world().table);
-    info!("The simulator's judge finds {done} of {all} steps done.");
+    info!("The simulator's judge finds {done} of {} done.", count(all, "step"));
     if done == all && ending.cause().is_none() {
         *ending = Ending::Success;
         station.journal().end(*ending, steps);

@@ -62,7 +62,7 @@ impl Suite {
             return Self::parse(include_str!("paper.toml"), PAPER);
         }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&files::read_text_exactly(path, MAX_BYTES)?, &stem)
+        Self::parse(&files::read_text(path, MAX_BYTES)?, &stem)
             .with_context(|| format!("in the suite {}", path.display()))
     }
 
@@ -102,6 +102,10 @@ fn parse_task(entry: Value) -> anyhow::Result<Task> {
     ensure!(
         !entry.instruction.trim().is_empty(),
         "its instruction is empty; say what the arm should do"
+    );
+    ensure!(
+        !entry.instruction.contains(char::REPLACEMENT_CHARACTER),
+        "its instruction has a letter that is not UTF-8; save the file as UTF-8"
     );
     let category = entry.category.map(|name| name.trim().to_lowercase());
     Ok(Task {
