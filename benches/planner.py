@@ -3,7 +3,8 @@
 python benches/planner.py [--trials N] [--jobs N] [--model FILE] [--planner GGUF|NAME|URL] [WAY...]
 
 Every way meets the same tables and tasks, has the same most answers, and is judged once it has
-ended. It fails unless the typed plan beats the bare instruction.
+ended. It fails unless the typed plan beats the bare instruction. With --only-plans nothing moves,
+and the model's first plan for each task is compared with the task.
 """
 
 import argparse
@@ -79,6 +80,20 @@ def measure(way: str, options: argparse.Namespace) -> int:
     return successes
 
 
+def score_plans(options: argparse.Namespace) -> None:
+    def telling_words(text: str) -> list[str]:
+        plain = ("put", "move", "the", "to", "then")
+        return [word for word in re.findall(r"\w+", text) if word not in plain]
+
+    flags = ["--dry-run", "--replans", 0, "--planner", options.planner]
+    flags += ["--planner-threads", options.threads, "--planner-tokens", options.tokens]
+    seeds = range(options.seed, options.seed + options.trials)
+    runs = [run("--errand", steps, "--seed", seed, *flags) for steps in (2, 3) for seed in seeds]
+    usable = [(each["instruction"], plan) for each in runs for plan in each["plan"]["plans"]]
+    right = sum(telling_words(task) == telling_words(" ".join(plan)) for task, plan in usable)
+    print(f"Of {len(runs)} plans, {len(usable)} are usable and {right} are right.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ways", nargs="*", default=["bare", "typed", "model"], help=" ".join(WAYS))
@@ -89,7 +104,10 @@ def main() -> None:
     parser.add_argument("--planner", default="HuggingFaceTB/SmolVLM-256M-Instruct")
     parser.add_argument("--threads", type=int, default=1, help="the planner's")
     parser.add_argument("--tokens", type=int, default=128, help="the planner's longest answer")
+    parser.add_argument("--only-plans", action="store_true")
     options = parser.parse_args()
+    if options.only_plans:
+        return score_plans(options)
     if not set(options.ways) <= set(WAYS):
         parser.error(f"the ways are {', '.join(WAYS)}")
     if {"checked", "model"} & set(options.ways):

@@ -256,6 +256,8 @@ def test_a_plan_file_is_read_as_it_is_saved_or_refused_with_its_line(tendon, tmp
     ]:
         plan.write_text(content)
         assert error in tendon(*SIM, "--plan", plan, status=1)["error"]
+    plan.write_bytes("lift(cup)\nTask: crème".encode("cp1252"))
+    assert "line 2" in tendon(*SIM, "--plan", plan, status=1)["error"]
     plan.write_text("lift(cup)")
     assert "terminal" in tendon(*SIM, "--plan", plan, "--check", "operator", status=1)["error"]
     assert "--planner" in tendon(*SIM, "--plan", plan, "--check", "model", status=1)["error"]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use tendon::runner::episode::{Ending, Episode};
-use tendon::runner::files::read_text;
+use tendon::runner::files::read_text_exactly;
 use tendon::runner::plan::{Advisers, Check, Follower, Options};
 use tendon_planner::{Plan, VisionLanguage};
 use tendon_policy::Policy;
@@ -126,6 +126,6 @@ fn is_plan_file(path: &Path) -> bool {
 }
 
 fn read_plan(path: &Path) -> anyhow::Result<Plan> {
-    Plan::typed(&read_text(path, MAX_PLAN_BYTES)?)
+    Plan::typed(&read_text_exactly(path, MAX_PLAN_BYTES)?)
         .with_context(|| format!("cannot use the plan {}", path.display()))
 }
