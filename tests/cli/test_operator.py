@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import time
 
 import pexpect
@@ -94,6 +95,12 @@ def test_jog_parks_at_a_key_that_follows_a_stop(tendon):
         jog.expect_exact(words)
         jog.send(key)
     assert status(jog) == 3 and '"torque_on":false' in jog.before
+
+
+def test_a_piped_line_that_is_not_utf_8_is_refused(tendon):
+    run = tendon.start("run", "--sim", "-i", stdin=subprocess.PIPE, encoding="cp1252")
+    error = json.loads(run.communicate("lift the crème\n", timeout=60)[0])["error"]
+    assert run.returncode == 1 and "UTF-8" in error
 
 
 def test_a_typed_instruction_keeps_its_accents(tendon, tmp_path):

@@ -168,6 +168,7 @@ fn ask_number(station: &mut Station, operator: &Operator, question: &str) -> any
             Poll::Pending => aftermath::watch(station),
             Poll::Ready(None) => {
                 station.pilot.settle().map_err(Stopped)?;
+                operator.check_input()?;
                 bail!("the input ended before every question was answered")
             }
             Poll::Ready(Some(line)) => match measurement(&line) {

@@ -4,9 +4,9 @@ use std::io::{BufRead, IsTerminal, Read};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::task::Poll;
 
+use anyhow::anyhow;
 use encoding_rs::{Decoder, UTF_8};
 use tendon_record::text::printable;
-use tracing::warn;
 use unicode_width::UnicodeWidthStr;
 
 const MAX_BYTES: usize = 4096;
@@ -71,7 +71,7 @@ impl Line {
 
 /// The lines of standard input. One that cannot be read whole ends them: half an instruction is
 /// another instruction.
-pub fn read_piped() -> Receiver<String> {
+pub fn read_piped() -> Receiver<anyhow::Result<String>> {
     let (sender, lines) = sync_channel(1);
     // Reading a terminal from the background would freeze the program, control thread and all.
     if std::io::stdin().is_terminal() {
@@ -80,13 +80,16 @@ pub fn read_piped() -> Receiver<String> {
     std::thread::spawn(move || {
         loop {
             let mut line = String::new();
-            match std::io::stdin().lock().take(MAX_BYTES as u64 + 1).read_line(&mut line) {
-                Ok(1..=MAX_BYTES) if sender.send(line).is_ok() => {}
-                Ok(..=MAX_BYTES) => return,
-                Ok(_) => return warn!("The input ends at a line of over {MAX_BYTES} bytes."),
-                Err(failure) => {
-                    return warn!("The input ends at a line that is not UTF-8: {failure}.");
-                }
+            let read = std::io::stdin().lock().take(MAX_BYTES as u64 + 1).read_line(&mut line);
+            let line = match read {
+                Ok(0) => return,
+                Ok(..=MAX_BYTES) => Ok(line),
+                Ok(_) => Err(anyhow!("a line of input is too long; keep it to {MAX_BYTES} bytes")),
+                Err(cause) => Err(anyhow!("cannot read a line of input: {cause}; send UTF-8 text")),
+            };
+            let is_last = line.is_err();
+            if sender.send(line).is_err() || is_last {
+                return;
             }
         }
     });

@@ -5,7 +5,7 @@ mod line;
 mod terminal;
 mod watcher;
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -34,7 +34,8 @@ pub struct Operator {
     /// The open question, and what has been typed.
     line: RefCell<Option<(String, Line)>>,
     /// Standard input, if that is no terminal. It is read only once something is asked.
-    piped_lines: LazyCell<Receiver<String>>,
+    piped_lines: LazyCell<Receiver<anyhow::Result<String>>>,
+    bad_line: Cell<Option<anyhow::Error>>,
     awaits_approval: Arc<AtomicBool>,
 }
 
@@ -60,6 +61,7 @@ impl Operator {
             can_be_asked,
             line: RefCell::default(),
             piped_lines: LazyCell::new(line::read_piped),
+            bad_line: Cell::default(),
             awaits_approval: Arc::default(),
         })
     }
@@ -135,6 +137,11 @@ impl Operator {
         self.poll_answer(question, Mode::Typing)
     }
 
+    /// Fails if the input ended at a line that could not be read whole.
+    pub fn check_input(&self) -> anyhow::Result<()> {
+        self.bad_line.take().map_or(Ok(()), Err)
+    }
+
     /// Whether to make the move just shown, once the operator has said.
     pub fn approval(&self) -> Option<bool> {
         self.yes_or_no("     Make this move? [Y/n]", true)
@@ -169,7 +176,8 @@ impl Operator {
             }
             _ => match self.piped_lines.try_recv() {
                 Err(TryRecvError::Empty) => Poll::Pending,
-                line => Poll::Ready(line.ok()),
+                Err(TryRecvError::Disconnected) => Poll::Ready(None),
+                Ok(line) => Poll::Ready(line.map_err(|why| self.bad_line.set(Some(why))).ok()),
             },
         };
         if answer.is_ready() {

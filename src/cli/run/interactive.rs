@@ -56,6 +56,7 @@ pub fn converse(session: &mut Session, mut first: Option<String>) -> anyhow::Res
             Err(refusal) => return Err(refusal),
         }
     }
+    session.operator.check_input()?;
     // A signal that ends the wait for a line is a stop, and is reported as one.
     let _ = session.station.pilot.settle();
     Ok(episodes)
