@@ -69,6 +69,17 @@ def test_a_stop_while_loading_ends_the_program_before_anything_moves(tendon, tmp
     assert not (tmp_path / "run.mcap").exists()
 
 
+@pytest.mark.parametrize("typed, expected", [(" ", 3), ("ls -l\r", 0)])
+def test_a_space_typed_before_the_keys_are_watched_counts(tendon, tmp_path, typed, expected):
+    os.mkfifo(rig := tmp_path / "rig.toml")
+    park = on_terminal(tendon, "park", "--sim", "--rig", rig)
+    park.expect_exact("Rig: ")
+    park.send(typed)
+    park.expect_exact(typed.strip("\r"))
+    rig.write_text("version = 1\n")
+    assert status(park) == expected
+
+
 def test_calibrate_asks_through_a_pipe_and_no_operator_is_not_consent(tendon, server):
     arm = server()
     assert "--yes" in tendon("calibrate", "load", *arm.arm, status=1)["error"]

@@ -96,9 +96,10 @@ impl Operator {
         self.awaits_approval.clone()
     }
 
-    /// Calls `meanwhile` until a key is pressed. `None` if the operator has gone.
+    /// As [`Self::choose`], for a menu that was logged. `None` if the log is not on the terminal.
     pub fn ask(&self, meanwhile: impl FnMut()) -> Option<u8> {
-        self.wants_menu().then(|| self.choose("", b"porcq", meanwhile)).flatten()
+        let is_seen = self.wants_menu() && std::io::stderr().is_terminal();
+        is_seen.then(|| self.choose("", b"porcq", meanwhile)).flatten()
     }
 
     /// Asks `question`, and calls `meanwhile` until one of `keys` is pressed. `None` if the

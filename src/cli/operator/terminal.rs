@@ -1,6 +1,7 @@
 //! The keyboard, wherever the standard streams lead.
 
 use std::fs::File;
+use std::io::Read;
 use std::os::fd::AsFd;
 
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
@@ -8,6 +9,8 @@ use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termi
 /// The controlling terminal, with keys arriving at once and unechoed.
 pub struct Terminal {
     pub keyboard: File,
+    /// Space was pressed between the program's start and now.
+    pub had_stop: bool,
     before: Termios,
 }
 
@@ -15,14 +18,19 @@ impl Terminal {
     /// `None` if there is none, or if this program is in its background.
     pub fn take() -> Option<Self> {
         let keyboard = File::open("/dev/tty").ok()?;
-        discard_typed(&keyboard)?;
+        check_foreground(&keyboard)?;
         let before = termios::tcgetattr(&keyboard).ok()?;
         let mut settings = before.clone();
         settings.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
         settings.special_codes[SpecialCodeIndex::VMIN] = 1;
         settings.special_codes[SpecialCodeIndex::VTIME] = 0;
         termios::tcsetattr(&keyboard, OptionalActions::Now, &settings).ok()?;
-        Some(Self { keyboard, before })
+        let mut typed = vec![0; rustix::io::ioctl_fionread(&keyboard).unwrap_or(0) as usize];
+        // Spaces among words are the next command, typed ahead for the shell.
+        let had_stop = (&keyboard).read_exact(&mut typed).is_ok()
+            && typed.contains(&b' ')
+            && typed.trim_ascii().is_empty();
+        Some(Self { keyboard, had_stop, before })
     }
 
     pub fn restore(&self) {
@@ -32,6 +40,10 @@ impl Terminal {
 
 /// Drops keys typed before now. `None` unless this program has that terminal's foreground.
 pub fn discard_typed(terminal: impl AsFd) -> Option<()> {
-    termios::tcgetpgrp(&terminal).ok().filter(|group| *group == rustix::process::getpgrp())?;
+    check_foreground(&terminal)?;
     termios::tcflush(&terminal, termios::QueueSelector::IFlush).ok()
+}
+
+fn check_foreground(terminal: impl AsFd) -> Option<()> {
+    (termios::tcgetpgrp(terminal).ok()? == rustix::process::getpgrp()).then_some(())
 }

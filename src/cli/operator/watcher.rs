@@ -29,6 +29,9 @@ pub struct Watcher {
 impl Watcher {
     pub fn start(terminal: Option<Terminal>, watches_console: bool) -> std::io::Result<Arc<Self>> {
         let watcher = Arc::new(Self { terminal, ..Self::default() });
+        if watcher.terminal.as_ref().is_some_and(|terminal| terminal.had_stop) {
+            watcher.leave(Cause::StopKey);
+        }
         // Ctrl-Z would freeze the control thread in mid-move, so it is a stop too.
         let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTSTP, SIGTERM, SIGHUP])?;
         watcher.spawn(move |watcher| signals.forever().for_each(|signal| watcher.signal(signal)));
