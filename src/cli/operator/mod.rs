@@ -112,6 +112,7 @@ impl Operator {
         let mut chosen = None;
         while chosen.is_none() && self.is_present() {
             meanwhile();
+            self.watcher.await_signal();
             chosen = self.watcher.keys().choice(keys);
         }
         self.listen(Mode::Running);
@@ -181,10 +182,11 @@ impl Operator {
                 Ok(line) => Poll::Ready(line.map_err(|why| self.bad_line.set(Some(why))).ok()),
             },
         };
-        if answer.is_ready() {
+        answer.map(|line| {
+            self.watcher.await_signal();
             self.listen(Mode::Running);
-        }
-        answer
+            line.filter(|_| !self.has_left())
+        })
     }
 
     /// Also forgets a question that a stop cut short.

@@ -16,12 +16,18 @@ use super::keys::{Effect, Keys, Mode};
 use super::terminal::Terminal;
 use crate::cli::{Exit, Output, console};
 
+/// Ctrl-Z would freeze the control thread in mid-move, so it is a stop too.
+const STOP_SIGNALS: [i32; 5] = [SIGINT, SIGQUIT, SIGTSTP, SIGTERM, SIGHUP];
+const SIGNAL_WITHIN_MS: usize = 1000;
+
 #[derive(Default)]
 pub struct Watcher {
     pub stop: StopHandle,
     pub finish: AtomicBool,
     /// Nobody is there to answer, or the program has been told to end.
     pub gone: AtomicBool,
+    /// A signal has come, and its thread has not yet acted on it.
+    is_signalled: Arc<AtomicBool>,
     keys: Mutex<Keys>,
     terminal: Option<Terminal>,
 }
@@ -32,8 +38,11 @@ impl Watcher {
         if watcher.terminal.as_ref().is_some_and(|terminal| terminal.had_stop) {
             watcher.leave(Cause::StopKey);
         }
-        // Ctrl-Z would freeze the control thread in mid-move, so it is a stop too.
-        let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTSTP, SIGTERM, SIGHUP])?;
+        let mut signals = Signals::new([0; 0])?;
+        for signal in STOP_SIGNALS {
+            signal_hook::flag::register(signal, watcher.is_signalled.clone())?;
+            signals.add_signal(signal)?;
+        }
         watcher.spawn(move |watcher| signals.forever().for_each(|signal| watcher.signal(signal)));
         watcher.spawn(Self::watch_keys);
         if watches_console {
@@ -44,6 +53,13 @@ impl Watcher {
 
     pub fn keys(&self) -> MutexGuard<'_, Keys> {
         self.keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets a signal be acted on before a key that followed it, which another thread may read first.
+    pub fn await_signal(&self) {
+        for _ in (0..SIGNAL_WITHIN_MS).take_while(|_| self.is_signalled.load(SeqCst)) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     /// Gives the terminal back. After this, a signal simply ends the program.
@@ -70,6 +86,7 @@ impl Watcher {
         if cause != Cause::Interrupt || keys.mode() != Mode::Running {
             self.gone.store(true, SeqCst);
         }
+        self.is_signalled.store(false, SeqCst);
     }
 
     fn watch_console(&self) {
