@@ -1,139 +1,186 @@
-"""Measures the appearance detector on real Bridge frames and videos, and fails below its targets.
+"""Measures the gripper locator on real videos, through the command, and fails below its targets.
 
-Usage: python benches/detector.py BRIDGE_FOLDER
+Usage: python benches/detector.py VIDEO... [--labels FILE] [--baseline OLD_TENDON]
 
-Hidden and untouched frames are judged with the default settings. For the error, and for hiding
-again, each scene is judged by an exemplar learnt from the other scenes alone.
+Each video is followed as it is, and as altered copies. Then the hand is covered in every fourth
+frame with a piece of the same picture. Labels have the form of calibration/hand/fingertips.json,
+with a video's name less its extension as the key, and null for a frame with no hand in it.
 """
 
 import argparse
-import itertools
 import json
 import math
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import av
-from PIL import Image, ImageFilter
+from PIL import Image, ImageOps
 
-BINARY = os.environ.get("TENDON", str(Path(__file__).parents[1] / "target/release/tendon"))
-# Episodes 01 and 08 share a table and a camera.
-SCENES = {"01": "01", "02": "02", "03": "03", "08": "01", "11": "11"}
-BARE_TABLE = {
-    "01": (60, 240, 130, 290),
-    "02": (60, 150, 110, 175),
-    "03": (300, 200, 400, 260),
-    "11": (420, 340, 600, 460),
+ROOT = Path(__file__).parents[1]
+BINARY = os.environ.get("TENDON", str(ROOT / "target/release/tendon"))
+WIDTH, HEIGHT = 640, 480
+NEAR = 45
+# From the fingertips to a cover's left, top, right and bottom. Both leave the arm in view.
+COVERS = [(-110, -150, 110, 40), (-85, -100, 85, 30)]
+COVER_EVERY = 4
+TIMED_FRAMES = 8
+
+Pixel = list[float] | None
+
+
+@dataclass
+class Copy:
+    """A way to alter a video."""
+
+    alter: Callable[[Image.Image], Image.Image] = lambda frame: frame
+    # Takes a pixel of the copy back to the original.
+    restore: Callable[[float, float], list[float]] = lambda x, y: [x, y]
+    stride: int = 1
+
+
+COPIES = {
+    "untouched": Copy(),
+    "reversed": Copy(stride=-1),
+    "halved": Copy(stride=2),
+    "mirrored": Copy(ImageOps.mirror, lambda x, y: [WIDTH - x, y]),
+    "small": Copy(lambda frame: frame.resize((256, 256)), lambda x, y: [x * 2.5, y * 1.875]),
+    "dimmed": Copy(lambda frame: frame.point(lambda level: level // 2)),
 }
-COVERS = ("table", "grey", "black", "blur", "crop")
-FRAMES_TO_STOP = 3
 
 
-def tendon(*arguments: object) -> dict[str, Any]:
-    command = [BINARY, "--json", "camera", *map(str, arguments)]
-    fields: dict[str, Any] = json.loads(subprocess.check_output(command))
+def detect(source: Path, *flags: object, binary: str = BINARY) -> dict[str, Any]:
+    command = [binary, "--json", "camera", "detect", source, *flags]
+    done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
+    fields: dict[str, Any] = json.loads(done.stdout)
     return fields
 
 
-def hide(frame: Image.Image, pixel: list[float], scene: str, cover: str) -> Image.Image:
-    """Hides the fingers and their rail. But for a crop, the rest of the arm stays in view."""
-    x, y = map(round, pixel)
-    if cover == "crop":
-        rest = (0, y + 40, 640, 480) if y < 250 else (0, 0, x - 110, 480)
-        return frame.crop(rest).resize(frame.size)
-    box = (x - 110, y - 150, x + 110, y + 40)
-    patch = frame.crop(box)
-    if cover == "table":
-        patch = frame.crop(BARE_TABLE[scene]).resize(patch.size)
-    elif cover == "blur":
-        patch = frame.filter(ImageFilter.GaussianBlur(40)).crop(box)
-    else:
-        patch = Image.new("RGB", patch.size, cover)
-    hidden = frame.copy()
-    hidden.paste(patch, box)
-    return hidden
+def save(frames: list[Image.Image], folder: Path) -> Path:
+    for index, frame in enumerate(frames):
+        frame.save(folder / f"{index}.png", compress_level=0)
+    return folder
 
 
-class Detector:
-    def __init__(self, scratch: Path) -> None:
-        self.scratch = scratch
-        self.seconds: list[float] = []
-
-    def find(self, frame: Image.Image, *flags: object) -> list[float] | None:
-        frame.save(self.scratch / "frame.png", compress_level=0)
-        found = tendon("detect", self.scratch / "frame.png", *flags)
-        self.seconds.append(found["seconds"])
-        pixel: list[float] | None = found["pixel"]
-        return pixel
+def follow(frames: list[Image.Image], flags: list[object]) -> list[Pixel]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [frame["pixel"] for frame in detect(save(frames, Path(folder)), *flags)["frames"]]
 
 
-def held_out_error(labels: list[dict[str, Any]], scratch: Path) -> bool:
-    errors, stops = [], []
-    find, exemplar = Detector(scratch).find, ("--exemplar", scratch / "exemplar")
-    for scene in BARE_TABLE:
-        others = {"frames": [label for label in labels if label["scene"] != scene]}
-        (scratch / "labels.json").write_text(json.dumps(others))
-        tendon("learn", scratch / "labels.json", "--out", scratch / "exemplar")
-        for label in (label for label in labels if label["scene"] == scene):
-            pixel = tendon("detect", label["file"], *exemplar)["pixel"]
-            frame = Image.open(label["file"]).convert("RGB")
-            stops += [not find(hide(frame, label["pixel"], scene, c), *exemplar) for c in COVERS]
-            errors.append(math.dist(pixel, label["pixel"]) if pixel else math.inf)
-    print(f"Error in pixels: median {statistics.median(errors):.0f}, worst {max(errors):.0f}")
-    print(f"Hidden and not found, with the scene left out: {sum(stops)} of {len(stops)}")
-    return statistics.median(errors) <= 45
+def cover(frame: Image.Image, pixel: list[float], random: Random) -> Image.Image:
+    left, top, right, bottom = random.choice(COVERS)
+    x, y, width, height = round(pixel[0]), round(pixel[1]), right - left, bottom - top
+    while True:
+        across, down = random.randrange(WIDTH - width), random.randrange(HEIGHT - height)
+        if down > y + 15 or across > x + 100 or across + width < x - 100:
+            break
+    covered = frame.copy()
+    covered.paste(frame.crop((across, down, across + width, down + height)), (x + left, y + top))
+    return covered
 
 
-def losses(bridge: Path, labels: list[dict[str, Any]], detector: Detector) -> bool:
-    # The arm holds while it looks again, so a frame that is missed once is missed three times.
-    stops = {cover: list[bool]() for cover in COVERS}
-    false_stops = 0
-    for scene in ("01", "02"):
-        with av.open(str(bridge / f"videos/ep{scene}.mp4")) as video:
-            frames = [frame.to_image() for frame in video.decode(video=0)]
-        pixels = [detector.find(frame) for frame in frames]
-        misses = "".join("." if pixel else "x" for pixel in pixels)
-        false_stops += "x" * FRAMES_TO_STOP in misses
-        print(f"Video {scene}, untouched: {misses.count('x')} of {len(frames)} missed: {misses}")
-        # These frames have no labels, so the cover goes where the gripper was found.
-        seen = [(frame, pixel) for frame, pixel in zip(frames, pixels, strict=True) if pixel]
-        for (frame, pixel), cover in zip(seen[1::2], itertools.cycle(COVERS)):
-            stops[cover].append(not detector.find(hide(frame, pixel, scene, cover)))
-    for label, cover in itertools.product(labels, COVERS):
-        frame = Image.open(label["file"]).convert("RGB")
-        stops[cover].append(not detector.find(hide(frame, label["pixel"], label["scene"], cover)))
+class Tally:
+    def __init__(self) -> None:
+        self.lost: list[bool] = []
+        self.errors: list[float] = []
+        self.imagined = 0
 
-    trials = [stop for each in stops.values() for stop in each]
-    by_cover = ", ".join(f"{cover} {sum(each)}/{len(each)}" for cover, each in stops.items())
-    print(f"Hidden and not found: {sum(trials)} of {len(trials)} ({by_cover})")
-    print(f"Seconds a frame: median {statistics.median(detector.seconds):.2f}")
-    return not false_stops and statistics.mean(trials) >= 0.9
+    def add(self, pixels: dict[int, Pixel], labels: dict[int, Pixel]) -> None:
+        for index, pixel in pixels.items():
+            label = labels.get(index)
+            if index in labels and label is None:
+                self.imagined += pixel is not None
+                continue
+            self.lost.append(pixel is None)
+            if label:
+                self.errors.append(math.dist(pixel, label) if pixel else math.inf)
+
+    def report(self, name: str) -> bool:
+        near = sum(error <= NEAR for error in self.errors)
+        words = f"{name}: {sum(self.lost)} of {len(self.lost)} lost, {self.imagined} imagined"
+        if self.errors:
+            words += f"; {near} of {len(self.errors)} within {NEAR} pixels"
+            words += f" (median {statistics.median(self.errors):.0f}, worst {max(self.errors):.0f})"
+        print(words)
+        return not any(self.lost) and not self.imagined and near >= 0.95 * len(self.errors)
 
 
-def read_labels(bridge: Path) -> list[dict[str, Any]]:
-    return [
-        label
-        | {"scene": SCENES[label["file"][2:4]], "file": str(bridge / "frames" / label["file"])}
-        for label in json.loads((bridge / "frames/gripper.json").read_text())["frames"]
-    ]
+def processor_seconds(source: Path, *flags: object, binary: str = BINARY) -> float:
+    """With those of its children. Unlike the wall's, they hardly grow on a busy machine."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    detect(source, *flags, binary=binary)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def time_ratio(frames: list[Image.Image], baseline: str) -> float:
+    """Each figure is a difference between two runs, so that loading does not count."""
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
+        many = save(frames[: TIMED_FRAMES + 1], Path(folder))
+        one, features = many / "0.png", Path(scratch) / "features"
+        for _ in range(5):
+            ours.append((processor_seconds(many) - processor_seconds(one)) / TIMED_FRAMES)
+            # Saving the features makes the old detector work through the frame twice.
+            twice = processor_seconds(one, "--features", features, binary=baseline)
+            theirs.append(twice - processor_seconds(one, binary=baseline))
+    new, old = statistics.median(ours), statistics.median(theirs)
+    print(f"Processor seconds a frame: {new:.2f}, against {old:.2f}: a ratio of {new / old:.2f}")
+    return new / old
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bridge", type=Path)
-    bridge = parser.parse_args().bridge.resolve()
-    labels = read_labels(bridge)
-    with tempfile.TemporaryDirectory() as folder:
-        # Keeps the user's own exemplar out of it.
-        os.environ["XDG_CONFIG_HOME"] = folder
-        scratch = Path(folder)
-        passed = [losses(bridge, labels, Detector(scratch)), held_out_error(labels, scratch)]
-    raise SystemExit(0 if all(passed) else "The detector missed a target.")
+    parser.add_argument("videos", type=Path, nargs="+")
+    parser.add_argument("--labels", type=Path, default=ROOT / "calibration/hand/fingertips.json")
+    parser.add_argument("--hand-model", type=Path, help="one trained without the videos' scene")
+    parser.add_argument("--copies", nargs="*", choices=COPIES, default=list(COPIES))
+    parser.add_argument("--baseline", help="Tendon 0.1.0, to compare the time for a frame with")
+    args = parser.parse_args()
+    flags = ["--hand-model", args.hand_model] if args.hand_model else []
+    all_labels = json.loads(args.labels.read_text())["videos"]
+
+    tallies = {name: Tally() for name in ["untouched", *args.copies]}
+    covered_and_lost, beside_covers = [], Tally()
+    for path in args.videos:
+        with av.open(str(path)) as video:
+            frames = [frame.to_image().resize((WIDTH, HEIGHT)) for frame in video.decode(video=0)]
+        labels = {int(index): pixel for index, pixel in all_labels.get(path.stem, {}).items()}
+        in_view = [index for index in range(len(frames)) if labels.get(index, True)]
+        found = {}
+        for name, tally in tallies.items():
+            copy = COPIES[name]
+            order = range(len(frames))[:: copy.stride]
+            pixels = follow([copy.alter(frames[index]) for index in order], flags)
+            found[name] = {i: p and copy.restore(*p) for i, p in zip(order, pixels, strict=True)}
+            tally.add(found[name], labels)
+
+        # Most frames have no label, so the cover goes where the hand was found.
+        places = {i: found["untouched"][i] for i in in_view[2::COVER_EVERY]}
+        random, covered = Random(path.name), list(frames)
+        for index, place in places.items():
+            covered[index] = cover(frames[index], place, random) if place else frames[index]
+        results = dict(enumerate(follow(covered, flags)))
+        covered_and_lost += [results.pop(index) is None for index, at in places.items() if at]
+        beside_covers.add(results, labels)
+
+    passed = [tally.report(name) for name, tally in tallies.items()]
+    print(f"covered: {sum(covered_and_lost)} of {len(covered_and_lost)} lost")
+    passed += [statistics.mean(covered_and_lost) >= 0.9, beside_covers.report("between covers")]
+    if args.baseline:
+        passed.append(time_ratio(frames, args.baseline) <= 0.5)
+    raise SystemExit(0 if all(passed) else "The locator missed a target.")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as settings:
+        # Keeps the user's own exemplar out of it.
+        os.environ["XDG_CONFIG_HOME"] = settings
+        main()

@@ -29,6 +29,12 @@ HAND_LENGTH = 0.11
 CLUTTER = 10
 
 
+def backdrop(scene: Lesson, random: Random) -> Image.Image:
+    assert scene.tip
+    picture = texture(scene.picture, scene.tip, (WIDTH, HEIGHT), random, largest=(WIDTH, HEIGHT))
+    return whiten_background(picture, random) if random.random() < 0.6 else picture
+
+
 class DrawnArm:
     def __init__(self, arm: Path) -> None:
         spec = mujoco.MjSpec.from_file(str(arm))
@@ -47,18 +53,17 @@ class DrawnArm:
         self.hand = self.model.geom_bodyid >= self.model.body("wx250s/gripper_link").id
 
     def lesson(self, scene: Lesson, random: Random) -> Lesson:
-        assert scene.tip
-        tip = self.aim_camera(self.pose(random), random)
-        while self.is_behind_arm():
-            tip = self.aim_camera(self.pose(random), random)
-        self.paint(random)
+        while True:
+            tilt = random.uniform(-0.27, 0.15 if random.random() < 0.8 else -0.36)
+            tip = self.aim_camera(self.pose(random), random, tilt, farthest=0.55)
+            if not self.is_behind_arm():
+                break
+        self.paint(random, holding=0.4)
         kind = random.random()
         is_removed, is_covered = kind < 0.08, 0.08 <= kind < 0.33
         self.model.geom_rgba[self.hand, 3] = not is_removed
 
-        picture = texture(scene.picture, scene.tip, (WIDTH, HEIGHT), random, largest=(640, 480))
-        if random.random() < 0.6:
-            picture = whiten_background(picture, random)
+        picture = backdrop(scene, random)
         if random.random() < 0.45:
             picture = darken_behind(picture, tip, random)
         self.draw_on(picture, random)
@@ -67,6 +72,23 @@ class DrawnArm:
         is_in_view = 0 <= tip[0] < WIDTH and 0 <= tip[1] < HEIGHT
         is_seen = is_in_view and not is_removed and not is_covered
         return Lesson(relight(picture, random), tip if is_seen else None)
+
+    def at_top_edge(self, scene: Lesson, random: Random) -> Lesson:
+        """Shows only the fingertips, raised and mostly open, or just fails to."""
+        is_in_view = random.random() < 0.8
+        low, high = (6, 60) if is_in_view else (-150, -50)
+        while True:
+            place = self.pose(random)
+            tilt = random.uniform(-0.6, -0.25)
+            tip = self.aim_camera(place, random, tilt, farthest=0.42)
+            is_wanted = place[2] > 0.12 and low < tip[1] < high and 60 < tip[0] < WIDTH - 60
+            is_open = self.data.qpos[-2] > 0.03 or random.random() < 0.3
+            if is_wanted and is_open and not self.is_behind_arm():
+                break
+        self.paint(random, holding=0)
+        picture = backdrop(scene, random)
+        self.draw_on(picture, random)
+        return Lesson(relight(picture, random), tip if is_in_view else None)
 
     def pose(self, random: Random) -> NDArray[np.float64]:
         """Puts the hand over the table, pointing roughly down. Returns the fingertips' place."""
@@ -85,7 +107,9 @@ class DrawnArm:
         hand = self.data.body("wx250s/gripper_link")
         return hand.xpos + hand.xmat.reshape(3, 3) @ place
 
-    def aim_camera(self, tip: NDArray[np.float64], random: Random) -> Point:
+    def aim_camera(
+        self, tip: NDArray[np.float64], random: Random, tilt: float, farthest: float
+    ) -> Point:
         """Mostly from beside the shoulder, as in Bridge. Returns the fingertips' pixel."""
         around = random.choice([-1, 1]) * random.choice(
             [random.uniform(0.35, 1.2)] * 5 + [random.uniform(1.2, math.pi)]
@@ -95,12 +119,9 @@ class DrawnArm:
         right = np.cross([0, 0, 1], back) / math.cos(above)
         facing = np.empty(4)
         mujoco.mju_mat2Quat(facing, np.stack([right, np.cross(back, right), back], 1).ravel())
-        tilt = random.choices([random.uniform(-0.27, 0.15), random.uniform(-0.36, -0.27)], [4, 1])[
-            0
-        ]
         turn = np.array([tilt, random.uniform(-0.4, 0.4), random.gauss(0, 0.2)])
         mujoco.mju_quatIntegrate(facing, turn, 1)
-        self.model.cam_pos[0] = tip + back * random.uniform(0.25, 0.55)
+        self.model.cam_pos[0] = tip + back * random.uniform(0.25, farthest)
         self.model.cam_quat[0] = facing
         mujoco.mj_camlight(self.model, self.data)
         return self.pixel_of(tip)
@@ -123,8 +144,9 @@ class DrawnArm:
         right, bottom = (int(edge + random.uniform(12, 50)) for edge in pixels.max(0))
         return left, top, right, bottom
 
-    def paint(self, random: Random) -> None:
-        """A black arm among things of any colour, some as dark as it is."""
+    def paint(self, random: Random, holding: float) -> None:
+        """A black arm among things of any colour, some as dark as it is. It holds one with a
+        chance of `holding`."""
         level = random.uniform(0.06, 0.22)
         for colour in self.model.geom_rgba:
             colour[:] = [*[level * random.uniform(0.8, 1.2)] * 3, 1]
@@ -139,7 +161,7 @@ class DrawnArm:
                 -0.01 - size[2 - index % 2],
             ]
             self.model.geom_pos[index] = place
-        if random.random() < 0.4:
+        if random.random() < holding:
             # The first thing is between the fingers.
             self.model.geom_size[0] = [random.uniform(0.01, 0.02) for _ in "xyz"]
             self.model.geom_pos[0] = self.on_hand(HAND_LENGTH + random.uniform(-0.01, 0.02), 0, 0)

@@ -53,7 +53,7 @@ def vary(frame: Lesson, random: Random) -> Lesson:
         cover(picture, box_around(decoy, random), frame.tip, random)
     if random.random() < 0.45:
         picture = darken_behind(picture, frame.tip, random)
-    picture, tip = move(picture, frame.tip, random)
+    picture, tip = move(picture, frame.tip, another_place(frame.tip, random), random)
     for _ in range(random.choice([0, 0, 1, 2])):
         picture = add_link(picture, frame, tip, random)
     is_in_view = 0 <= tip[0] < WIDTH and 0 <= tip[1] < HEIGHT
@@ -102,6 +102,18 @@ def background(picture: Image.Image, random: Random) -> Image.Image:
     return picture.convert("L").point(lambda level: min(max((level - start) * 6, 0), 255))
 
 
+def at_top_edge(frame: Lesson, random: Random) -> Lesson:
+    """Shows only the fingertips, as at the start of many episodes, or just fails to."""
+    assert frame.tip
+    picture = frame.picture
+    if random.random() < 0.6:
+        picture = whiten_background(picture, random)
+    is_in_view = random.random() < 0.8
+    y = random.uniform(8, 60) if is_in_view else random.uniform(-120, -45)
+    picture, tip = move(picture, frame.tip, (random.uniform(100, WIDTH - 100), y), random)
+    return Lesson(relight(picture, random), tip if is_in_view else None)
+
+
 def whiten_background(picture: Image.Image, random: Random) -> Image.Image:
     mask = background(picture, random)
     pale = Image.new("RGB", picture.size, (random.randrange(170, 256),) * 3)
@@ -123,8 +135,8 @@ def darken_behind(picture: Image.Image, tip: Point, random: Random) -> Image.Ima
     return Image.composite(ImageChops.darker(picture, slab), picture, background(picture, random))
 
 
-def move(picture: Image.Image, tip: Point, random: Random) -> tuple[Image.Image, Point]:
-    """Turns, zooms and mirrors the view, and puts the fingertips somewhere else."""
+def another_place(tip: Point, random: Random) -> Point:
+    """Now and then it is at the top edge, or out of view."""
     kind = random.random()
     x = min(max(tip[0] + random.uniform(-160, 160), 40), WIDTH - 40)
     y = min(max(tip[1] + random.uniform(-70, 150), 60), HEIGHT - 30)
@@ -134,6 +146,12 @@ def move(picture: Image.Image, tip: Point, random: Random) -> tuple[Image.Image,
         y = random.uniform(-120, -30)
     elif kind < 0.25:
         y = HEIGHT + random.uniform(110, 180)
+    return x, y
+
+
+def move(picture: Image.Image, tip: Point, to: Point, random: Random) -> tuple[Image.Image, Point]:
+    """Turns, zooms and mirrors the view, and puts the fingertips at `to`."""
+    x, y = to
     zoom = math.exp(random.uniform(math.log(0.6), math.log(1.4)))
     turn = random.gauss(0, 0.3)
     cos, sin = math.cos(turn) / zoom, math.sin(turn) / zoom

@@ -2,7 +2,7 @@
 
 Usage: MUJOCO_GL=egl python calibration/hand/train.py BRIDGE_FOLDER ARM_XML --out FILE
 
-It takes about ten minutes of one core. ARM_XML is MuJoCo Menagerie's wx250s.xml.
+It takes about fifteen minutes of one core. ARM_XML is MuJoCo Menagerie's wx250s.xml.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from random import Random
 import numpy as np
 import torch
 from drawn import DrawnArm
-from lessons import HEIGHT, WIDTH, Lesson, read_scenes, vary
+from lessons import HEIGHT, WIDTH, Lesson, at_top_edge, read_scenes, vary
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
@@ -29,12 +29,20 @@ HEADER = """\
 tendon-hand 1
 """
 COLUMNS, ROWS, PATCH, FEATURES = 24, 18, 14, 384
-PARTS, REACH = 16, 3
-# How many pictures are made from each scene: of its own frames, and with a drawn arm.
-LESSONS = {"ep01": (600, 300), "ep02": (500, 300), "ep03": (150, 400), "ep11": (150, 300)}
+PARTS, REACH = 32, 3
+# In the top rows only the fingers can show, so those rows have a layout of their own.
+EDGE_ROWS = 2
+# How many pictures are made from each scene: of its own frames and with a drawn arm, and then
+# both again with only the fingertips in view.
+LESSONS = {
+    "ep01": (600, 300, 170, 110),
+    "ep02": (500, 300, 80, 110),
+    "ep03": (150, 400, 60, 130),
+    "ep11": (150, 300, 60, 110),
+}
 # In pixels: about the error of a label.
 TARGET_SPREAD = 22
-EPOCHS, BATCH, RATE, DECAY = 12, 32, 4e-3, 1.0
+EPOCHS, BATCH, RATE, DECAY = 10, 32, 4e-3, 1.0
 # These make a unit vector's weights, and the odds of one patch in hundreds, start near their scale.
 GAIN, PRIOR = 12.0, -6.0
 
@@ -46,21 +54,23 @@ class HandModel(nn.Module):
         super().__init__()
         self.parts = nn.Linear(FEATURES, PARTS)
         self.layout = nn.Conv2d(PARTS, 1, 2 * REACH + 1, padding=REACH)
+        self.edge_layout = nn.Conv2d(PARTS, 1, 2 * REACH + 1, padding=REACH)
 
     def forward(self, features: Tensor) -> Tensor:
         """The logarithm of each patch's odds against there being no hand."""
         with torch.autocast("cpu", torch.bfloat16):
             parts = self.parts(features)
         parts = (GAIN * parts.float()).relu().transpose(1, 2)
-        parts = functional.dropout1d(parts, 0.1, self.training)
-        return self.layout(parts.unflatten(2, (ROWS, COLUMNS))).flatten(1) + PRIOR
+        grid = functional.dropout1d(parts, 0.1, self.training).unflatten(2, (ROWS, COLUMNS))
+        edge = self.edge_layout(grid[:, :, : EDGE_ROWS + REACH])[:, :, :EDGE_ROWS]
+        return torch.cat([edge, self.layout(grid)[:, :, EDGE_ROWS:]], 2).flatten(1) + PRIOR
 
     def text(self) -> str:
-        assert self.layout.bias is not None
+        layouts = [self.layout.state_dict(), self.edge_layout.state_dict()]
         parts = GAIN * torch.cat([self.parts.bias[:, None], self.parts.weight], 1)
-        rows = torch.cat([parts, self.layout.weight[0].flatten(1)], 1).tolist()
-        lines = [[self.layout.bias.item() + PRIOR], *rows]
-        return HEADER + "".join(" ".join(f"{n:.4f}" for n in line) + "\n" for line in lines)
+        rows = torch.cat([parts, *(each["weight"][0].flatten(1) for each in layouts)], 1).tolist()
+        lines = [[each["bias"].item() + PRIOR for each in layouts], *rows]
+        return HEADER + "".join(" ".join(f"{n:.3f}" for n in line) + "\n" for line in lines)
 
 
 @functools.cache
@@ -134,13 +144,16 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="a folder to keep the features in (1 GB)")
     args = parser.parse_args()
 
+    # PyTorch must load its libraries first: after the renderer's, they crash.
+    dino()
     arm = DrawnArm(args.arm)
-    lessons = []
-    for scene, frames in read_scenes(args.bridge).items():
-        if scene != args.without:
-            real, drawn = LESSONS[scene]
-            lessons.append(make_lessons(scene, real, frames, vary, args.cache))
-            lessons.append(make_lessons(f"drawn {scene}", drawn, frames, arm.lesson, args.cache))
+    kinds = {"real": vary, "drawn": arm.lesson, "edge": at_top_edge, "drawn-edge": arm.at_top_edge}
+    lessons = [
+        make_lessons(f"{kind}-{scene}", count, frames, make, args.cache)
+        for scene, frames in read_scenes(args.bridge).items()
+        for (kind, make), count in zip(kinds.items(), LESSONS[scene], strict=True)
+        if scene != args.without
+    ]
     args.out.write_text(train(lessons).text())
 
 

@@ -5,17 +5,19 @@
 
 use super::odds::Odds;
 use crate::Features;
-use crate::features::{dot, offsets};
+use crate::features::{Grid, dot, offsets};
 
 /// Names the network under it, its grid and this layout.
 const HEADER: &str = "tendon-hand 1";
 /// How many patches to each side have a say.
 const REACH: isize = 3;
+/// In the top rows only the fingers can show, so those rows have a layout of their own.
+const EDGE_ROWS: usize = 2;
 
-/// The weights.
+/// The weights. Where there are two of a thing, the second is for the top edge.
 #[derive(Clone, Debug)]
 pub struct HandModel {
-    bias: f32,
+    biases: [f32; 2],
     parts: Vec<Part>,
 }
 
@@ -24,43 +26,54 @@ struct Part {
     bias: f32,
     direction: Vec<f32>,
     /// What it counts for at each offset from the fingertips, row by row.
-    layout: Vec<f32>,
+    layouts: [Vec<f32>; 2],
 }
 
 impl HandModel {
     /// Reads the text that `calibration/hand/train.py` writes, for features of this `width`: the
-    /// header, the bias, and a line for each part. `#` begins a comment.
+    /// header, the biases, and a line for each part. `#` begins a comment.
     pub fn parse(text: &str, width: usize) -> Option<Self> {
         let mut lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let number = |text: &str| text.parse().ok().filter(|number: &f32| number.is_finite());
         lines.next().filter(|line| *line == HEADER)?;
-        let bias = number(lines.next()?)?;
+        let biases = numbers(lines.next()?)?.try_into().ok()?;
         let part = |line: &str| {
-            let numbers = line.split_whitespace().map(number).collect::<Option<Vec<_>>>()?;
+            let numbers = numbers(line)?;
             let (&bias, weights) = numbers.split_first()?;
-            let (direction, layout) = weights.split_at_checked(width)?;
-            (layout.len() == offsets(REACH).count()).then(|| Part {
-                bias,
-                direction: direction.into(),
-                layout: layout.into(),
-            })
+            let (direction, layouts) = weights.split_at_checked(width)?;
+            let (inner, edge) = layouts.split_at_checked(offsets(REACH).count())?;
+            let layouts = [inner.into(), edge.into()];
+            (inner.len() == edge.len()).then(|| Part { bias, direction: direction.into(), layouts })
         };
         let parts = lines.map(part).collect::<Option<Vec<_>>>()?;
-        (!parts.is_empty()).then_some(Self { bias, parts })
+        (!parts.is_empty()).then_some(Self { biases, parts })
     }
 
     pub(super) fn odds(&self, features: &Features) -> Odds {
         let grid = features.grid();
-        let mut patches = vec![self.bias; features.patches().len()];
-        for Part { bias, direction, layout } in &self.parts {
-            let strength = |patch: &Vec<f32>| (dot(patch, direction) + bias).max(0.0);
-            let strengths: Vec<_> = features.patches().iter().map(strength).collect();
-            for (offset, weight) in offsets(REACH).zip(layout) {
-                for (patch, odds) in patches.iter_mut().enumerate() {
-                    *odds += grid.beside(patch, offset).map_or(0.0, |at| weight * strengths[at]);
+        let strengths_of = |Part { bias, direction, .. }: &Part| -> Vec<f32> {
+            features.patches().iter().map(|patch| (dot(patch, direction) + bias).max(0.0)).collect()
+        };
+        let strengths: Vec<_> = self.parts.iter().map(strengths_of).collect();
+        let odds_at = |patch: usize| {
+            let layout = usize::from(is_at_top_edge(grid, patch));
+            let mut odds = self.biases[layout];
+            for (index, offset) in offsets(REACH).enumerate() {
+                let Some(other) = grid.beside(patch, offset) else { continue };
+                for (part, strengths) in self.parts.iter().zip(&strengths) {
+                    odds += part.layouts[layout][index] * strengths[other];
                 }
             }
-        }
-        Odds { grid, patches }
+            odds
+        };
+        Odds { grid, patches: (0..features.patches().len()).map(odds_at).collect() }
     }
+}
+
+pub(super) fn is_at_top_edge(Grid([columns, _]): Grid, patch: usize) -> bool {
+    patch / columns < EDGE_ROWS
+}
+
+fn numbers(line: &str) -> Option<Vec<f32>> {
+    let number = |text: &str| text.parse().ok().filter(|number: &f32| number.is_finite());
+    line.split_whitespace().map(number).collect()
 }

@@ -15,6 +15,7 @@ use nalgebra::Point3;
 use crate::Features;
 use affine_fit::AffineFit;
 pub use hand_model::HandModel;
+use hand_model::is_at_top_edge;
 use odds::{Odds, Peak};
 use sighting::LastSighting;
 
@@ -23,7 +24,7 @@ pub const MOST_MISSES: u32 = 3;
 /// The least odds that count as the gripper in one frame by itself. They are below even, since
 /// the model is less sure of a scene that it has never seen.
 const FOUND: f32 = -1.5;
-/// The same once the last sighting has had its say, which sets false candidates far lower.
+/// The same where the gripper is expected, which sets false candidates far lower.
 const FOLLOWED: f32 = -2.5;
 /// From these odds the frame by itself is believed, wherever the hand was last.
 const SURE: f32 = 1.0;
@@ -92,7 +93,11 @@ impl GripperLocator {
             // A clear hand elsewhere is still found, so that the caller can name a bumped camera.
             return near(expected, JOINTS_SPREAD);
         }
-        let Some(last) = &self.last else { return alone.against(FOUND) };
+        let Some(last) = &self.last else {
+            // Episodes often begin with only the fingertips in view, which give little to go on.
+            let is_expected = is_at_top_edge(odds.grid, odds.grid.patch_at(alone.place));
+            return alone.against(if is_expected { FOLLOWED } else { FOUND });
+        };
         // A young fit may be wrong, so it can find the hand but cannot lose it.
         let by_joints = (hint.tool.and_then(|tool| self.fit.expect(tool)))
             .map(|(expected, doubt)| near(expected, JOINTS_SPREAD + doubt * STEP_SPREAD))

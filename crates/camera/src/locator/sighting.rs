@@ -42,11 +42,14 @@ impl LastSighting {
             };
             parts.push((offset, weight, patches.clone().map(best_near).collect::<Vec<_>>()));
         }
+        // Fingertips at the picture's edge say little of how the whole hand looks.
+        let weight_at = |place| self.hand_at(place).map(|(_, weight, _)| weight).sum::<f32>();
+        let least = MOST_AGAINST * weight_at(self.place) / weight_at([0.5, 0.5]);
         let evidence = |patch: usize| {
             let in_view = parts.iter().filter_map(|(offset, weight, cosines)| {
                 Some((*weight, cosines[grid.beside(patch, *offset)?]))
             });
-            ((mean(in_view) - EVEN_LIKENESS) * ODDS_PER_COSINE).clamp(MOST_AGAINST, MOST_IN_FAVOUR)
+            ((mean(in_view) - EVEN_LIKENESS) * ODDS_PER_COSINE).clamp(least, MOST_IN_FAVOUR)
         };
         patches.map(evidence).collect()
     }

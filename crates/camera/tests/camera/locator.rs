@@ -16,7 +16,7 @@ const FAINT: f32 = -3.0;
 type Thing = (usize, [usize; 2], f32);
 
 fn model_text() -> String {
-    format!("# made up\ntendon-hand 1\n-12\n0 1 0 0 0 {0}20 {0}\n", "0 ".repeat(24))
+    format!("# made up\ntendon-hand 1\n-12 -12\n0 1 0 0 0 {0}20 {0}{0}20 {0}\n", "0 ".repeat(24))
 }
 
 fn locator() -> GripperLocator {
@@ -59,6 +59,15 @@ fn a_faint_hand_is_followed_but_not_found_afresh() {
     }
     locator.restart();
     assert_eq!(follow(&mut locator, &[(HAND, [9, 6], FAINT)]), None);
+}
+
+#[test]
+fn an_episode_may_begin_with_faint_fingertips_at_the_top_edge() {
+    assert_eq!(follow(&mut locator(), &[(HAND, [9, 9], -2.2)]), None);
+    let mut locator = locator();
+    assert_eq!(follow(&mut locator, &[(LOOK_ALIKE, [9, 0], -2.2)]), Some([9, 0]));
+    // The whole hand looks nothing like them.
+    assert_eq!(follow(&mut locator, &[(HAND, [9, 4], -1.0)]), Some([9, 4]));
 }
 
 #[test]
@@ -119,7 +128,7 @@ fn a_calibration_says_where_to_look_but_not_what_is_there() {
 #[test]
 fn a_damaged_hand_model_is_refused() {
     assert!(HandModel::parse(&model_text().replace('\n', "\r\n"), WIDTH).is_some());
-    for (from, to) in [("hand 1", "hand 2"), ("20 ", ""), ("20", "nan"), ("-12\n", "")] {
+    for (from, to) in [("hand 1", "hand 2"), ("20 ", ""), ("20", "nan"), ("-12 ", "")] {
         assert!(HandModel::parse(&model_text().replace(from, to), WIDTH).is_none(), "{to}");
     }
 }
