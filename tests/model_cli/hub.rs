@@ -120,7 +120,9 @@ fn a_download_survives_ctrl_c_and_a_dropped_line_and_is_checked() {
     let desk = Desk::new();
     let hub = Hub::start();
     expect_error(hub.command(&desk, "lab/other").spawn().unwrap(), "404");
-    expect_error(hub.command(&desk, "./typo").spawn().unwrap(), "neither a folder nor a hub name");
+    for typo in ["./typo", "checkpoint/typo"] {
+        expect_error(hub.command(&desk, typo).spawn().unwrap(), "neither a folder nor a hub name");
+    }
     expect_error(hub.convert(&desk, |hub| hub.claimed_size = Some(1 << 60)), "not enough disk");
     let lying = State { claimed_tag: Some("0".repeat(64)), ..State::default() };
     expect_error(hub.convert(&desk, |hub| *hub = lying), "wrong size or checksum");

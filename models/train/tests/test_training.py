@@ -192,7 +192,8 @@ def test_lora_of_such_a_checkpoint_changes_its_linear_layers_and_converts(
             elif "norm" in name or "embed" in name:
                 assert not is_changed, name
     model, frame = tmp_path / "tuned.gguf", tmp_path / "frame.png"
-    assert tendon("model", "convert", settings.out, "--out", model)["unnorm_key"] == "tendon"
+    card = tendon("model", "convert", settings.out, "--out", model)
+    assert (card["unnorm_key"], card["gripper_point"]) == ("tendon", "marker")
     Image.fromarray(np.array(squeezed(corpus.demonstrations[0], 224))).save(frame)
     assert tendon("model", "ask", "go", "--image", frame, "--model", model)["tokens"]
 

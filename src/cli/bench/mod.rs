@@ -13,13 +13,13 @@ pub enum Command {
     /// Time inverse kinematics
     Ik(ik::Args),
     /// Time models on recorded answers, beside llama.cpp at its default settings
-    Policy(policy::Arguments),
+    Policy(Box<policy::Arguments>),
 }
 
 pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     match command {
         Command::Loop(args) => control_loop::run(args, output),
         Command::Ik(args) => ik::run(args, output),
-        Command::Policy(arguments) => policy::run(arguments, output),
+        Command::Policy(arguments) => policy::run(*arguments, output),
     }
 }

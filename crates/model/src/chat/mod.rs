@@ -5,6 +5,7 @@ mod session;
 
 use std::{
     ffi::{CStr, CString},
+    fs::File,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     ptr::{self, NonNull},
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Device,
     ggml::{gguf::Header, log},
+    identity::Identity,
     kernel::Kernel,
 };
 use prompt::Prompt;
@@ -58,6 +60,8 @@ pub enum ChatError {
          ask with fewer pictures or words"
     )]
     TooLong { needed: usize, limit: usize },
+    #[error("the planner's file was changed on disk while it was in use; start the command again")]
+    Changed,
     #[error("{step} failed ({reason}); if memory is short, try a smaller model")]
     Backend { step: &'static str, reason: String },
 }
@@ -104,6 +108,9 @@ pub struct ChatModel {
     template: (String, String),
     /// The side of a tile, for SmolVLM's family, which would cut each picture into up to 17.
     tile: Option<u32>,
+    /// The language model's file, which is mapped, and what it held.
+    file: File,
+    identity: Identity,
 }
 
 impl ChatModel {
@@ -126,6 +133,10 @@ impl ChatModel {
         let vision = header(&files.mmproj, &mmproj_path)?;
         let tiles = vision.string("clip.projector_type").is_some_and(|kind| kind == "idefics3");
         let tile = vision.u32("clip.vision.image_size").filter(|side| tiles && *side <= 4096);
+
+        let unreadable = |cause| ChatError::file(&files.model, cause);
+        let file = File::open(&files.model).map_err(unreadable)?;
+        let identity = Identity::of(&file).map_err(unreadable)?;
 
         let unusable = |path, remedy| ChatError::file(path, log::take_errors() + remedy);
         let kernel = Box::new(Kernel::new());
@@ -150,7 +161,16 @@ impl ChatModel {
             let encoder = Owned::new(encoder, sys::mtmd_free)
                 .filter(|encoder| sys::mtmd_support_vision(encoder.raw()))
                 .ok_or_else(|| unusable(&files.mmproj, "; check that it is this model's mmproj"))?;
-            Ok(Self { encoder, model, kernel, device: device.clone(), template, tile })
+            Ok(Self {
+                encoder,
+                model,
+                kernel,
+                device: device.clone(),
+                template,
+                tile,
+                file,
+                identity,
+            })
         }
     }
 
@@ -172,6 +192,9 @@ impl ChatModel {
                 break;
             };
             bytes.extend(piece);
+        }
+        if !self.identity.holds_for(&self.file) {
+            return Err(ChatError::Changed);
         }
         Ok(Answer { text: String::from_utf8_lossy(&bytes).trim().into(), is_cut_off })
     }

@@ -11,6 +11,8 @@ use std::{
 pub enum ConvertError {
     #[error("{0} is neither a folder nor a hub name such as declare-lab/Emma-X")]
     NoSource(PathBuf),
+    #[error("{name} is neither a folder nor a hub name that can be fetched ({problem})")]
+    NoSourceHere { name: String, problem: String },
     #[error("cannot read {path}: {cause}; the checkpoint is incomplete, so fetch that file again")]
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot use {path}: {problem}")]

@@ -106,6 +106,11 @@ impl Hub {
         let asked = self.client.json(&format!("api/models/{}/revision/{escaped}", self.name));
         let listing: Listing = match asked {
             Err(ConvertError::Unreachable { .. }) if saved.exists() => read_json(&saved)?,
+            // Under a folder that exists, it may be a mistyped path.
+            Err(error) if Path::new(&self.name).parent().is_some_and(Path::is_dir) => {
+                let name = self.name.clone();
+                return Err(ConvertError::NoSourceHere { name, problem: error.to_string() });
+            }
             asked => asked?,
         };
         if !is_word(&listing.sha) {
