@@ -7,7 +7,7 @@ use std::time::Instant;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
-use tendon::runner::files;
+use tendon_host::{Kind, OutputFile};
 use tendon_motion::arm::{Joints, poses};
 use tendon_motion::kinematics::{ToolPose, inverse};
 
@@ -15,6 +15,11 @@ use crate::cli::{Exit, Output};
 
 const POSES: usize = 1000;
 const ROUNDS: usize = 200;
+const POSES_FILE: Kind = Kind {
+    name: "a file of poses",
+    extensions: &["json"],
+    recognise: |start, _| start.starts_with(b"[{\"matrix\""),
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,8 +42,12 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     };
     let cases: Vec<_> = std::iter::repeat_with(case).flatten().take(POSES).collect();
     if let Some(path) = &args.save_poses {
-        let rows = cases.iter().map(|(pose, near)| json!({ "matrix": <[[f64; 4]; 4]>::from(pose.to_homogeneous().transpose()), "near": near }));
-        files::write_atomically(path, &serde_json::to_vec(&rows.collect::<Vec<_>>())?)?;
+        let rows = cases.iter().map(|(pose, near)| {
+            let matrix: [[f64; 4]; 4] = pose.to_homogeneous().transpose().into();
+            json!({ "matrix": matrix, "near": near })
+        });
+        let bytes = serde_json::to_vec(&rows.collect::<Vec<_>>())?;
+        OutputFile::check(path, POSES_FILE)?.write(&bytes)?;
     }
 
     let start = Instant::now();

@@ -146,6 +146,7 @@ pub fn measure(
 
 impl Session {
     fn open(args: &OnArmArgs, workload: &Workload, options: &LocalOptions) -> anyhow::Result<Self> {
+        let operator = Operator::while_loading(!args.arm.sim)?;
         // Everything that can be refused comes before the arm is touched.
         let rig = args.arm.rig()?;
         let arm = args.arm.open(Tabletop::empty())?;
@@ -161,7 +162,7 @@ impl Session {
             takes_pixel: policy.takes_pixel(),
         };
         let sight = args.detector.sight_for(&args.arm, &rig, camera.as_mut(), needs)?;
-        let operator = Operator::start(!args.arm.sim)?;
+        operator.take_over();
         let station = Station::attach(arm, rig, Purpose::Work, operator.stop.clone())?;
         Ok(Self {
             station,
