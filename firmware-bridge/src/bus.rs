@@ -141,7 +141,7 @@ impl<L: Link> Bus<L> {
     }
 
     /// Reads `count` bytes at `address` from each of `ids`, calling `on_reply` for each whole reply.
-    /// A silent servo silences those listed after it.
+    /// A silent servo silences those listed after it. Returns how many came, damaged ones included.
     pub fn sync_read(
         &mut self,
         address: u16,
@@ -149,13 +149,13 @@ impl<L: Link> Bus<L> {
         ids: &[u8],
         deadline: Duration,
         mut on_reply: impl FnMut(Status),
-    ) -> Result<(), BusError> {
+    ) -> Result<usize, BusError> {
         let frame = Frame::new(
             BROADCAST,
             instruction::SYNC_READ,
             span(address, count).chain(ids.iter().copied()),
         )?;
-        let mut awaited = ids.len();
+        let mut heard = 0;
         self.exchange(&frame, deadline, |reply| {
             match reply {
                 Some(status)
@@ -163,18 +163,16 @@ impl<L: Link> Bus<L> {
                         && status.data.len() == count
                         && ids.contains(&status.id) =>
                 {
-                    on_reply(status);
-                    if ids.last() == Some(&status.id) {
-                        return true;
-                    }
+                    on_reply(status)
                 }
                 Some(_) => return false,
                 // A damaged reply still took its turn: waiting for it would waste the time for a retry.
                 None => {}
             }
-            awaited = awaited.saturating_sub(1);
-            awaited == 0
-        })
+            heard += 1;
+            heard >= ids.len() || reply.is_some_and(|status| ids.last() == Some(&status.id))
+        })?;
+        Ok(heard)
     }
 
     fn ask(

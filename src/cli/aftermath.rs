@@ -26,15 +26,15 @@ pub fn report_stop(cause: Cause, station: &Station) {
 /// Watches the arm and obeys the operator until they leave or it is parked. Returns true if they
 /// have reset the latch and want to go on, which is offered only if `can_continue`.
 pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) -> bool {
-    while operator.is_present() && !station.pilot.is_only_watching() {
+    while operator.wants_menu() && !station.pilot.is_only_watching() {
         let latched = station.pilot.latest().cause.is_some();
         let next = match (latched, can_continue) {
             (true, _) => "[r] reset  ",
             (false, true) => "[c] continue  ",
             (false, false) => "",
         };
-        info!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
-        let Some(key) = operator.ask(|| watch(station)) else { break };
+        let menu = format!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
+        let Some(key) = operator.choose(&menu, b"porcq", || watch(station)) else { break };
         if b"po".contains(&key) {
             station.pilot.acknowledge_stop();
             if !can_reach(station) {

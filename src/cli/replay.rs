@@ -47,11 +47,21 @@ enum Script {
     Commands(Box<Playback>),
 }
 
-fn prepare(args: &Args) -> anyhow::Result<(Script, Rig, Scene)> {
+struct Prepared {
+    script: Script,
+    rig: Rig,
+    scene: Scene,
+    /// The file is a recording that ends before its run did.
+    is_cut: bool,
+}
+
+fn prepare(args: &Args) -> anyhow::Result<Prepared> {
+    let mut is_cut = false;
     let (chosen_rule, mut scene) =
         (args.rotation.map(RotationRule::from), args.arm.scene(Table::Empty));
     let (episode, usual_rule) = if is_recording(&args.file) {
         let playback = Playback::load(&args.file)?;
+        is_cut = playback.is_cut;
         if let Some(recorded) = playback.setup.scene.as_ref().filter(|_| args.arm.sim) {
             let (recorded, ArmArgs { rig, speed, fault, .. }) =
                 (Scene::recall(recorded)?, &args.arm);
@@ -62,7 +72,8 @@ fn prepare(args: &Args) -> anyhow::Result<(Script, Rig, Scene)> {
                 && fault.is_empty()
             {
                 let rig = playback.rig()?;
-                return Ok((Script::Commands(Box::new(playback)), rig, recorded));
+                let script = Script::Commands(Box::new(playback));
+                return Ok(Prepared { script, rig, scene: recorded, is_cut });
             }
             scene = Scene { faults: scene.faults, ..recorded };
         }
@@ -79,11 +90,12 @@ fn prepare(args: &Args) -> anyhow::Result<(Script, Rig, Scene)> {
     let rig = args.arm.rig()?;
     joints_for(&rig, &pose_of(episode.states[0]), &poses::START)
         .context("the episode's first state cannot be reached")?;
-    Ok((Script::Actions(episode, chosen_rule.unwrap_or(usual_rule)), rig, scene))
+    let script = Script::Actions(episode, chosen_rule.unwrap_or(usual_rule));
+    Ok(Prepared { script, rig, scene, is_cut })
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
-    let (script, rig, scene) = prepare(&args)?;
+    let Prepared { script, rig, scene, is_cut } = prepare(&args)?;
     let arm = if args.arm.sim { scene.arm() } else { args.arm.open(Tabletop::empty())? };
     let mut recording = args.record.create()?;
     let operator = Operator::start(!args.arm.sim)?;
@@ -128,17 +140,18 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         .map(|(step, limit)| json!({ "step": step, "limit": rig.describe(*limit) }))
         .collect();
     let summary = format!(
-        "Played {} of {} actions; {} were held at a boundary or limit. The tool was at most {:.1} mm and {:.1}° from its target.",
+        "Played {} of {} actions; {} were held at a boundary or limit. The tool was at most {:.1} mm and {:.1}° from its target.{}",
         played.targets.len(),
         actions,
         limited.len(),
         metres * 1e3,
-        radians.to_degrees()
+        radians.to_degrees(),
+        if is_cut { " The recording is cut off, so its run may have gone on." } else { "" }
     );
     let fields = json!({
         "outcome": if played.cause.is_some() { "stopped" } else { "finished" }, "cause": played.cause.map(|cause| cause.name()),
         "targets": played.targets, "reached": played.reached, "limited": limited, "torque_on": torque_on,
-        "recording": recording.announce(),
+        "recording": recording.announce(), "cut": is_cut,
     });
     output.report(&fields, summary)?;
     Ok(if played.cause.is_some() { Exit::SafetyStop } else { Exit::Normal })

@@ -38,7 +38,7 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
             planned.fault
         );
     }
-    let mut world = World::new(Tabletop::new(seed), Physics::default(), seed);
+    let mut world = World::new(Tabletop::new(seed), Physics::default(), seed).without_base_plate();
     fault.extract_if(.., |planned| planned.at == 0).for_each(|planned| world.inject(planned.fault));
     let task = world.table.instruction();
     let server = SimServer::start(world, &link, listen)?;

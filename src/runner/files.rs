@@ -38,11 +38,6 @@ fn read(path: &Path, limit: u64) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Replaces `path` with `bytes`, whole or not at all.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    Ok(tendon_host::write(path, bytes)?)
-}
-
 /// Tendon's folder under an XDG base directory, whose default is `under_home`.
 pub fn user_folder(variable: &str, under_home: &str) -> PathBuf {
     let base = std::env::var_os(variable).filter(|base| !base.is_empty()).map(PathBuf::from);

@@ -27,13 +27,15 @@ pub struct Playback {
     first_stretch: Vec<recording::Done>,
     /// How many actions were done in all.
     pub actions_done: usize,
+    /// It ends before its run did.
+    pub is_cut: bool,
 }
 
 impl Playback {
     /// Reads a recording, which must have no gap.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let (mut playback, mut is_first_stretch) = (Self::default(), true);
-        recording::read(path, |_, entry| {
+        let is_closed = recording::read(path, |_, entry| {
             match entry {
                 Entry::Setup(setup) => playback.setup = *setup,
                 Entry::Tick(_) => playback.ticks += 1,
@@ -57,7 +59,7 @@ impl Playback {
             }
             Ok(())
         })?;
-        Ok(playback)
+        Ok(Self { is_cut: !is_closed, ..playback })
     }
 
     /// The first episode's finished actions, for an arm that is not the recorded one.
@@ -88,22 +90,33 @@ impl Playback {
     pub fn repeat(&self, station: &mut Station, observer: Observer) -> anyhow::Result<Replay> {
         ensure!(station.simulation().is_some(), "only the simulator repeats commands");
         let (mut replay, mut commands) = (Replay::default(), self.commands.iter().peekable());
-        for tick in 1..=self.ticks {
+        // A recording from another release was made on an arm that took other times. Where a command
+        // finds this one still busy, the rest of the recording waits.
+        let (mut tick, mut is_on_route) = (1, false);
+        while tick <= self.ticks
+            || (replay.targets.len() < self.actions_done && !station.is_settled())
+        {
             let interruption = station.pilot.stop_handle().pending();
             if let Some(cause) = interruption {
                 replay.cause = Some(station.stop(cause));
                 break;
             }
-            while let Some(command) = commands.next_if(|command| command.tick <= tick) {
+            let must_wait = |command: &recording::Command, station: &Station, is_on_route| {
+                command.obeyed && needs_rest(&command.order, is_on_route) && !station.is_settled()
+            };
+            while let Some(command) = commands.next_if(|command| {
+                command.tick <= tick && !must_wait(command, station, is_on_route)
+            }) {
+                is_on_route = matches!(command.order, Order::Travel { .. } | Order::Recover { .. });
                 give(station, command).context("the recording holds an unknown command")?;
             }
+            tick += u64::from(commands.peek().is_none_or(|command| command.tick > tick));
             replay.cause = station.tick(observer).err();
             let report = station.pilot.latest();
-            if let Some(finished) = report.finished {
+            if report.finished.is_some() {
                 replay.reached.resize(replay.targets.len(), report.measured_state());
-                replay.targets.push(finished.target.state(finished.opening));
-                replay.limited.extend(finished.limit.map(|limit| (replay.targets.len(), limit)));
             }
+            replay.note(report);
             if report.settled {
                 replay.reached.resize(replay.targets.len(), report.measured_state());
             }
@@ -114,6 +127,14 @@ impl Playback {
         }
         replay.reached.resize(replay.targets.len(), station.pilot.latest().measured_state());
         Ok(replay)
+    }
+}
+
+fn needs_rest(order: &Order, is_on_route: bool) -> bool {
+    match order {
+        Order::Travel { .. } | Order::Recover { .. } | Order::Release => true,
+        Order::Act { .. } => is_on_route,
+        _ => false,
     }
 }
 

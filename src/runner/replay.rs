@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use tendon_motion::arm::poses;
+use tendon_motion::control::Report;
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose};
 use tendon_motion::safety::{Cause, Limit};
 
@@ -60,6 +61,18 @@ pub fn replay(
 }
 
 impl Replay {
+    /// Adds the action that ended in this tick, and the limit that the last one met.
+    pub(super) fn note(&mut self, report: &Report) {
+        self.targets
+            .extend(report.finished.map(|finished| finished.target.state(finished.opening)));
+        let (Some(limit), step) = (report.limited(), self.targets.len()) else { return };
+        if let Some(target) = self.targets.last_mut().filter(|_| report.finished.is_none()) {
+            *target = report.measured_pose().state(target[6]);
+        }
+        self.limited.pop_if(|(last, _)| *last == step);
+        self.limited.push((step, limit));
+    }
+
     fn play(
         &mut self,
         station: &mut Station,
@@ -74,13 +87,10 @@ impl Replay {
         let mut passing_at = VecDeque::new();
         for tick in 0.. {
             let report = station.tick(observer)?;
-            if let Some(finished) = report.finished {
-                self.targets.push(finished.target.state(finished.opening));
-                self.limited.extend(finished.limit.map(|limit| (self.targets.len(), limit)));
-                if self.targets.len() < last {
-                    passing_at.push_back(tick + delay);
-                    station.inject_faults(self.targets.len() + 1);
-                }
+            self.note(&report);
+            if report.finished.is_some() && self.targets.len() < last {
+                passing_at.push_back(tick + delay);
+                station.inject_faults(self.targets.len() + 1);
             }
             if passing_at.front() == Some(&tick) {
                 passing_at.pop_front();

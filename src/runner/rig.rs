@@ -80,7 +80,7 @@ impl Rig {
         // Through a link, so that it is not replaced by a copy.
         let path = &std::fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let text = if path.exists() {
-            files::read_text(path, MAX_RIG_BYTES)?
+            files::read_text_exactly(path, MAX_RIG_BYTES)?
         } else {
             NEW_FILE.to_owned()
         };
@@ -91,7 +91,7 @@ impl Rig {
         rig_file::parse(&text).with_context(|| {
             format!("{} is unchanged, because the result would be refused", path.display())
         })?;
-        files::write_atomically(path, text.as_bytes())
+        Ok(tendon_host::write(path, text.as_bytes())?)
     }
 
     /// Claims the button's line, if the rig has one.
@@ -123,6 +123,10 @@ impl Rig {
             ),
             Limit::Joint(joint) => format!("the end of the {} joint's range", JOINTS[joint].name),
             Limit::Reach => "the limit of the arm's reach".into(),
+            Limit::WristFlip => {
+                "a straight wrist, which would have to spin half a turn to go on".into()
+            }
+            Limit::Contact => "something that the arm has touched".into(),
             Limit::Speed => "a speed limit".into(),
             Limit::Invalid => "an invalid set-point".into(),
         }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use firmware_bridge::control_table::RADIANS_PER_TICK;
 use serde::Deserialize;
 use tendon_motion::arm::{GRIPPER, JOINTS, poses};
+use tendon_motion::kinematics::Friction;
 use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
 use toml::Spanned;
 
@@ -25,6 +26,8 @@ pub(super) const MAX_JOINT_OFFSET: f64 = 3.2;
 /// Degrees: under half the spacing of the horn's holes.
 pub(super) const MAX_GRIPPER_OFFSET: f64 = 20.0;
 pub(super) const MASS_SCALES: RangeInclusive<f64> = 0.6..=1.6;
+pub(super) const FRICTION_SHARES: RangeInclusive<f64> = 0.0..=1.3;
+pub(super) const DRY_FRICTIONS: RangeInclusive<f64> = 0.0..=0.4;
 
 /// Exactly `N` numbers. TOML's reader would drop any more from a plain array, and a decimal comma
 /// makes more.
@@ -79,6 +82,7 @@ struct Calibration {
     joint_offsets_deg: Setting<Numbers<6>>,
     gripper_offset_deg: Setting<f64>,
     mass_scale: Setting<f64>,
+    friction: Setting<Numbers<2>>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +116,7 @@ struct MotionLimits {
     joint_acceleration: Setting<f64>,
     joint_jerk: Setting<f64>,
     payload: Setting<f64>,
+    contact_force: Setting<f64>,
     torque_allowance: Setting<Numbers<6>>,
 }
 
@@ -201,6 +206,7 @@ impl Source<'_> {
             (&file.joint_acceleration, &mut limits.joint_acceleration, 5.0..=30.0, "rad/s²"),
             (&file.joint_jerk, &mut limits.joint_jerk, 100.0..=2000.0, "rad/s³"),
             (&file.payload, &mut limits.payload, 0.0..=0.5, "kg"),
+            (&file.contact_force, &mut limits.contact_force, 5.0..=40.0, "N"),
         ] {
             if let Some(setting) = setting {
                 self.within(setting.span(), &[*setting.get_ref()], &allowed, unit)?;
@@ -252,6 +258,12 @@ impl Source<'_> {
                 "times the maker's masses",
             )?;
             limits.mass_scale = *scale.get_ref();
+        }
+        if let Some(friction) = &file.friction {
+            let [share, dry] = friction.get_ref().0;
+            self.within(friction.span(), &[share], &FRICTION_SHARES, "times the load")?;
+            self.within(friction.span(), &[dry], &DRY_FRICTIONS, "N·m")?;
+            limits.friction = Some(Friction { share, dry });
         }
         Ok(())
     }

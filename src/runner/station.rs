@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use firmware_bridge::bus::Bus;
 use firmware_bridge::serial::SerialLink;
+use tendon_motion::PERIOD;
 use tendon_motion::arm::gripper::HOLDING_OPENING;
-use tendon_motion::arm::{BAUD, Joints, Purpose, SERVO_COUNT, SERVOS, attach, poses};
+use tendon_motion::arm::{
+    BAUD, BUSY_HOST_REMEDY, Joints, Purpose, SERVO_COUNT, SERVOS, SILENT_CYCLES, attach, poses,
+};
 use tendon_motion::control::{Chunk, Command, MAX_CHUNK, Report};
 use tendon_motion::kinematics::{Action, RotationRule, ToolPose, forward, inverse};
 use tendon_motion::realtime::{ControlLoop, Pilot, RealTimeThread, Scheduling, StopHandle};
@@ -80,6 +83,7 @@ pub struct Station {
     backlog: VecDeque<Chunk>,
     pub(super) feed: Feed,
     warned_of_heat: [bool; SERVO_COUNT],
+    warned_of_host: bool,
 }
 
 impl Station {
@@ -105,6 +109,7 @@ impl Station {
             backlog: VecDeque::new(),
             feed: Feed::default(),
             warned_of_heat: [false; SERVO_COUNT],
+            warned_of_host: false,
         })
     }
 
@@ -174,10 +179,14 @@ impl Station {
             self.backlog.pop_front();
         }
         self.feed.top_up(&mut self.pilot);
+        let blank_cycles = self.pilot.latest().readings.blank_cycles;
         let report = *self.pilot.next_report();
+        if blank_cycles >= SILENT_CYCLES && report.readings.blank_cycles == 0 {
+            self.warn_of_busy_host(blank_cycles * PERIOD);
+        }
         self.feed.follow(&self.pilot);
         observer(Event::Tick(&report));
-        if let Some(limit) = report.finished.and_then(|finished| finished.limit) {
+        if let Some(limit) = report.limited() {
             observer(Event::Limited(limit));
         }
         for servo in self.pilot.warm_servos() {
@@ -189,6 +198,17 @@ impl Station {
             }
         }
         report.cause.map_or(Ok(report), Err)
+    }
+
+    fn warn_of_busy_host(&mut self, delay: Duration) {
+        let words = format!("The servos' replies came {} ms late", delay.as_millis());
+        self.journal.note(NoteKind::Warning, words.clone());
+        if self.pilot.latest().cause.is_none() && !std::mem::replace(&mut self.warned_of_host, true)
+        {
+            tracing::warn!(
+                "{words} while the arm rested, and would have stopped a move; {BUSY_HOST_REMEDY}."
+            );
+        }
     }
 
     /// Whether everything sent has been done and the arm is at rest.

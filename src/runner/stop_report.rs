@@ -5,7 +5,9 @@ use std::time::SystemTime;
 
 use firmware_bridge::control_table::hardware_error;
 use serde_json::json;
-use tendon_motion::arm::{JOINTS, Readings, SERVOS, describe_missing};
+use tendon_motion::arm::{
+    BUSY_HOST_REMEDY, JOINTS, Readings, SERVOS, SILENT_CYCLES, describe_missing,
+};
 use tendon_motion::control::Report;
 use tendon_motion::realtime::Pilot;
 use tendon_motion::safety::{Cause, MAX_STEP_METRES, MAX_STEP_RADIANS};
@@ -23,7 +25,7 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
         .find(|report| report.cause.is_some())
         .map_or(now, |report| &report.readings);
     match cause {
-        Cause::StopKey => "a key was pressed".into(),
+        Cause::StopKey => "a key, or Stop on the live page, was pressed".into(),
         Cause::StopButton => "the stop button's circuit is open; release the button, or check its wiring".into(),
         Cause::Interrupt => "the program was interrupted".into(),
         Cause::Terminate => "the program was told to end".into(),
@@ -44,14 +46,14 @@ pub fn explain(cause: Cause, pilot: &Pilot) -> String {
         Cause::ControlPanic => "the control thread died or hung; this is a bug, so please report it with the saved file".into(),
         Cause::LateCycles => "the control loop missed ten cycles in a row; close other real-time work, and check with `tendon bench loop`".into(),
         Cause::LinkLost => "the serial link failed; plug the USB adapter in again".into(),
-        Cause::ServoSilent => describe_silence(then, now),
+        Cause::ServoSilent => describe_silence(pilot),
         Cause::OutsideWorkspace => "the arm was measured outside its limits; check for a heavy load, or something pushing it".into(),
         Cause::Collision { joint } => format!(
-            "the {} joint met more resistance than gravity and the payload explain; clear its way or lighten the load. If nothing touched it, raise `torque_allowance` in the rig file",
+            "the {} joint hit something, is jammed, or was blocked in ten moves running; clear its way or lighten the load. If the task needs force, raise `contact_force` in the rig file, and if nothing touched the arm, run `tendon calibrate load`",
             JOINTS[joint].name
         ),
         Cause::TwinsDisagree { joint } => format!(
-            "the two {0} servos pull against each other, and one may soon give out; park now, check their horns, then run `tendon servo provision {0}_shadow`",
+            "the two {0} servos read far apart, and pulled against each other; park, check their horns, then run `tendon servo provision {0}_shadow`",
             JOINTS[joint].name
         ),
         Cause::Overheat { servo } => format!("{} is at {} °C; park the arm now and let it cool", SERVOS[servo], now.servos[servo].celsius),
@@ -74,28 +76,37 @@ pub fn explain_stop(cause: Cause, station: &Station) -> String {
         };
         return format!("{failure}; {remedy}");
     }
-    match station.last_unseen.as_ref().filter(|_| cause == Cause::GripperLost) {
+    match station
+        .last_unseen
+        .as_ref()
+        .filter(|_| matches!(cause, Cause::GripperLost | Cause::CameraFrozen))
+    {
         Some(why) => format!("{words} ({why}); {}", why.remedy()),
         None => words,
     }
 }
 
 /// Servos that are still silent, or else those that were when the arm stopped.
-fn describe_silence(then: &Readings, now: &Readings) -> String {
+fn describe_silence(pilot: &Pilot) -> String {
     let silent = |readings: &Readings| -> Vec<u8> {
-        SERVOS
-            .iter()
-            .zip(readings.servos)
-            .filter(|(_, servo)| servo.missed >= 3)
-            .map(|(spec, _)| spec.id)
-            .collect()
+        let servos = SERVOS.iter().zip(readings.servos);
+        servos.filter(|(_, servo)| servo.missed >= SILENT_CYCLES).map(|(spec, _)| spec.id).collect()
     };
-    match silent(now) {
-        ids if ids.is_empty() => format!(
+    let now = silent(&pilot.latest().readings);
+    if !now.is_empty() {
+        return describe_missing(&now);
+    }
+    let mut before = pilot.history().map(|report| &report.readings);
+    match before.find(|readings| !silent(readings).is_empty()) {
+        // The first servos may have answered before the host fell behind.
+        Some(then) if then.blank_cycles >= SILENT_CYCLES - 1 => {
+            format!("no servo's reply came for three cycles, and now all do; {BUSY_HOST_REMEDY}")
+        }
+        Some(then) => format!(
             "replies were lost for three cycles, and have come back. Then: {}",
             describe_missing(&silent(then))
         ),
-        ids => describe_missing(&ids),
+        None => "replies were lost for three cycles, and have come back; check the cables".into(),
     }
 }
 
@@ -106,7 +117,7 @@ pub fn save(cause: Cause, station: &Station) -> anyhow::Result<PathBuf> {
     let path = files::user_folder("XDG_STATE_HOME", ".local/state").join("stops").join(name);
     let ticks: Vec<_> = station.pilot.history().map(tick_fields).collect();
     let record = json!({ "format": "tendon-stop", "version": VERSION, "cause": cause.name(), "explanation": explain_stop(cause, station), "ticks": ticks });
-    files::write_atomically(&path, &serde_json::to_vec(&record)?)?;
+    tendon_host::write(&path, &serde_json::to_vec(&record)?)?;
     Ok(path)
 }
 

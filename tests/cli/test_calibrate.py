@@ -74,7 +74,12 @@ def test_the_load_follows_the_masses_and_comments_survive(tendon, tmp_path):
     fit = tendon("calibrate", "load", "--sim", "--yes", "--rig", rig, "--fault", "heavy_links@0")
     assert fit["mass_scale"] == pytest.approx(1.2, abs=0.03) and fit["residual"] < 0.1
     assert rig.read_text().startswith("# my bench") and "residual" in rig.read_text()
-    assert tomllib.loads(rig.read_text())["Calibration"] == {"Mass_Scale": fit["mass_scale"]}
+    assert tomllib.loads(rig.read_text())["Calibration"] == {
+        "Mass_Scale": fit["mass_scale"],
+        "friction": fit["friction"],
+    }
+    # The emulator's gears take 0.35 of the load each way, and 0.1 N·m.
+    assert fit["friction"] == pytest.approx([0.65, 0.1], abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +108,9 @@ def test_a_taught_workspace_and_a_saved_pose_are_enforced(tendon, tmp_path):
         f"--point={x},{y},0.02{index}"
         for index, (x, y) in enumerate([(0.2, -0.1), (0.4, -0.1), (0.4, 0.1)])
     ]
-    assert tendon("calibrate", "workspace", *rig, *corners)["low"] == [0.2, -0.1, 0.025]
+    taught = tendon("calibrate", "workspace", *rig, *corners)
+    assert (taught["low"], taught["table"]) == ([0.2, -0.1, 0.025], 0.022)
+    assert "the table" in tendon("jog", *rig, "--tool", "0.3,0,0.04,0,0,0", status=1)["error"]
     assert "floor" in tendon("jog", *rig, "--tool", "0.3,0,0.02,0,0,0", status=1)["error"]
     tendon("jog", *rig, "--tool", "0.3,0,0.05,0,0,0", "--save", "Low")
     assert tendon("jog", *rig, "--pose", "LOW")["state"][:3] == pytest.approx(

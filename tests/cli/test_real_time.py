@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import dynamixel_sdk as sdk
+import pexpect
 import pytest
 
 
@@ -151,3 +152,42 @@ def test_a_dry_run_thinks_and_writes_nothing(tendon, server):
     source = ["--camera", arm.camera, "--model", tendon.demo_model]
     run = tendon("run", arm.task, *arm.arm, *source, "--dry-run", "--max-steps", 2)
     assert run["stderr"].count("move: ") == 2 and arm.state()["writes"] == writes
+
+
+@pytest.mark.parametrize("command", [["park"], ["jog", "--gripper", 1]])
+def test_a_signal_while_attaching_moves_nothing(tendon, server, command):
+    arm = server()
+    tendon("jog", *arm.arm, "--by=0,0,0.08", "--gripper", 0.3)
+    before = arm.state()
+    late = tendon.start(*command, *arm.arm)
+    arm.wait_until(lambda state: state["writes"] > before["writes"])
+    late.send_signal(signal.SIGINT)
+    output = late.communicate(timeout=60)[0]
+    assert (late.returncode, json.loads(output)["cause"]) == (3, "interrupt")
+    after = assert_holds(arm)
+    assert math.dist(before["tool"], after["tool"]) < 0.002
+    assert after["finger_offset"] == pytest.approx(before["finger_offset"], abs=0.001)
+
+
+def test_releasing_a_raised_arm_asks_first(tendon, server):
+    arm = server()
+    tendon("jog", *arm.arm, "--by=0,0,0.08")
+    for answer, status in [("", 1), ("y", 0)]:
+        release = pexpect.spawn(tendon.binary, ["park", "--release", "--port", arm.link])
+        release.expect("Are you holding it")
+        assert all(arm.state()["torque_on"])
+        release.sendline(answer)
+        release.expect(pexpect.EOF)
+        assert release.wait() == status
+    assert not any(arm.state()["torque_on"])
+
+
+def test_late_replies_at_rest_are_ridden_out_and_the_host_is_named(tendon, server):
+    arm = server()
+    asking = tendon.start("calibrate", "gripper", "--yes", *arm.arm, stdin=subprocess.PIPE)
+    next(line for line in asking.stderr if line.endswith(":\n"))
+    arm.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.1)
+    arm.process.send_signal(signal.SIGCONT)
+    assert "too busy" in asking.stderr.readline()
+    assert "input ended" in json.loads(asking.communicate(timeout=60)[0])["error"]

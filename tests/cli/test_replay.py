@@ -130,3 +130,25 @@ def test_ik_then_fk_returns_the_state(tendon):
     assert pose["rotation"][2][0] == pytest.approx(-math.cos(0.27))
     assert "reach" in tendon("arm", "ik", 2, 0, 0, 0, 0, 0, status=1)["error"]
     tendon("arm", "fk", 0, 0, 0, 0, 0, "nan", status=2)
+
+
+def test_a_touch_is_a_limit_and_the_replay_goes_on(tendon, episode, server, tmp_path):
+    arm, rig = server(), tmp_path / "rig.toml"
+    rig.write_text("version = 1\n[workspace]\nlow = [0.1, -0.2, -0.01]\nhigh = [0.45, 0.25, 0.3]\n")
+    down, up = [0, 0, -0.01, 0, 0, 0, 1], [0, 0, 0.02, 0, 0, 0, 1]
+    path = episode([down] * 4 + [up], start=[0.2, -0.19, 0.035, 0, 0, 0, 1])
+    for flags, words in [(["--rig", rig], "touched"), ([], "the table")]:
+        played = tendon("replay", path, *arm.arm, *flags)
+        assert played["outcome"] == "finished" and played["limited"][-1]["step"] == 4
+        assert words in played["limited"][-1]["limit"] and words in played["stderr"]
+    assert "plane of the arm's base" in played["stderr"]
+    assert min(state[2] for state in played["reached"]) > 0.0156
+
+
+def test_a_rigs_own_start_pose_is_where_a_run_begins(tendon, tmp_path):
+    rig = tmp_path / "rig.toml"
+    joints = tendon("arm", "ik", 0.25, 0.05, 0.2, 0, 0, 0)["joints"]
+    rig.write_text(f"version = 1\n[poses]\nStart = {joints}\n")
+    for command in (["run", "--max-steps", 0], ["jog", "--pose", "start"]):
+        state = tendon(*command, "--sim", "--rig", rig)["state"]
+        assert state[:3] == pytest.approx([0.25, 0.05, 0.2], abs=0.003)

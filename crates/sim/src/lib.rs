@@ -2,6 +2,7 @@
 //! camera frames, so it cannot tell it from an arm.
 
 mod faults;
+mod links;
 mod mechanics;
 mod pty;
 mod simulation;

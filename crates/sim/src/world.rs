@@ -6,7 +6,7 @@ use firmware_bridge::control_table::*;
 use firmware_bridge::emulator::{Chain, Servo};
 use image::RgbImage;
 use tendon_motion::arm::{BAUD, GRIPPER, JOINTS, Joints, SERVOS, ticks_of};
-use tendon_tabletop::{ArmState, Shot, Tabletop};
+use tendon_tabletop::{ArmState, Shot, TABLE_HEIGHT, Tabletop};
 
 use crate::{Mechanics, Physics};
 
@@ -32,6 +32,8 @@ pub struct World {
     pub stall: Duration,
     /// The control thread dies at its next use of the bus.
     pub panic_pending: bool,
+    /// The base's height in the table's frame.
+    base_height: f64,
     now: Duration,
     mechanics_time: Duration,
     table_time: Duration,
@@ -51,12 +53,23 @@ impl World {
             button_pressed: false,
             stall: Duration::ZERO,
             panic_pending: false,
+            base_height: 0.0,
             now: Duration::ZERO,
             mechanics_time: Duration::ZERO,
             table_time: Duration::ZERO,
         };
+        // Real episodes are replayed on a bare table, and theirs were often lower than this one.
+        world.mechanics.table = (!world.table.objects().is_empty()).then_some(TABLE_HEIGHT);
         world.place(&world.mechanics.joints.clone());
         world
+    }
+
+    /// The same with no plate under the arm, so that the table is the base's plane, as a client on a
+    /// port takes it to be.
+    pub fn without_base_plate(mut self) -> Self {
+        self.base_height = TABLE_HEIGHT;
+        self.mechanics.table = Some(0.0);
+        self
     }
 
     /// The simulated time.
@@ -66,7 +79,7 @@ impl World {
 
     /// Puts the links at `joints`, as by hand.
     pub fn place(&mut self, joints: &Joints) {
-        (self.mechanics.joints, self.mechanics.speeds) = (*joints, [0.0; 6]);
+        self.mechanics.place(joints);
         self.mechanics.turn_horns(&mut self.chain.servos);
         for servo in self.chain.servos.iter_mut().filter(|servo| !servo.has_torque()) {
             servo.run(0.0);
@@ -105,7 +118,11 @@ impl World {
 
     /// The arm as the table sees it.
     pub fn arm_state(&self) -> ArmState {
-        ArmState { joints: self.mechanics.joints, finger_offset: self.mechanics.finger_offset() }
+        ArmState {
+            joints: self.mechanics.joints,
+            finger_offset: self.mechanics.finger_offset(),
+            base_height: self.base_height,
+        }
     }
 
     /// The camera's next picture.

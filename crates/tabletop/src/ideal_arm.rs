@@ -4,7 +4,7 @@ use nalgebra::Vector3;
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
-use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET, offset_for};
+use tendon_motion::arm::gripper::{CLOSED_OFFSET, offset_for};
 use tendon_motion::arm::poses::START;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
 
@@ -34,7 +34,7 @@ pub struct IdealArm {
 
 impl IdealArm {
     pub fn at_start() -> Self {
-        Self { state: ArmState { joints: START, finger_offset: OPEN_OFFSET }, target: start_pose() }
+        Self { state: ArmState::START, target: start_pose() }
     }
 
     /// Adds a move and a turn to the target, and goes there while the fingers go to `opening`.
@@ -62,6 +62,7 @@ impl IdealArm {
             self.state = ArmState {
                 joints: std::array::from_fn(|joint| blend(from.joints[joint], joints[joint])),
                 finger_offset: blend(from.finger_offset, fingers).max(stop),
+                ..from
             };
             table.advance(&self.state, TICK_SECONDS);
         }

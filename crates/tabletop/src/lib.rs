@@ -2,7 +2,7 @@
 //! scripted expert. Lengths are metres in the base frame, and a seed fixes everything.
 //!
 //! Blocks are grasped, carried, dropped and stacked by geometric rules, not by contact forces:
-//! they stay upright, and nothing but a block between the fingers ever resists the arm.
+//! they stay upright, and only one that is between the fingers resists the arm.
 
 mod challenge;
 mod demonstration;
@@ -20,7 +20,8 @@ use image::RgbImage;
 use nalgebra::{Isometry3, Vector3};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_motion::arm::{Joints, gripper::CLOSED_OFFSET};
+use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET};
+use tendon_motion::arm::{Joints, poses};
 use tendon_motion::kinematics;
 
 pub use challenge::Challenge;
@@ -44,11 +45,21 @@ pub struct ArmState {
     pub joints: Joints,
     /// As [`tendon_motion::arm::gripper`] measures it. Each pad moves as far as this does.
     pub finger_offset: f64,
+    /// How far the arm stands above its usual place, which is on a plate on the table.
+    pub base_height: f64,
 }
 
 impl ArmState {
+    /// In its usual place, at Emma-X's start pose, with the fingers open.
+    pub const START: Self =
+        Self { joints: poses::START, finger_offset: OPEN_OFFSET, base_height: 0.0 };
+
+    fn base(&self) -> Isometry3<f64> {
+        Isometry3::translation(0.0, 0.0, self.base_height)
+    }
+
     fn base_from_tool(&self) -> Isometry3<f64> {
-        kinematics::forward(&self.joints)
+        self.base() * kinematics::forward(&self.joints)
     }
 
     /// From the tool's centre line to each pad.

@@ -19,10 +19,7 @@ struct Bench {
 
 impl Bench {
     fn new(seed: u64) -> Self {
-        Self {
-            table: Tabletop::new(seed),
-            arm: ArmState { joints: START, finger_offset: OPEN_OFFSET },
-        }
+        Self { table: Tabletop::new(seed), arm: ArmState::START }
     }
 
     fn tool(&self) -> Vector3<f64> {

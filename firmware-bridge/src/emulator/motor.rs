@@ -2,7 +2,7 @@
 //!
 //! The maker rates only stall and free speed. The thermal and overload figures are estimates.
 
-use crate::control_table::{FULL_PWM, Model};
+use crate::control_table::{FULL_PWM, Model, XL430_W250};
 
 const AMBIENT_CELSIUS: f64 = 25.0;
 /// Steady rise per squared ampere.
@@ -10,8 +10,10 @@ const CELSIUS_PER_AMP_SQUARED: f64 = 35.0;
 const THERMAL_SECONDS: f64 = 300.0;
 /// The reported current is smoothed over about this long.
 const SENSOR_SECONDS: f64 = 0.005;
-/// Users report a shutdown after about three seconds of stall above 500 PWM.
-const OVERLOAD_DUTY: f64 = 500.0 / FULL_PWM as f64;
+/// Users report that the gripper shuts down after about three seconds of stall above 500 PWM.
+const XL430_OVERLOAD: f64 = 500.0 / FULL_PWM as f64;
+/// Bridge's shoulder servos were allowed 1.7 of their 2.3 A, so theirs is no lower.
+const XM430_OVERLOAD: f64 = 0.75;
 const OVERLOAD_SECONDS: f64 = 3.0;
 
 #[derive(Clone)]
@@ -38,8 +40,9 @@ impl Motor {
         if self.sensed_torque.abs() < 1e-12 {
             self.sensed_torque = 0.0;
         }
-        self.overloaded_for =
-            if share.abs() > OVERLOAD_DUTY { self.overloaded_for + dt } else { 0.0 };
+        let overload =
+            if model.number == XL430_W250.number { XL430_OVERLOAD } else { XM430_OVERLOAD };
+        self.overloaded_for = if share.abs() > overload { self.overloaded_for + dt } else { 0.0 };
         torque
     }
 

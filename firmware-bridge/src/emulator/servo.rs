@@ -11,8 +11,8 @@ const WATCHDOG_UNIT_SECONDS: f64 = 0.02;
 /// The position loop is proportional only, and a profile limits speed but not acceleration.
 #[derive(Clone)]
 pub struct Servo {
-    /// How many times stiffer the position loop is than P/128 alone would make it. Real arms sag
-    /// less than that formula predicts. The lag behind a moving goal is not affected.
+    /// How many times stiffer the position loop is than the manual's P/128 makes it. The lag
+    /// behind a moving goal is not affected.
     pub stiffness: f64,
     /// The supply, in volts.
     pub volts: f64,

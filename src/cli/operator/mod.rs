@@ -96,12 +96,6 @@ impl Operator {
         self.awaits_approval.clone()
     }
 
-    /// As [`Self::choose`], for a menu that was logged. `None` if the log is not on the terminal.
-    pub fn ask(&self, meanwhile: impl FnMut()) -> Option<u8> {
-        let is_seen = self.wants_menu() && std::io::stderr().is_terminal();
-        is_seen.then(|| self.choose("", b"porcq", meanwhile)).flatten()
-    }
-
     /// Asks `question`, and calls `meanwhile` until one of `keys` is pressed. `None` if the
     /// operator has gone.
     pub fn choose(&self, question: &str, keys: &[u8], mut meanwhile: impl FnMut()) -> Option<u8> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use firmware_bridge::bus::Bus;
 use firmware_bridge::serial::{PortError, SerialLink};
-use tendon_motion::arm::{AttachError, BAUD, Diagnosis, Reading, SERVOS, diagnose};
+use tendon_motion::arm::{AttachError, BAUD, Diagnosis, Reading, RoundTrips, SERVOS, diagnose};
 use tendon_motion::safety::{HEAT_WARNING_MARGIN, VOLTS};
 
 use super::Check;
@@ -34,7 +34,7 @@ pub fn check(port: &Path) -> Vec<Check> {
     checks
 }
 
-fn check_servos(diagnosis: Diagnosis) -> [Check; 6] {
+fn check_servos(diagnosis: Diagnosis) -> [Check; 8] {
     let readings = diagnosis.readings.servos;
     let each = |fault: &dyn Fn(usize, &Reading) -> Option<String>, found: String| {
         let faults: Vec<_> = readings
@@ -73,14 +73,23 @@ fn check_servos(diagnosis: Diagnosis) -> [Check; 6] {
             diagnosis.settings.map(|()| "modes, offsets and limits match the profile"),
         ),
         Check::new("twins", diagnosis.twins.map(|()| "both pairs agree")),
+        Check::new("travel", diagnosis.travel.map(|()| "every joint is within its range")),
+        Check::new("current_sign", diagnosis.current_signs.map(describe_signs)),
         Check::new("voltage", voltage),
         Check::new("heat", each(&too_warm, format!("{warmest} °C at most"))),
         Check::new("servo_errors", each(&in_error, "none".into())),
-        Check::new(
-            "round_trip",
-            diagnosis
-                .round_trip
-                .map(|took| format!("{:.1} ms for all nine", took.as_secs_f64() * 1e3)),
-        ),
+        Check::new("round_trip", diagnosis.round_trip.map(describe_round_trips)),
     ]
+}
+
+fn describe_signs(servos_shown: usize) -> &'static str {
+    match servos_shown {
+        0 => "not seen, as no servo bears a load; check again after `tendon jog --pose home`",
+        _ => "reversed servos report their current as expected",
+    }
+}
+
+fn describe_round_trips(RoundTrips { median, worst }: RoundTrips) -> String {
+    let [median, worst] = [median, worst].map(|time| time.as_secs_f64() * 1e3);
+    format!("{median:.1} ms for all nine, and {worst:.1} ms at worst")
 }

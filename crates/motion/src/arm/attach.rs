@@ -9,11 +9,9 @@ use firmware_bridge::link::Link;
 use super::preflight::{self, Tables, persist};
 use super::*;
 
-/// The farthest that gravity pulls a joint from its goal, in radians. Users report up to 5°, and a
-/// payload adds to that.
-pub const MAX_SAG: f64 = 0.15;
-/// A limp joint may rest this many ticks past its travel, and is lifted back by as much.
-const OVERTRAVEL: i32 = 25;
+/// The farthest that gravity pulls a joint from its goal, in radians. With the manual's stiffness a
+/// servo is near its stall torque here, which worn gears need to lift the payload at long reach.
+pub const MAX_SAG: f64 = 0.25;
 
 /// What the arm is taken over for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,10 +76,9 @@ pub fn attach<L: Link>(bus: &mut Bus<L>, purpose: Purpose) -> Result<Attached, A
         preflight::check_health(&tables)?;
     }
 
-    let goals = JOINTS
-        .iter()
-        .map(|joint| goal_that_holds(joint, &tables))
-        .collect::<Result<Vec<_>, _>>()?;
+    preflight::check_travel(&tables)?;
+
+    let goals = JOINTS.each_ref().map(|joint| goal_that_holds(joint, &tables));
     let gripper = &tables[GRIPPER];
     let gripper_pwm =
         (gripper.get(GOAL_PWM) * gripper.get(TORQUE_ENABLE)).clamp(-gripper::MAX_PWM, 0);
@@ -171,24 +168,16 @@ fn holder(joint: &Joint, tables: &Tables) -> Option<usize> {
     joint.servos.iter().copied().find(holds)
 }
 
-fn goal_that_holds(joint: &Joint, tables: &Tables) -> Result<Ticks, AttachError> {
+fn goal_that_holds(joint: &Joint, tables: &Tables) -> Ticks {
     let (low, high) = joint.travel;
     let position = tables[joint.servos[0]].get(PRESENT_POSITION);
-    let beyond = low.0.saturating_sub(position).max(position.saturating_sub(high.0));
-    // A limp servo counts past a turn. Torque would fold the count back and send it a turn round.
-    if beyond > OVERTRAVEL || !(0..TICKS_PER_TURN).contains(&position) {
-        return Err(AttachError::BeyondTravel {
-            servo: joint.master(),
-            degrees: (f64::from(beyond) * RADIANS_PER_TICK).to_degrees(),
-        });
-    }
     // Keep the held goal, not the measured angle: gravity holds the joint below its goal, so
     // copying the measurement would drop it by the same sag again.
     let held = holder(joint, tables).map(|index| tables[index].get(GOAL_POSITION));
     let goal = held
         .filter(|goal| f64::from(goal.abs_diff(position)) * RADIANS_PER_TICK <= MAX_SAG)
         .unwrap_or(position);
-    Ok(Ticks(goal).clamp(low, high))
+    Ticks(goal).clamp(low, high)
 }
 
 /// Acknowledgements can be switched off, so the value is read back.

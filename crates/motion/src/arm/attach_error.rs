@@ -8,6 +8,9 @@ use firmware_bridge::link::LinkLost;
 
 use super::{SERVO_COUNT, SERVOS, ServoSpec};
 
+/// What to do when every servo's reply is late at once.
+pub const BUSY_HOST_REMEDY: &str = "the host is probably too busy to pass the servos' replies on in time, so close other programs, or give the model fewer --threads";
+
 /// A setting that differs from the profile.
 #[derive(Debug)]
 #[allow(missing_docs)]
@@ -34,13 +37,13 @@ pub enum AttachError {
     WrongArm(Vec<Mismatch>),
     #[error(
         "servo settings differ from the profile:{}\nChanging them needs torque off, so nothing was changed. \
-         Rest the arm (`tendon park`, or support it and use `tendon park --release`), then run `tendon servo provision NAME` for each",
+         Hold the arm, run `tendon park --release` and lay it on its cradle, then run `tendon servo provision NAME` for each",
         list(.0)
     )]
     WrongSettings(Vec<Mismatch>),
     #[error(
         "{shadow} reads {ticks} ticks away from its twin, so the two would fight; \
-         with the arm at rest and torque off, run `tendon servo provision {}`", .shadow.name
+         with the arm on its cradle and torque off, run `tendon servo provision {}`", .shadow.name
     )]
     TwinsDisagree { shadow: &'static ServoSpec, ticks: i32 },
     #[error(
@@ -56,6 +59,15 @@ pub enum AttachError {
     BeyondTravel { servo: &'static ServoSpec, degrees: f64 },
     #[error("reading the servos takes {:.1} ms, too slow for a 10 ms cycle; {}", .took.as_secs_f64() * 1e3, slow_remedy(*.return_delay))]
     SlowLink { took: Duration, return_delay: i32 },
+    #[error(
+        "the slowest of many reads took {:.0} ms, too slow for a 10 ms cycle, though others were quick; {BUSY_HOST_REMEDY}",
+        .worst.as_secs_f64() * 1e3
+    )]
+    BusyHost { worst: Duration },
+    #[error(
+        "{servo} reports its current with the opposite sign to the one that Tendon expects, so collisions would be misjudged; park the arm, and report this with the output of `tendon servo read {}`", .servo.id
+    )]
+    CurrentSign { servo: &'static ServoSpec },
     #[error("the arm is still moving; let go of it, or stop the program that drives it")]
     StillMoving,
     #[error(
@@ -95,7 +107,7 @@ pub fn describe_missing(ids: &[u8]) -> String {
 fn slow_remedy(return_delay: i32) -> String {
     if return_delay > 0 {
         format!(
-            "a servo's Return Delay Time is {return_delay}: park, and set it to 0 with `tendon servo provision NAME` on each"
+            "a servo's Return Delay Time is {return_delay}: hold the arm, run `tendon park --release` and lay it on its cradle, then set it to 0 with `tendon servo provision NAME` on each"
         )
     } else {
         "the adapter's latency_timer is probably 16 ms: run `echo 1 | sudo tee /sys/bus/usb-serial/devices/ttyUSB*/latency_timer`".into()

@@ -9,7 +9,7 @@ mod profile;
 mod sensors;
 
 pub use attach::{Attached, MAX_SAG, Purpose, attach, could_fall, release};
-pub use attach_error::{AttachError, Mismatch, describe_missing};
-pub use preflight::{Diagnosis, diagnose, persist};
+pub use attach_error::{AttachError, BUSY_HOST_REMEDY, Mismatch, describe_missing};
+pub use preflight::{Diagnosis, RoundTrips, diagnose, persist};
 pub use profile::*;
-pub use sensors::{READ_BUDGET, Reading, Readings, Sensors};
+pub use sensors::{READ_BUDGET, Reading, Readings, SILENT_CYCLES, Sensors};

@@ -11,6 +11,12 @@ use super::*;
 /// Long enough for an adapter left at its 16 ms latency, which is then named as the fault.
 const PATIENCE: Duration = Duration::from_millis(40);
 const ATTEMPTS: usize = 4;
+const ROUND_TRIP_TRIES: usize = 25;
+const SURVEYED_READS: usize = 300;
+/// A limp joint may rest this many ticks past its travel, and is lifted back by as much.
+const OVERTRAVEL: i32 = 25;
+/// Well above the noise in a servo's current, N·m.
+const LOADED_TORQUE: f64 = 0.2;
 /// Where to look for another arm's servos when ours are missing.
 const FOREIGN_IDS: std::ops::RangeInclusive<u8> = 10..=24;
 
@@ -45,7 +51,17 @@ pub struct Diagnosis {
     pub temperature_limits: [u8; SERVO_COUNT],
     pub settings: Result<(), AttachError>,
     pub twins: Result<(), AttachError>,
-    pub round_trip: Result<Duration, AttachError>,
+    pub travel: Result<(), AttachError>,
+    /// How many reversed servos bore enough load to be checked.
+    pub current_signs: Result<usize, AttachError>,
+    pub round_trip: Result<RoundTrips, AttachError>,
+}
+
+/// How long it takes to read all nine servos.
+#[allow(missing_docs)]
+pub struct RoundTrips {
+    pub median: Duration,
+    pub worst: Duration,
 }
 
 /// Makes every check without moving the arm. Fails if the bus does not hold the expected servos.
@@ -59,7 +75,9 @@ pub fn diagnose<L: Link>(bus: &mut Bus<L>) -> Result<Diagnosis, AttachError> {
         }),
         settings: check_settings(&tables),
         twins: check_twins(&tables, false),
-        round_trip: check_round_trip(bus, &tables),
+        travel: check_travel(&tables),
+        current_signs: check_current_signs(&tables),
+        round_trip: check_round_trip(bus, &tables).and_then(|()| survey_round_trips(bus)),
     })
 }
 
@@ -241,23 +259,69 @@ pub(super) fn temperature_limit(servo: &ServoSpec, table: &Table) -> u8 {
     servo.model.temperature_limit.min(table.get(TEMPERATURE_LIMIT) as u8)
 }
 
-/// Refuses a link whose typical read would not fit in a cycle.
+/// Refuses a link on which no read would fit in a cycle. A busy host slows only some of them.
 pub(super) fn check_round_trip<L: Link>(
     bus: &mut Bus<L>,
     tables: &Tables,
-) -> Result<Duration, AttachError> {
-    let mut times = [Duration::ZERO; 9];
-    for took in &mut times {
-        let start = bus.now();
-        Sensors::new(Readings::default(), [0; SERVO_COUNT]).read(bus, start + PATIENCE);
-        *took = bus.now() - start;
+) -> Result<(), AttachError> {
+    let mut took = Duration::MAX;
+    for _ in 0..ROUND_TRIP_TRIES {
+        took = took.min(time_a_read(bus));
+        if took + Duration::from_micros(500) <= READ_BUDGET {
+            return Ok(());
+        }
     }
+    let return_delay = tables.iter().map(|table| table.get(RETURN_DELAY_TIME)).max().unwrap_or(0);
+    Err(AttachError::SlowLink { took, return_delay })
+}
+
+/// Fails if any of many reads is late enough to stop a moving arm.
+fn survey_round_trips<L: Link>(bus: &mut Bus<L>) -> Result<RoundTrips, AttachError> {
+    let mut times = [(); SURVEYED_READS].map(|()| time_a_read(bus));
     times.sort();
-    let took = times[times.len() / 2];
-    if took + Duration::from_micros(500) > READ_BUDGET {
-        let return_delay =
-            tables.iter().map(|table| table.get(RETURN_DELAY_TIME)).max().unwrap_or(0);
-        return Err(AttachError::SlowLink { took, return_delay });
+    let (median, worst) = (times[SURVEYED_READS / 2], times[SURVEYED_READS - 1]);
+    match worst < READ_BUDGET + (SILENT_CYCLES - 1) * crate::PERIOD {
+        true => Ok(RoundTrips { median, worst }),
+        false => Err(AttachError::BusyHost { worst }),
     }
-    Ok(took)
+}
+
+fn time_a_read<L: Link>(bus: &mut Bus<L>) -> Duration {
+    let start = bus.now();
+    Sensors::new(Readings::default(), [0; SERVO_COUNT]).read(bus, start + PATIENCE);
+    bus.now() - start
+}
+
+/// Refuses a joint that torque would send a long way. A limp one may rest a little past its travel.
+pub(super) fn check_travel(tables: &Tables) -> Result<(), AttachError> {
+    for joint in &JOINTS {
+        let (low, high) = joint.travel;
+        let position = tables[joint.servos[0]].get(PRESENT_POSITION);
+        let beyond = low.0.saturating_sub(position).max(position.saturating_sub(high.0));
+        // A limp servo counts past a turn. Torque would fold the count back and send it a turn round.
+        if beyond > OVERTRAVEL || !(0..TICKS_PER_TURN).contains(&position) {
+            return Err(AttachError::BeyondTravel {
+                servo: joint.master(),
+                degrees: (f64::from(beyond) * RADIANS_PER_TICK).to_degrees(),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// The manual does not say whether Drive Mode reverses the current that a servo reports. One that
+/// bears a load shows it, since it pulls towards its goal. Returns how many reversed servos did.
+fn check_current_signs(tables: &Tables) -> Result<usize, AttachError> {
+    let mut shown = 0;
+    for (servo, table) in SERVOS.iter().zip(tables).filter(|(servo, _)| servo.reversed) {
+        let error = table.get(GOAL_POSITION).saturating_sub(table.get(PRESENT_POSITION));
+        let Reading { torque, torque_on, speed, .. } = table.reading(servo);
+        if torque_on && speed == 0.0 && error != 0 && torque.abs() > LOADED_TORQUE {
+            if torque * f64::from(error) < 0.0 {
+                return Err(AttachError::CurrentSign { servo });
+            }
+            shown += 1;
+        }
+    }
+    Ok(shown)
 }

@@ -13,6 +13,8 @@ pub const BAUD: u32 = 1_000_000;
 pub const TOOL_LENGTH: f64 = 0.093575;
 /// The maker's rated payload, kg.
 pub const RATED_PAYLOAD: f64 = 0.25;
+/// An XM430's rotor, seen through its gears, kg·m². An estimate.
+pub const ROTOR_INERTIA: f64 = 0.02;
 
 /// A servo position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +53,11 @@ impl Joint {
     /// The lowest and highest angle.
     pub const fn range(&self) -> (f64, f64) {
         (angle_of(self.travel.0), angle_of(self.travel.1))
+    }
+
+    /// How many XM430s its servos amount to. Their friction and inertia go with this.
+    pub fn size(&self) -> f64 {
+        self.servos.len() as f64 * self.master().model.stall_torque / XM430_W350.stall_torque
     }
 
     /// The servo that takes this joint's goals.
@@ -128,8 +135,10 @@ pub fn between(from: &Joints, to: &Joints, share: f64) -> Joints {
     std::array::from_fn(|joint| from[joint] + (to[joint] - from[joint]) * share)
 }
 
-/// Paired servos may read this many ticks apart: well over their backlash, and under half the
-/// offset that users report as burning one out.
+/// Paired servos may read this many ticks apart at attach: well over their backlash, and under half
+/// the offset that users report as burning one out.
 pub const TWIN_TOLERANCE: i32 = 12;
+/// The same in motion. On real arms the gap changes by 5 ticks with the pose, and backlash adds 3.
+pub const MOVING_TWIN_TOLERANCE: i32 = TWIN_TOLERANCE + 8;
 /// The arm is stopped this many °C below a servo's own limit, at which it would go limp.
 pub const HEAT_STOP_MARGIN: u8 = 10;

@@ -10,6 +10,8 @@ use super::{GRIPPER, JOINTS, Joints, SERVO_COUNT, SERVOS, ServoSpec, Ticks, angl
 
 /// How much of a cycle the readings may take. They need 3.1 ms of wire and 1 ms of USB latency.
 pub const READ_BUDGET: Duration = Duration::from_micros(6500);
+/// A servo counts as silent once this many of its replies in a row are lost.
+pub const SILENT_CYCLES: u32 = 3;
 /// A retry starts only with this long left: enough for a few servos and the USB latency.
 const RETRY_NEEDS: Duration = Duration::from_millis(2);
 /// After a loss the next read is longer, through this many lengths, so that a reply that comes
@@ -42,6 +44,11 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// Whether it is powered and sound, as far as is known.
+    pub fn is_working(&self) -> bool {
+        self.torque_on && !self.alert && self.missed < SILENT_CYCLES
+    }
+
     /// Takes the fields that `block`, read from address `start`, covers.
     pub(super) fn update(&mut self, spec: &ServoSpec, start: u16, block: &[u8]) {
         let get = |register: Register| register.extract(start, block);
@@ -65,12 +72,36 @@ pub struct Readings {
     pub servos: [Reading; SERVO_COUNT],
     /// The port itself has failed.
     pub link_lost: bool,
+    /// Cycles in a row in which no reply came at all, not even a damaged one. A busy host causes
+    /// this, since it hands over received bytes at ordinary priority; one bad cable does not.
+    pub blank_cycles: u32,
 }
 
 impl Readings {
     /// The measured joint angles.
     pub fn joints(&self) -> Joints {
         JOINTS.each_ref().map(|joint| angle_of(self.servos[joint.servos[0]].position))
+    }
+
+    /// How many ticks each joint's shadow reads beyond its twin. Zero unless both have just answered.
+    pub fn twin_gaps(&self) -> [i32; 6] {
+        JOINTS.each_ref().map(|joint| match joint.servos {
+            &[master, shadow]
+                if self.servos[master].missed.max(self.servos[shadow].missed) == 0 =>
+            {
+                self.servos[shadow].position.0.saturating_sub(self.servos[master].position.0)
+            }
+            _ => 0,
+        })
+    }
+
+    /// The torque of all a joint's servos, if each has just answered and is powered.
+    pub fn joint_torque(&self, joint: usize) -> Option<f64> {
+        let torque = |&index: &usize| {
+            let servo = &self.servos[index];
+            (servo.missed == 0 && servo.torque_on && !servo.alert).then_some(servo.torque)
+        };
+        JOINTS[joint].servos.iter().map(torque).sum()
     }
 
     /// The gripper's measured opening: 0 closed, 1 open.
@@ -81,8 +112,11 @@ impl Readings {
     /// Whether every servo that answers has torque on. False if none answers, unless the port itself
     /// has failed: that leaves the servos as they last were.
     pub fn torque_on(&self) -> bool {
-        let mut answering =
-            self.servos.iter().filter(|servo| servo.missed < 3 || self.link_lost).peekable();
+        let mut answering = self
+            .servos
+            .iter()
+            .filter(|servo| servo.missed < SILENT_CYCLES || self.link_lost)
+            .peekable();
         answering.peek().is_some() && answering.all(|servo| servo.torque_on)
     }
 }
@@ -119,6 +153,7 @@ impl Sensors {
         for servo in &mut self.readings.servos {
             servo.missed = servo.missed.saturating_add(1);
         }
+        self.readings.blank_cycles = self.readings.blank_cycles.saturating_add(1);
         if !self.read_missing(bus, deadline) && bus.now() + RETRY_NEEDS <= deadline {
             self.read_missing(bus, deadline);
         }
@@ -171,6 +206,9 @@ impl Sensors {
             },
         );
         self.readings.link_lost |= matches!(outcome, Err(BusError::Link(_)));
+        if matches!(outcome, Ok(1..)) {
+            self.readings.blank_cycles = 0;
+        }
 
         let Some(first_lost) = self.order.iter().position(|id| servos[index_of(*id)].missed > 0)
         else {

@@ -4,21 +4,18 @@ use std::time::Duration;
 
 use super::grip::Grip;
 use super::messages::{Chunk, Command, Jog, Report, Route};
+use super::obstacle::Obstacle;
 use super::path::Move;
 use super::planner::Planner;
-use crate::arm::{Attached, GRIPPER, Joints, MAX_SAG, Purpose, Readings, poses};
+use super::stillness::Stillness;
+use crate::arm::{Attached, Joints, MAX_SAG, Purpose, Readings, largest_difference, poses};
+use crate::kinematics::forward;
 use crate::safety::{
     Approved, Cause, Gate, Limit, Limits, Monitors, SetPoint, Zone, check_actions,
 };
 
-/// The arm has settled once no servo has been faster than this (rad/s) for [`STILL_TICKS`].
-const STILL_SPEED: f64 = 0.03;
-/// The same for the gripper's horn, which creeps for a long time near dead centre.
-const STILL_GRIPPER_SPEED: f64 = 0.2;
-const STILL_TICKS: u32 = 6;
-/// A joint that hunts or is being shaken must not keep the run waiting for ever.
-const SETTLE_TIMEOUT_TICKS: u32 = 250;
-
+/// A policy that asks this many times in a row to go where something is in the way is stuck.
+const BLOCKED_MOVES: u32 = 10;
 /// Hold-to-run: long enough to bridge a keyboard's repeats, and under the 0.2 s allowed for lost input.
 const JOG_LEASE: Duration = Duration::from_millis(150);
 
@@ -69,8 +66,10 @@ pub struct Controller {
     jog: Option<(Jog, Duration)>,
     /// Chunks observed at or before this are stale.
     newest_observation: Option<Duration>,
-    idle_ticks: u32,
-    still_ticks: u32,
+    /// The ends of the set-point's last step, and the joint that last touched something.
+    last_step: [Joints; 2],
+    touched_with: usize,
+    stillness: Stillness,
     settled: bool,
     commands_taken: u64,
     commands_discarded: u64,
@@ -88,7 +87,7 @@ impl Controller {
             correction,
         };
         Self {
-            planner: Planner::new(&limits, &held),
+            planner: Planner::new(&limits, &held, &attached.readings),
             gate: Gate::new(limits, &held),
             monitors: Monitors::new(attached.temperature_limits),
             grip: Grip::new(attached.gripper_pwm),
@@ -96,8 +95,9 @@ impl Controller {
             only_watching: attached.purpose == Purpose::Watch,
             jog: None,
             newest_observation: None,
-            idle_ticks: 0,
-            still_ticks: 0,
+            last_step: [held.joints; 2],
+            touched_with: 0,
+            stillness: Stillness::default(),
             settled: false,
             commands_taken: 0,
             commands_discarded: 0,
@@ -106,7 +106,7 @@ impl Controller {
 
     /// Whether the next tick can take a command.
     pub fn has_room(&self) -> bool {
-        self.planner.path.has_room_for_a_chunk()
+        self.planner.path.has_room_for_a_chunk() && !self.monitors.is_waiting()
     }
 
     /// How many ticks after an action is reported finished the goals pass its target.
@@ -119,10 +119,15 @@ impl Controller {
         let readings = inputs.readings;
         self.newest_observation.get_or_insert(inputs.now);
         self.monitors.update(&self.gate, readings, inputs.missed_cycles);
+        let is_free = !self.monitors.in_contact()
+            && matches!(self.activity, Activity::Following | Activity::Recovering);
+        let estimator = &mut self.planner.path.sag.estimator;
+        estimator.observe(readings, &self.gate.set_point().goal(), &self.gate.speed(), is_free);
+        self.monitors.narrow_band(estimator.lowering(&readings.joints()));
         let called = inputs.stop.or(inputs.button_down.then_some(Cause::StopButton));
         let fault = called.or(self.monitors.fault().filter(|_| !self.only_watching));
         let reason_to_stop = match self.activity {
-            Activity::Following | Activity::Braking(_) => fault,
+            Activity::Following | Activity::Braking(_) => fault.or(self.stuck()),
             Activity::Recovering => called.or(self.monitors.bar_to_parking()),
             Activity::Easing | Activity::Stopping { .. } | Activity::Holding => inputs.stop,
             Activity::Released => None,
@@ -137,17 +142,25 @@ impl Controller {
             self.commands_taken += 1;
             self.commands_discarded +=
                 u64::from(inputs.is_cancelled || !self.obey(command, inputs, fault));
-            (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
+            self.unsettle();
         }
 
         let mut report =
             Report { time: inputs.now, readings: *readings, fault, ..Report::default() };
+        if let Some(joint) = self.monitors.touch().filter(|_| self.activity == Activity::Following)
+        {
+            self.touched_with = joint;
+            self.brake(Some(Limit::Contact));
+        }
         self.follow_jog(inputs.now);
         self.drive(readings, &mut report);
         self.settle(readings);
 
-        let approved =
-            self.gate.approve(self.monitors.pwm_caps(&self.gate), self.grip.pwm(readings));
+        let approved = self.gate.approve(
+            self.monitors.pwm_caps(&self.gate),
+            self.grip.pwm(readings),
+            readings.twin_gaps(),
+        );
         let released = self.activity == Activity::Released;
         let report = Report {
             intended: self.gate.set_point().joints,
@@ -164,13 +177,23 @@ impl Controller {
         ((!released).then_some(approved), report)
     }
 
+    fn stuck(&self) -> Option<Cause> {
+        (self.planner.path.blocked_moves() >= BLOCKED_MOVES)
+            .then_some(Cause::Collision { joint: self.touched_with })
+    }
+
+    fn unsettle(&mut self) {
+        self.settled = false;
+        self.stillness.begin_again();
+    }
+
     fn stop(&mut self, cause: Cause, readings: &Readings) {
         self.gate.stop(cause);
-        self.planner.path.clear_queue();
+        self.planner.path.abandon();
         self.jog = None;
         self.grip.keep(readings);
         self.activity = Activity::Stopping { then_ease: matches!(cause, Cause::Collision { .. }) };
-        (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
+        self.unsettle();
     }
 
     /// Returns whether the command was obeyed.
@@ -222,6 +245,7 @@ impl Controller {
             Command::Grip(opening) if opening.is_finite() => self.grip.aim_for(*opening),
             Command::Reset if holding && fault.is_none() => {
                 self.gate.reset();
+                self.planner.path.abandon();
                 self.activity = Activity::Following;
                 self.newest_observation = Some(inputs.now);
             }
@@ -303,6 +327,9 @@ impl Controller {
         if self.activity == Activity::Released || (!planning && self.gate.is_at_rest()) {
             return self.after_braking(readings, report);
         }
+        if planning && largest_difference(&self.last_step[1], &set_point.joints) > 1e-5 {
+            self.last_step = [self.last_step[1], set_point.joints];
+        }
         if let Err(limit) = self.gate.advance(&set_point) {
             report.refused = Some(limit);
             self.brake(Some(limit));
@@ -315,6 +342,14 @@ impl Controller {
                 report.finished = self.planner.restart_at(&self.gate.set_point());
                 report.finished.iter_mut().for_each(|cut| cut.limit = limit);
                 self.activity = Activity::Following;
+                if limit == Some(Limit::Contact) {
+                    let (measured, [from, to]) =
+                        (readings.joints(), self.last_step.each_ref().map(forward));
+                    let obstacle = Obstacle::new(forward(&measured), &from, &to);
+                    let target = self.planner.path.back_off(measured, obstacle);
+                    report.finished.iter_mut().for_each(|cut| cut.target = target);
+                    report.refused = limit;
+                }
             }
             Activity::Stopping { then_ease } => {
                 self.planner.restart_at(&self.gate.set_point());
@@ -332,21 +367,10 @@ impl Controller {
         let braking = matches!(self.activity, Activity::Braking(_) | Activity::Stopping { .. });
         if braking || self.jog.is_some() || !self.gate.is_at_rest() || !self.planner.path.is_idle()
         {
-            (self.settled, self.idle_ticks, self.still_ticks) = (false, 0, 0);
+            self.unsettle();
             return;
         }
-        let is_still = |index: usize| {
-            let servo = &readings.servos[index];
-            servo.missed > 0
-                || servo.speed.abs()
-                    <= if index == GRIPPER { STILL_GRIPPER_SPEED } else { STILL_SPEED }
-        };
-        self.idle_ticks = self.idle_ticks.saturating_add(1);
-        self.still_ticks =
-            if (0..=GRIPPER).all(is_still) { self.still_ticks.saturating_add(1) } else { 0 };
-        if self.settled
-            || (self.still_ticks < STILL_TICKS && self.idle_ticks < SETTLE_TIMEOUT_TICKS)
-        {
+        if self.settled || self.monitors.is_waiting() || !self.stillness.is_still(readings) {
             return;
         }
         let may_correct = self.activity == Activity::Following
@@ -354,8 +378,8 @@ impl Controller {
             && !self.monitors.in_contact();
         if matches!(self.activity, Activity::Easing | Activity::Recovering) {
             self.brake(None);
-        } else if may_correct && self.planner.sag.start_round(&readings.joints()) {
-            (self.idle_ticks, self.still_ticks) = (0, 0);
+        } else if may_correct && self.planner.path.trim(readings, self.gate.limits()) {
+            self.unsettle();
         } else {
             self.settled = true;
         }

@@ -138,7 +138,8 @@ pub struct Report {
     pub fault: Option<Cause>,
     /// The action that ended in this tick.
     pub finished: Option<Finished>,
-    /// The limit that cut a move short in this tick.
+    /// The limit that cut a move short in this tick. The arm trails its path, so a touch may come
+    /// after the action that led to it has been reported finished.
     pub refused: Option<Limit>,
     /// How many moves wait behind the present one.
     pub queued: usize,
@@ -160,6 +161,12 @@ impl Report {
     /// The tool's measured pose.
     pub fn measured_pose(&self) -> ToolPose {
         ToolPose::from_isometry(&forward(&self.readings.joints()))
+    }
+
+    /// What kept an action from its target, if this tick tells of one.
+    pub fn limited(&self) -> Option<Limit> {
+        let touch = self.refused.filter(|limit| *limit == Limit::Contact);
+        self.finished.and_then(|finished| finished.limit).or(touch)
     }
 
     /// Whether the fingers press inwards.

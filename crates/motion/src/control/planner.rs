@@ -1,25 +1,22 @@
-//! Joins the path, its smoothing and the sag correction into one set-point a tick.
+//! Smooths the path into one set-point a tick.
 
 use super::messages::Finished;
 use super::path::{Milestones, Path};
-use super::sag::SagCorrection;
 use super::smoother::Smoother;
-use crate::arm::Joints;
+use crate::arm::{Joints, Readings};
 use crate::kinematics::tool_position;
 use crate::safety::{Limits, SetPoint};
 
 pub(super) struct Planner {
     pub path: Path,
-    pub sag: SagCorrection,
     smooth_path: Smoother,
     smooth_correction: Smoother,
 }
 
 impl Planner {
-    pub fn new(limits: &Limits, held: &SetPoint) -> Self {
+    pub fn new(limits: &Limits, held: &SetPoint, readings: &Readings) -> Self {
         Self {
-            path: Path::new(&held.joints),
-            sag: SagCorrection::new(held),
+            path: Path::new(limits, held, readings),
             smooth_path: Smoother::new(limits, &held.joints),
             smooth_correction: Smoother::new(limits, &held.correction),
         }
@@ -27,20 +24,19 @@ impl Planner {
 
     pub fn advance(&mut self, limits: &Limits, measured: &Joints) -> (SetPoint, Milestones) {
         let milestones = self.path.advance(limits, &tool_position(measured));
-        let correction = self.sag.advance(self.path.joints(), limits);
+        let SetPoint { joints, correction } = self.path.set_point();
         let set_point = SetPoint {
-            joints: self.smooth_path.push(self.path.joints()),
-            correction: self.smooth_correction.push(&correction),
+            joints: self.smooth_path.push(joints),
+            correction: self.smooth_correction.push(correction),
         };
         (set_point, milestones)
     }
 
     /// Goes on from where the gate has stopped the arm. Returns the action that was cut short.
     pub fn restart_at(&mut self, held: &SetPoint) -> Option<Finished> {
-        self.sag = SagCorrection::new(held);
         self.smooth_path.rest_at(&held.joints);
         self.smooth_correction.rest_at(&held.correction);
-        self.path.restart_at(&held.joints)
+        self.path.restart_at(held)
     }
 
     pub fn delay_ticks(&self) -> usize {

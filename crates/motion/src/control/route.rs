@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use super::messages::{MAX_ROUTE, Route};
 use crate::arm::poses::{LIFTED, SLEEP};
 use crate::arm::{Joints, between, largest_difference};
-use crate::kinematics::{forward, inverse};
+use crate::kinematics::{forward, inverse, inverse_along_path};
 use crate::safety::{Limits, Zone};
 
 /// Fingers lower than this rise straight up first, out of whatever they are in.
@@ -48,7 +48,7 @@ pub fn straight_route(limits: &Limits, from: &Joints, to: &Joints) -> Result<Rou
     for step in 1..MAX_ROUTE {
         let pose =
             start.try_lerp_slerp(&end, step as f64 / MAX_ROUTE as f64, 1e-12).ok_or(NoRoute)?;
-        points.push(inverse(&pose, &points[step - 1]).map_err(|_| NoRoute)?);
+        points.push(inverse_along_path(&pose, &points[step - 1]).map_err(|_| NoRoute)?);
     }
     points.push(*to);
     let keeps_branch = points.windows(2).all(|pair| largest_difference(&pair[0], &pair[1]) < 0.5);

@@ -1,105 +1,122 @@
-//! Lifts the goals by what gravity takes: the servos have no integral term.
+//! Leads each goal by what gravity and friction take: the servos have no integral term.
 //!
-//! At rest, each joint's remaining error is added to its correction, in slow, bounded rounds. The
-//! corrections also show how soft the servos are, and that predicts how they change in a move.
+//! A joint stops short of its goal by more when it lifts than when it lowers, and does not move at
+//! all between the two. So the correction follows the way that each joint is going.
 
-use crate::DT;
-use crate::arm::{JOINTS, Joints, MAX_SAG, largest_difference};
+use super::estimator::Estimator;
+use crate::arm::{Joints, MAX_SAG, Readings};
 use crate::kinematics::{forward, loads};
 use crate::safety::{Limits, SetPoint};
 
-/// rad/s.
-const RATE: f64 = 0.15;
-/// The most that one round adds, in radians.
-const ROUND: f64 = 0.03;
-/// Rounds after each move. Together they reach [`MAX_SAG`], and then the wait for arrival ends.
-const ROUNDS: u32 = 10;
-/// Close enough, in metres and radians: the arm's rated repeatability, and a few ticks.
-const ARRIVED: (f64, f64) = (0.001, 0.008);
-/// Radians per N·m on one servo. Without friction it would be 0.053.
-const MAX_COMPLIANCE: f64 = 0.08;
+/// A joint's correction changes sides over this much of the tool's travel, in metres. A smaller
+/// reversal is not worth crossing the friction for.
+const REVERSAL: f64 = 0.0008;
+/// Stands in for the lever of a joint that only turns the tool, in metres.
+const LEAST_LEVER: f64 = 0.15;
+/// Close enough, in metres and radians: little more than the arm's rated repeatability.
+const ARRIVED: (f64, f64) = (0.0018, 0.012);
+/// Trims after each move. More would only hunt.
+const TRIMS: u32 = 4;
+/// The most that one adds, in radians.
+const MAX_TRIM: f64 = 0.06;
 
 pub(super) struct SagCorrection {
-    correction: Joints,
-    /// What the present round has still to add.
-    owed: Joints,
-    rounds_left: u32,
-    compliance: f64,
-    /// Gravity's torque on each joint's servo, at `joints`.
-    load: Joints,
-    joints: Joints,
+    pub estimator: Estimator,
+    /// The way that each joint last moved, from −1 to 1.
+    directions: Joints,
+    /// What was taken off the last correction for momentum.
+    coasting: Joints,
+    trims_left: u32,
 }
 
 impl SagCorrection {
-    pub fn new(held: &SetPoint) -> Self {
-        let mut sag = Self {
-            correction: held.correction,
-            owed: [0.0; 6],
-            rounds_left: 0,
-            compliance: 0.0,
-            load: load_at(&held.joints),
-            joints: held.joints,
-        };
-        sag.learn_compliance();
-        sag
+    pub fn new(limits: &Limits, readings: &Readings) -> Self {
+        Self {
+            estimator: Estimator::new(limits, readings),
+            directions: [0.0; 6],
+            coasting: [0.0; 6],
+            trims_left: 0,
+        }
     }
 
-    /// The correction for this tick, with the path at `joints`.
-    pub fn advance(&mut self, joints: &Joints, limits: &Limits) -> Joints {
-        if *joints == self.joints && self.owed == [0.0; 6] {
-            return self.correction;
+    /// The set-point for the path's next small step, to `joints` in about `seconds`.
+    pub fn step(
+        &mut self,
+        from: &SetPoint,
+        joints: Joints,
+        seconds: f64,
+        limits: &Limits,
+    ) -> SetPoint {
+        if crate::arm::largest_difference(&from.joints, &joints) < 1e-9 {
+            return SetPoint { joints, ..*from };
         }
-        let load = load_at(joints);
-        if largest_difference(joints, &self.joints) > 0.0 {
-            self.rounds_left = ROUNDS;
+        for (joint, lever) in levers(&joints).into_iter().enumerate() {
+            let turn = 2.0 * (joints[joint] - from.joints[joint]) * lever / REVERSAL;
+            self.directions[joint] = (self.directions[joint] + turn).clamp(-1.0, 1.0);
         }
-        for (joint, (low, high)) in limits.joint_range.iter().enumerate() {
-            let paid = self.owed[joint].clamp(-RATE * DT, RATE * DT);
-            self.owed[joint] -= paid;
-            let wanted =
-                self.correction[joint] + paid + self.compliance * (load[joint] - self.load[joint]);
-            // Just inside the bound, so that rounding in the smoother cannot pass it.
-            let bound = MAX_SAG * 0.999;
-            self.correction[joint] = wanted
-                .max((low - joints[joint]).clamp(-bound, 0.0))
-                .min((high - joints[joint]).clamp(0.0, bound));
-        }
-        (self.load, self.joints) = (load, *joints);
-        self.correction
+        self.trims_left = TRIMS;
+        let speeds = std::array::from_fn(|joint| (joints[joint] - from.joints[joint]) / seconds);
+        self.coasting = self.estimator.coasting(&joints, &speeds);
+        let sag = self.estimator.sag(&joints, &self.directions);
+        bounded(joints, std::array::from_fn(|joint| sag[joint] - self.coasting[joint]), limits)
     }
 
-    /// With the arm still at `measured`, starts a round if one is needed and any is left.
-    pub fn start_round(&mut self, measured: &Joints) -> bool {
-        let error = forward(&self.joints).inv_mul(&forward(measured));
-        self.learn_compliance();
-        if self.rounds_left == 0
-            || (error.translation.vector.norm() <= ARRIVED.0 && error.rotation.angle() <= ARRIVED.1)
-        {
-            self.rounds_left = 0;
-            return false;
+    /// After a stop nothing moves until it is asked to, not even the last millimetres.
+    pub fn give_up(&mut self) {
+        self.trims_left = 0;
+    }
+
+    /// With the arm still, a set-point that takes it the rest of the way, if it needs and may have one.
+    pub fn trim(
+        &mut self,
+        at: &SetPoint,
+        readings: &Readings,
+        limits: &Limits,
+    ) -> Option<SetPoint> {
+        let measured = readings.joints();
+        let miss = forward(&at.joints).inv_mul(&forward(&measured));
+        let has_arrived =
+            miss.translation.vector.norm() <= ARRIVED.0 && miss.rotation.angle() <= ARRIVED.1;
+        self.trims_left = self.trims_left.checked_sub(1)?;
+        self.estimator.observe_stop(
+            readings,
+            &self.directions,
+            &std::mem::take(&mut self.coasting),
+        );
+        if has_arrived {
+            self.trims_left = 0;
+            return None;
         }
-        self.rounds_left -= 1;
-        self.owed = std::array::from_fn(|joint| {
-            (self.joints[joint] - measured[joint]).clamp(-ROUND, ROUND)
+        let errors: Joints = std::array::from_fn(|joint| at.joints[joint] - measured[joint]);
+        let (before, levers) = (self.directions, levers(&measured));
+        let is_off = |joint: usize| errors[joint].abs() * levers[joint] > ARRIVED.0 / 2.0;
+        for joint in (0..6).filter(|&joint| is_off(joint)) {
+            self.directions[joint] = errors[joint].signum();
+        }
+        let predicted = self.estimator.sag(&at.joints, &self.directions);
+        let correction = std::array::from_fn(|joint| {
+            let pushed_on = at.correction[joint] + errors[joint].clamp(-MAX_TRIM, MAX_TRIM);
+            let is_farther = (predicted[joint] - pushed_on) * errors[joint] > 0.0;
+            match is_off(joint) {
+                false => at.correction[joint],
+                true if self.directions[joint] != before[joint] && is_farther => predicted[joint],
+                true => pushed_on,
+            }
         });
-        true
-    }
-
-    /// Fits correction = compliance × load by least squares.
-    fn learn_compliance(&mut self) {
-        let along: f64 = self
-            .load
-            .iter()
-            .zip(&self.correction)
-            .map(|(load, correction)| load * correction)
-            .sum();
-        let squared: f64 = self.load.iter().map(|load| load * load).sum();
-        // The constant keeps a nearly balanced pose from giving a wild estimate.
-        self.compliance = (along / (squared + 0.05)).clamp(0.0, MAX_COMPLIANCE);
+        Some(bounded(at.joints, correction, limits))
     }
 }
 
-fn load_at(joints: &Joints) -> Joints {
-    let gravity = loads(joints).gravity;
-    std::array::from_fn(|joint| gravity[joint] / JOINTS[joint].servos.len() as f64)
+fn levers(joints: &Joints) -> Joints {
+    loads(joints).levers.map(|lever| lever.max(LEAST_LEVER))
+}
+
+fn bounded(joints: Joints, correction: Joints, limits: &Limits) -> SetPoint {
+    let correction = std::array::from_fn(|joint| {
+        let (low, high) = limits.joint_range[joint];
+        correction[joint]
+            .max((low + super::JOINT_MARGIN / 2.0 - joints[joint]).clamp(-MAX_SAG, 0.0))
+            .min((high - super::JOINT_MARGIN / 2.0 - joints[joint]).clamp(0.0, MAX_SAG))
+    });
+    SetPoint { joints, correction }
 }

@@ -4,7 +4,7 @@
 //! rotation left over fixes the rest. A pose has up to eight solutions: the wrist ahead of the
 //! waist or behind it, the elbow up or down, and the wrist flipped or not.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use nalgebra::{Isometry3, Matrix3, Rotation3, Vector3};
 
@@ -19,6 +19,10 @@ const HAND: f64 = JOINTS[5].origin[0] + TOOL_LENGTH;
 const DEGENERATE: f64 = 1e-9;
 /// One encoder tick separates the two ends of a full-turn joint, so limits are soft by half of it.
 const LIMIT_SLACK: f64 = 8e-4;
+/// Within this of straight, in radians, the wrist's two rolls turn far for a small move of the tool.
+const NEARLY_STRAIGHT: f64 = 0.25;
+/// How far a straight wrist may point off, so that its rolls need not turn: 0.6°, or 1.6 mm.
+const POINTING_SLACK: f64 = 0.01;
 
 /// Why no joint angles give a pose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +36,33 @@ pub enum Unreachable {
         "the pose needs a joint beyond its limit; try other angles or a point farther from the base"
     )]
     JointLimit,
+    #[error(
+        "the wrist is straight on the way there, and would have to spin half a turn; tilt the fingers down first"
+    )]
+    WristFlip,
+}
+
+/// As [`inverse`], for the next point of a path from `previous`. A path that passes close to a
+/// straight wrist would spin both rolls by half a turn: it is bent a little, or else refused.
+pub fn inverse_along_path(
+    base_from_tool: &Isometry3<f64>,
+    previous: &Joints,
+) -> Result<Joints, Unreachable> {
+    let exact = inverse(base_from_tool, previous)?;
+    let [.., roll, bend, rotate] = exact;
+    if bend.abs() >= NEARLY_STRAIGHT {
+        return Ok(exact);
+    }
+    // Leaving the forearm `lag` short of its roll misses the direction by bend × sin(lag).
+    let slack = POINTING_SLACK * (2.0 - 2.0 * bend.abs() / NEARLY_STRAIGHT).min(1.0);
+    let most = (slack / bend.abs()).min(1.0).asin();
+    let wanted = roll - previous[3];
+    let lag = if most == FRAC_PI_2 { wanted } else { wanted.clamp(-most, most) };
+    if (roll - lag).abs() > previous[3].abs().max(FRAC_PI_2 - 0.05) + DEGENERATE {
+        return Err(Unreachable::WristFlip);
+    }
+    let rotate = fit(5, rotate + lag).ok_or(Unreachable::JointLimit)?;
+    Ok([exact[0], exact[1], exact[2], roll - lag, bend * lag.cos(), rotate])
 }
 
 /// Joints that put the tool at `base_from_tool`, on the branch of `near` if the limits allow.

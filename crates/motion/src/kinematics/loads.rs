@@ -1,11 +1,12 @@
 //! What gravity and inertia ask of each joint.
 
-use nalgebra::{Point3, Vector3};
+use nalgebra::{Isometry3, Matrix6, Point3, Vector3};
 
 use super::joint_frames;
 use crate::arm::{JOINTS, Joints, TOOL_LENGTH};
 
 const GRAVITY: f64 = 9.81;
+const TOOL: [f64; 3] = [TOOL_LENGTH, 0.0, 0.0];
 
 /// Loads at one pose. A paired joint's are the total for both servos.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,29 +15,46 @@ pub struct Loads {
     pub gravity: Joints,
     /// The further torque for each kilogram at the tool.
     pub gravity_per_kg: Joints,
-    /// The bare arm's inertia about each axis, kg·m², taking links as point masses.
-    pub inertia: Joints,
-    /// The further inertia for each kilogram at the tool.
-    pub inertia_per_kg: Joints,
+    /// How far the tool is from each joint's axis.
+    pub levers: Joints,
 }
 
 /// The loads at `joints`.
 pub fn loads(joints: &Joints) -> Loads {
     let frames = joint_frames(joints);
-    let centres: [_; 6] =
-        std::array::from_fn(|link| frames[link] * Point3::from(JOINTS[link].centre_of_mass));
-    let tool = frames[5] * Point3::new(TOOL_LENGTH, 0.0, 0.0);
     let mut loads = Loads::default();
-    for (joint, frame) in frames.iter().enumerate() {
-        let axis = frame * Vector3::ith(JOINTS[joint].axis, 1.0);
-        let velocity = |point: &Point3<f64>| axis.cross(&(point.coords - frame.translation.vector));
-        for (link, centre) in JOINTS.iter().zip(&centres).skip(joint) {
-            let velocity = velocity(centre);
-            loads.gravity[joint] += link.mass * GRAVITY * velocity.z;
-            loads.inertia[joint] += link.mass * velocity.norm_squared();
+    for (link, spec) in JOINTS.iter().enumerate() {
+        let rise = velocities(&frames, link, spec.centre_of_mass).map(|velocity| velocity.z);
+        for (torque, rise) in loads.gravity.iter_mut().zip(rise) {
+            *torque += spec.mass * GRAVITY * rise;
         }
-        loads.gravity_per_kg[joint] = GRAVITY * velocity(&tool).z;
-        loads.inertia_per_kg[joint] = velocity(&tool).norm_squared();
     }
+    let tool = velocities(&frames, 5, TOOL);
+    loads.gravity_per_kg = tool.map(|velocity| GRAVITY * velocity.z);
+    loads.levers = tool.map(|velocity| velocity.norm());
     loads
+}
+
+/// The torque on each joint for each joint's acceleration, kg·m², taking links as point masses.
+pub fn mass_matrix(joints: &Joints, mass_scale: f64, payload: f64) -> Matrix6<f64> {
+    let frames = joint_frames(joints);
+    let links = JOINTS.iter().enumerate();
+    let masses = links.map(|(link, spec)| (link, spec.centre_of_mass, spec.mass * mass_scale));
+    let inertia = |(link, centre, kg): (usize, [f64; 3], f64)| {
+        let velocities = velocities(&frames, link, centre);
+        Matrix6::from_fn(|row, column| kg * velocities[row].dot(&velocities[column]))
+    };
+    masses.chain([(5, TOOL, payload)]).map(inertia).sum()
+}
+
+/// How a point of `link` moves as each joint turns.
+fn velocities(frames: &[Isometry3<f64>; 6], link: usize, point: [f64; 3]) -> [Vector3<f64>; 6] {
+    let point = frames[link] * Point3::from(point);
+    std::array::from_fn(|joint| {
+        if joint > link {
+            return Vector3::zeros();
+        }
+        let axis = frames[joint] * Vector3::ith(JOINTS[joint].axis, 1.0);
+        axis.cross(&(point.coords - frames[joint].translation.vector))
+    })
 }

@@ -139,11 +139,18 @@ impl<L: Link> ControlLoop<L> {
             return self.bus.sync_write(TORQUE_ENABLE, SERVOS.iter().map(|servo| (servo.id, 0)));
         };
         let masters = || JOINTS.iter().map(|joint| joint.master().id);
-        let goals = JOINTS
-            .iter()
-            .zip(approved.goals)
-            .map(|(joint, goal)| goal.0 + self.zero_offsets[joint.servos[0]]);
+        let goals: [i32; 6] = std::array::from_fn(|joint| {
+            approved.goals[joint].0 + self.zero_offsets[JOINTS[joint].servos[0]]
+        });
         self.bus.sync_write(GOAL_POSITION, masters().zip(goals))?;
+        if approved.shadow_offsets != [0; 6] {
+            // A shadow obeys its twin's goal too, so its own must come afterwards.
+            let shadows = (0..6).filter_map(|joint| {
+                let shadow = &SERVOS[*JOINTS[joint].servos.get(1)?];
+                Some((shadow.id, goals[joint] + approved.shadow_offsets[joint]))
+            });
+            self.bus.sync_write(GOAL_POSITION, shadows)?;
+        }
         self.bus.sync_write(
             GOAL_PWM,
             masters().zip(approved.pwm_caps).chain([(SERVOS[GRIPPER].id, approved.gripper_pwm)]),

@@ -4,7 +4,7 @@ use nalgebra::{Isometry3, Point3, Translation3, Vector3};
 
 use super::{Limit, WALL_TOLERANCE};
 use crate::arm::{Joints, TOOL_LENGTH};
-use crate::kinematics::{joint_frames, lowest_point};
+use crate::kinematics::{joint_frames, lowest_point, tool_position};
 
 /// How many keep-out boxes a rig may have.
 pub const MAX_KEEP_OUTS: usize = 16;
@@ -127,9 +127,13 @@ impl Envelope {
         Excess(self.distances_past(joints, zone).map(|distance| distance.max(0.0)))
     }
 
-    /// How far the arm at `joints` is from the nearest boundary of a task.
-    pub fn clearance(&self, joints: &Joints) -> f64 {
-        -self.distances_past(joints, Zone::Task).into_iter().fold(f64::MIN, f64::max).min(0.0)
+    /// How far the arm at `joints` is within each boundary of a task, and each face of the workspace.
+    pub fn clearances(&self, joints: &Joints) -> impl Iterator<Item = f64> + use<> {
+        let tool = tool_position(joints);
+        let faces: [[f64; 3]; 2] =
+            [tool - self.workspace.low, self.workspace.high - tool].map(Into::into);
+        let boundaries = self.distances_past(joints, Zone::Task).map(|distance| -distance);
+        faces.into_iter().flatten().chain(boundaries).map(|clearance| clearance.max(0.0))
     }
 
     /// The nearest place for a tool that is turned as `base_from_tool` is, and what moved it there.
@@ -148,8 +152,9 @@ impl Envelope {
         (place, (place != asked).then_some(limit))
     }
 
-    /// A blend or a stop may pass a boundary, so this one is that far above the table itself.
-    fn depth_in_table(&self, base_from_tool: &Isometry3<f64>) -> f64 {
+    /// How far the hand must rise to be clear of the table: negative if it is. A blend or a stop may
+    /// pass a boundary, so this one is that far above the table itself.
+    pub fn depth_in_table(&self, base_from_tool: &Isometry3<f64>) -> f64 {
         self.table.map_or(f64::MIN, |table| table + WALL_TOLERANCE - lowest_point(base_from_tool))
     }
 

@@ -4,16 +4,22 @@
 //! every limit. It keeps that stop, and runs it when the next set-point fails or a stop is called.
 //! So the arm always has room to stop, whatever the planner does.
 
+use std::iter::Zip;
+
 use firmware_bridge::control_table::FULL_PWM;
 
 use super::motion::{Brake, Motion};
 use super::{Cause, Excess, Limit, Limits, Zone};
 use crate::DT;
-use crate::arm::{Joints, MAX_SAG, Ticks, gripper, ticks_of};
+use crate::arm::{Joints, MAX_SAG, TWIN_TOLERANCE, Ticks, gripper, ticks_of};
 use crate::kinematics::tool_position;
 
 /// Targets lie on a boundary, and a blend or a stop may bulge this far past it, in metres.
 pub const WALL_TOLERANCE: f64 = 0.003;
+/// Radians. A stop may leave a correction beyond its bound, and it must be able to stay there.
+const ROUNDING: f64 = 1e-12;
+/// Ticks: a horn that is mounted one hole off.
+const MAX_SHADOW_OFFSET: i32 = 512;
 
 /// What the planner asks for in one tick.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,12 +30,21 @@ pub struct SetPoint {
     pub correction: Joints,
 }
 
+impl SetPoint {
+    /// What the servos are sent.
+    pub fn goal(&self) -> Joints {
+        std::array::from_fn(|joint| self.joints[joint] + self.correction[joint])
+    }
+}
+
 /// One tick's output. Only the gate makes one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(clippy::manual_non_exhaustive, reason = "the rest of this crate must not make one either")]
 pub struct Approved {
     /// Each joint's goal.
     pub goals: [Ticks; 6],
+    /// How many ticks beyond that each joint's shadow is sent.
+    pub shadow_offsets: [i32; 6],
     /// Each joint's PWM cap.
     pub pwm_caps: [i32; 6],
     /// The drive on the gripper.
@@ -49,9 +64,11 @@ enum Latch {
 #[derive(Clone, Debug)]
 pub struct Gate {
     limits: Limits,
+    /// The goals, and the joints that they are meant to give.
     motion: Motion,
+    intended: Motion,
     correction: Joints,
-    brake: Brake,
+    brake: Zip<Brake, Brake>,
     braking: bool,
     latch: Latch,
     zone: Zone,
@@ -62,11 +79,12 @@ pub struct Gate {
 impl Gate {
     /// A gate for an arm at rest on `held`.
     pub fn new(limits: Limits, held: &SetPoint) -> Self {
-        let goal = sum(held);
+        let goal = held.goal();
         Self {
             motion: Motion::at_rest(goal),
             correction: held.correction,
-            brake: Brake::finished(goal),
+            intended: Motion::at_rest(held.joints),
+            brake: Brake::finished(goal).zip(Brake::finished(held.joints)),
             braking: false,
             latch: Latch::Clear,
             zone: Zone::Transit,
@@ -80,16 +98,26 @@ impl Gate {
         let verdict = if self.is_open() { self.take(set_point) } else { Ok(()) };
         self.braking |= verdict.is_err();
         if self.braking {
-            self.motion = self.brake.next().unwrap_or(self.motion);
-            self.braking = !self.motion.is_at_rest();
+            (self.motion, self.intended) =
+                self.brake.next().unwrap_or((self.motion, self.intended));
+            self.correction = less(&self.motion.goal, &self.intended.goal);
+            self.braking = !self.is_at_rest();
         }
         verdict
     }
 
-    /// The output for this tick.
-    pub fn approve(&self, pwm_caps: [i32; 6], gripper_pwm: i32) -> Approved {
+    /// The output for this tick. On a latched arm, a shadow that reads too far from its twin gets a
+    /// goal as far from the twin's, so that the two stop fighting.
+    pub fn approve(&self, pwm_caps: [i32; 6], gripper_pwm: i32, twin_gaps: [i32; 6]) -> Approved {
+        let offset = |gap: i32| match self.cause() {
+            Some(_) if gap.abs() > TWIN_TOLERANCE => {
+                gap.clamp(-MAX_SHADOW_OFFSET, MAX_SHADOW_OFFSET)
+            }
+            _ => 0,
+        };
         Approved {
             goals: self.motion.goal.map(ticks_of),
+            shadow_offsets: twin_gaps.map(offset),
             pwm_caps: pwm_caps.map(|cap| cap.clamp(0, FULL_PWM)),
             gripper_pwm: gripper_pwm.clamp(-gripper::MAX_PWM, gripper::MAX_PWM),
             only_the_gate: (),
@@ -104,7 +132,7 @@ impl Gate {
 
     /// Brakes without latching.
     pub fn brake(&mut self) {
-        self.braking = !self.motion.is_at_rest();
+        self.braking = !self.is_at_rest();
     }
 
     /// Lets a latched arm move, until the next [`Gate::stop`]. The cause stays.
@@ -137,7 +165,7 @@ impl Gate {
 
     /// Whether the goals have stopped changing.
     pub fn is_at_rest(&self) -> bool {
-        self.motion.is_at_rest()
+        self.motion.is_at_rest() && self.intended.is_at_rest()
     }
 
     /// The latched cause.
@@ -150,7 +178,7 @@ impl Gate {
 
     /// Where the gate has the arm now.
     pub fn set_point(&self) -> SetPoint {
-        SetPoint { joints: less(&self.motion.goal, &self.correction), correction: self.correction }
+        SetPoint { joints: self.intended.goal, correction: self.correction }
     }
 
     /// The goals' speed, rad/s.
@@ -171,29 +199,35 @@ impl Gate {
     fn take(&mut self, set_point: &SetPoint) -> Result<(), Limit> {
         // NaN would pass through every clamp and become tick 0, which is a valid goal.
         if !set_point.joints.iter().all(|angle| angle.is_finite())
-            || !set_point.correction.iter().all(|angle| angle.abs() <= MAX_SAG)
+            || !(set_point.correction.iter().zip(self.correction))
+                .all(|(angle, now)| angle.abs() <= MAX_SAG.max(now.abs()) + ROUNDING)
         {
             return Err(Limit::Invalid);
         }
-        let next = self.motion.to(sum(set_point));
+        let next = self.motion.to(set_point.goal());
         if !self.motion.may_precede(&next, &self.limits) {
             return Err(Limit::Speed);
         }
+        let intended = self.intended.to(set_point.joints);
         let brake = Brake::quickest(&next, &self.limits).ok_or(Limit::Speed)?;
+        // A correction that is changing comes to rest with the goals, and takes the joints nowhere.
+        let brake = brake.zip(brake.alongside(intended));
         let mut tool = tool_position(&self.motion.goal);
-        for Motion { goal, .. } in std::iter::once(next).chain(brake) {
+        for (Motion { goal, .. }, Motion { goal: joints, .. }) in
+            std::iter::once((next, intended)).chain(brake.clone())
+        {
             let before = std::mem::replace(&mut tool, tool_position(&goal));
             if (tool - before).norm() > self.limits.tool_speed * DT {
                 return Err(Limit::Speed);
             }
-            if let Some(limit) = self
-                .joint_out_of_range(&goal)
-                .or_else(|| self.breach(&less(&goal, &set_point.correction), WALL_TOLERANCE))
+            if let Some(limit) =
+                self.joint_out_of_range(&goal).or_else(|| self.breach(&joints, WALL_TOLERANCE))
             {
                 return Err(limit);
             }
         }
-        (self.motion, self.correction, self.brake) = (next, set_point.correction, brake);
+        (self.motion, self.intended, self.brake) = (next, intended, brake);
+        self.correction = set_point.correction;
         Ok(())
     }
 
@@ -205,10 +239,6 @@ impl Gate {
         };
         (0..6).find(outside).map(Limit::Joint)
     }
-}
-
-fn sum(set_point: &SetPoint) -> Joints {
-    std::array::from_fn(|joint| set_point.joints[joint] + set_point.correction[joint])
 }
 
 fn less(goal: &Joints, correction: &Joints) -> Joints {

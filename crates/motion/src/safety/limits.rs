@@ -2,6 +2,7 @@
 
 use super::Envelope;
 use crate::arm::{JOINTS, Joint, Joints, RATED_PAYLOAD, SERVO_COUNT};
+use crate::kinematics::Friction;
 
 /// Everything that the gate and the monitors enforce.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,10 +21,14 @@ pub struct Limits {
     pub joint_jerk: f64,
     /// The heaviest thing that the gripper carries, kg.
     pub payload: f64,
-    /// Torque beyond gravity, payload and inertia that is not yet a collision, N·m.
+    /// The hand may press this hard, N. It scales the torque allowances too.
+    pub contact_force: f64,
+    /// Torque beyond gravity, payload, friction and inertia that is not yet a collision, N·m.
     pub torque_allowance: Joints,
     /// The arm's masses, as a share of the maker's figures.
     pub mass_scale: f64,
+    /// The gears' friction, once it has been measured.
+    pub friction: Option<Friction>,
     /// What each servo reads beyond the truth, in ticks. No limit is right without them.
     pub zero_offsets: [i32; SERVO_COUNT],
     /// The share of their own speed at which actions are played.
@@ -43,9 +48,11 @@ impl Default for Limits {
             joint_acceleration: 15.0,
             joint_jerk: 500.0,
             payload: RATED_PAYLOAD,
+            contact_force: Self::CONTACT_FORCE,
             // About 4 N at the tool, at a middling reach.
             torque_allowance: [1.0, 1.4, 1.2, 0.7, 0.7, 0.45],
             mass_scale: 1.0,
+            friction: None,
             zero_offsets: [0; SERVO_COUNT],
             pace: 1.0,
         }
@@ -53,6 +60,19 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Enough to wipe a table, and about the weight of a litre of water.
+    pub const CONTACT_FORCE: f64 = 10.0;
+
+    /// The joint's torque allowance, scaled to the contact force.
+    pub fn allowance(&self, joint: usize) -> f64 {
+        self.torque_allowance[joint] * self.force_scale()
+    }
+
+    /// The contact force, as a multiple of the usual one.
+    pub fn force_scale(&self) -> f64 {
+        self.contact_force / Self::CONTACT_FORCE
+    }
+
     /// The same limits, with every move at `share` of its speed.
     pub fn slowed(self, share: f64) -> Self {
         Self {
@@ -83,6 +103,10 @@ pub enum Limit {
     Joint(usize),
     /// No joint angles give the pose, or only by swinging to another branch.
     Reach,
+    /// The wrist is straight, and its two rolls would have to spin half a turn.
+    WristFlip,
+    /// Something that the arm has touched.
+    Contact,
     /// The tool's or a joint's speed, acceleration or jerk.
     Speed,
     /// The set-point is not finite, or its sag correction is out of bounds.

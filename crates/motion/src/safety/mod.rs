@@ -2,11 +2,14 @@
 
 mod actions;
 mod cause;
+mod contact;
 mod envelope;
 mod gate;
 mod limits;
 mod monitors;
 mod motion;
+mod stall;
+mod streak;
 mod torque;
 
 pub use actions::{MAX_STEP_METRES, MAX_STEP_RADIANS, PARSE_FAILURE_VALUE, check_actions};
@@ -15,7 +18,7 @@ pub use envelope::{Envelope, Excess, MAX_KEEP_OUTS, Region, Zone};
 pub use gate::{Approved, Gate, SetPoint, WALL_TOLERANCE};
 pub use limits::{Limit, Limits};
 pub use monitors::{HEAT_WARNING_MARGIN, Monitors, VOLTS};
-pub use torque::TorqueBand;
+pub use torque::{Lowering, TorqueBand};
 
 #[cfg(test)]
 mod tests;

@@ -1,55 +1,45 @@
 //! Watches the readings for reasons to stop.
 
-use super::{Cause, Gate, TorqueBand, Zone};
-use crate::arm::{HEAT_STOP_MARGIN, JOINTS, Reading, Readings, SERVO_COUNT, TWIN_TOLERANCE};
+use super::contact::Contact;
+use super::streak::Streak;
+use super::{Cause, Gate, Lowering, Zone};
+use crate::arm::{
+    HEAT_STOP_MARGIN, JOINTS, Joints, MOVING_TWIN_TOLERANCE, Reading, Readings, SERVO_COUNT,
+    SILENT_CYCLES, between,
+};
 
 /// A warning is due this many °C below a servo's limit.
 pub const HEAT_WARNING_MARGIN: u8 = 15;
-/// Two lost replies in a row are ridden out.
-const SILENT_CYCLES: u32 = 3;
+/// At rest the servos hold by themselves, so a busy host may keep their replies this long.
+const BLANK_CYCLES: u32 = 50;
 /// A tenth of a second without goals.
 const LATE_CYCLES: u32 = 10;
-/// A single odd reading is not a fault: the limit must be passed in this many fresh ones in a row.
-const CONFIRMATIONS: u32 = 2;
-/// Radians between a joint and its set-point. Lag at full speed is 0.07 and sag up to 0.09.
-const FOLLOWING_ERROR: f64 = 0.25;
 /// Twins that each push this hard, in opposite directions, are fighting. N·m.
 const OPPOSED_TORQUE: f64 = 1.2;
 /// The XM430 is rated from 10 V, and the XL430 faults above 14 V.
 pub const VOLTS: std::ops::RangeInclusive<f64> = 10.0..=13.8;
-/// How far past a boundary the measured arm may be, in metres: sag not yet corrected.
+/// How far past a boundary the measured arm may be, or be about to be, in metres.
 const MEASURED_TOLERANCE: f64 = 0.02;
-/// Unexplained torque above this share of the allowance means contact.
-const CONTACT_SHARE: f64 = 0.5;
+/// Its speed is taken over this many ticks. A stop, with the servos' lag, takes four times as long.
+const SPEED_TICKS: usize = 3;
+const STOP_IN_SPEED_TICKS: f64 = 4.0;
 /// The servos of the waist, shoulder and elbow. The arm can be folded as long as these answer.
 const NEEDED_TO_PARK: usize = 5;
-
-/// Counts how long a condition has held.
-#[derive(Clone, Copy, Debug, Default)]
-struct Streak(u32);
-
-impl Streak {
-    fn note(&mut self, holds: bool) {
-        self.0 = if holds { self.0.saturating_add(1) } else { 0 };
-    }
-
-    fn is_confirmed(&self) -> bool {
-        self.0 >= CONFIRMATIONS
-    }
-}
 
 /// The state of every watch.
 #[derive(Clone, Debug, Default)]
 pub struct Monitors {
     temperature_limits: [u8; SERVO_COUNT],
     readings: Readings,
-    band: TorqueBand,
+    contact: Contact,
     missed_in_a_row: u32,
-    overloaded: [Streak; 6],
+    /// How many of each servo's lost replies a busy host excuses.
+    excused: [u32; SERVO_COUNT],
+    /// The last measured joints, oldest first.
+    recent: Option<[Joints; SPEED_TICKS]>,
     fighting: [Streak; 6],
     bad_supply: [Streak; SERVO_COUNT],
     outside: Streak,
-    in_contact: bool,
 }
 
 impl Monitors {
@@ -60,34 +50,22 @@ impl Monitors {
 
     /// Takes one tick's readings. `missed_cycles` went by without a tick since the last.
     pub fn update(&mut self, gate: &Gate, readings: &Readings, missed_cycles: u32) {
-        let (limits, measured, intended) =
-            (gate.limits(), readings.joints(), gate.set_point().joints);
+        let measured = readings.joints();
         self.readings = *readings;
         self.missed_in_a_row =
             if missed_cycles == 0 { 0 } else { self.missed_in_a_row.saturating_add(missed_cycles) };
-        self.band.update(limits, &measured, &gate.speed(), missed_cycles > 0);
-        self.in_contact = false;
+        let may_wait = gate.is_at_rest() && readings.blank_cycles < BLANK_CYCLES;
+        for (excused, servo) in self.excused.iter_mut().zip(&readings.servos) {
+            *excused = match may_wait {
+                true => servo.missed.min(*excused + u32::from(readings.blank_cycles > 0)),
+                false => 0,
+            };
+        }
+        self.contact.update(gate, readings, missed_cycles > 0);
         for (joint, spec) in JOINTS.iter().enumerate() {
-            let servos = || spec.servos.iter().map(|&index| &readings.servos[index]);
-            // A limp joint has its own cause, and must not stop the rest from being parked.
-            if !servos().all(is_working) {
-                self.overloaded[joint].note(false);
-                continue;
-            }
-            if servos().any(|servo| servo.missed > 0) {
-                continue;
-            }
-            let unexplained =
-                self.band.unexplained(joint, servos().map(|servo| servo.torque).sum());
-            let allowance = limits.torque_allowance[joint];
-            self.in_contact |= unexplained > allowance * CONTACT_SHARE;
-            self.overloaded[joint].note(
-                unexplained > allowance
-                    || (measured[joint] - intended[joint]).abs() > FOLLOWING_ERROR,
-            );
-            if let [master, shadow] = spec.servos {
+            if let (&[master, shadow], Some(_)) = (spec.servos, readings.joint_torque(joint)) {
                 self.fighting[joint]
-                    .note(are_fighting(&readings.servos[*master], &readings.servos[*shadow]));
+                    .note(are_fighting(&readings.servos[master], &readings.servos[shadow]));
             }
         }
         for (streak, servo) in
@@ -95,9 +73,18 @@ impl Monitors {
         {
             streak.note(!VOLTS.contains(&servo.volts));
         }
-        self.outside.note(
-            gate.zone() == Zone::Task && gate.breach(&measured, MEASURED_TOLERANCE).is_some(),
-        );
+        let recent = self.recent.get_or_insert([measured; SPEED_TICKS]);
+        let after_a_stop = between(&recent[0], &measured, 1.0 + STOP_IN_SPEED_TICKS);
+        recent.rotate_left(1);
+        recent[SPEED_TICKS - 1] = measured;
+        let ahead = if gate.is_at_rest() || missed_cycles > 0 { measured } else { after_a_stop };
+        self.outside
+            .note(gate.zone() == Zone::Task && gate.breach(&ahead, MEASURED_TOLERANCE).is_some());
+    }
+
+    /// See [`TorqueBand::narrow`](super::TorqueBand::narrow).
+    pub fn narrow_band(&mut self, seen: Lowering) {
+        self.contact.band.narrow(seen);
     }
 
     /// A reason not to work, if there is one now.
@@ -136,12 +123,24 @@ impl Monitors {
 
     /// A reason not even to park.
     pub fn bar_to_parking(&self) -> Option<Cause> {
-        self.control_lost(NEEDED_TO_PARK).or_else(|| self.collision())
+        let touch = || self.contact.touch().map(|joint| Cause::Collision { joint });
+        self.control_lost(NEEDED_TO_PARK).or_else(|| self.collision()).or_else(touch)
+    }
+
+    /// The joint that is being driven into something, if one is.
+    pub fn touch(&self) -> Option<usize> {
+        self.contact.touch()
+    }
+
+    /// Whether replies are overdue, though not yet a fault. No move may begin until they come.
+    pub fn is_waiting(&self) -> bool {
+        self.readings.servos.iter().any(|servo| servo.missed >= SILENT_CYCLES - 1)
+            && self.control_lost(SERVO_COUNT).is_none()
     }
 
     /// Whether something other than gravity is pushing on the arm.
     pub fn in_contact(&self) -> bool {
-        self.in_contact
+        self.contact.is_pressing()
     }
 
     /// Each joint's PWM cap. A servo whose twin has failed or pulls against it gets the whole load's.
@@ -150,10 +149,10 @@ impl Monitors {
             let working = JOINTS[joint]
                 .servos
                 .iter()
-                .filter(|&&index| is_working(&self.readings.servos[index]))
+                .filter(|&&index| self.readings.servos[index].is_working())
                 .count();
             let sharing = if self.fighting[joint].is_confirmed() { 1 } else { working };
-            self.band.pwm_cap(gate.limits(), joint, sharing)
+            self.contact.pwm_cap(gate.limits(), joint, sharing)
         })
     }
 
@@ -163,27 +162,21 @@ impl Monitors {
         } else if self.missed_in_a_row >= LATE_CYCLES {
             Some(Cause::LateCycles)
         } else {
-            self.readings.servos[..servos_needed]
-                .iter()
-                .any(|servo| servo.missed >= SILENT_CYCLES)
+            (0..servos_needed)
+                .any(|servo| {
+                    self.readings.servos[servo].missed - self.excused[servo] >= SILENT_CYCLES
+                })
                 .then_some(Cause::ServoSilent)
         }
     }
 
     fn collision(&self) -> Option<Cause> {
-        self.overloaded
-            .iter()
-            .position(Streak::is_confirmed)
-            .map(|joint| Cause::Collision { joint })
+        self.contact.collision().map(|joint| Cause::Collision { joint })
     }
-}
-
-fn is_working(servo: &Reading) -> bool {
-    servo.torque_on && !servo.alert && servo.missed < SILENT_CYCLES
 }
 
 fn are_fighting(master: &Reading, shadow: &Reading) -> bool {
     let (weaker, stronger) = (master.torque.min(shadow.torque), master.torque.max(shadow.torque));
-    master.position.0.abs_diff(shadow.position.0) > TWIN_TOLERANCE.unsigned_abs()
+    master.position.0.abs_diff(shadow.position.0) > MOVING_TWIN_TOLERANCE.unsigned_abs()
         || (weaker < -OPPOSED_TORQUE && stronger > OPPOSED_TORQUE)
 }

@@ -69,6 +69,11 @@ impl Brake {
         })
     }
 
+    /// The stop from `motion` that takes as long as this one.
+    pub fn alongside(&self, motion: Motion) -> Self {
+        Self::lasting(motion, self.ticks)
+    }
+
     fn lasting(start: Motion, ticks: u32) -> Self {
         Self { start, current: start, ticks, elapsed: 0 }
     }

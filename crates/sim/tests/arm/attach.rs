@@ -251,3 +251,17 @@ fn release_is_the_only_way_to_drop_a_raised_arm() {
     arm::release(&mut Bus::new(sim.link())).unwrap();
     assert!(sim.world().chain.servos.iter().all(|servo| !servo.has_torque()));
 }
+
+#[test]
+fn a_diagnosis_finds_what_attaching_would_refuse_and_reads_the_currents_sign() {
+    let sim = holding_at(&poses::HOME, Physics::default());
+    let sound = arm::diagnose(&mut Bus::new(sim.link())).unwrap();
+    assert!(sound.travel.is_ok() && sound.current_signs.unwrap() >= 2);
+    assert!(sound.round_trip.unwrap().worst < Duration::from_millis(5));
+
+    let sim = limp_arm(Physics::default());
+    sim.world().place(&[0.0, -1.8, 1.55, 0.0, 0.8, 3.15]);
+    let turned = arm::diagnose(&mut Bus::new(sim.link())).unwrap();
+    assert_eq!(turned.travel.unwrap_err().to_string(), refusal(&sim));
+    assert_eq!(turned.current_signs.unwrap(), 0);
+}

@@ -25,6 +25,11 @@ pub fn soft() -> Physics {
     Physics { stiffness: Physics::SOFT, ..Physics::default() }
 }
 
+/// Worn gears on heavy links.
+pub fn worn() -> Physics {
+    Physics { mass_scale: 1.15, friction: 0.18, friction_share: 0.5, ..soft() }
+}
+
 pub struct Bench {
     pub sim: Simulation,
     pub pilot: Pilot,
@@ -52,7 +57,11 @@ impl Bench {
 
     /// Squeezing 100 g, and half a second into a sweep at full speed.
     pub fn carrying() -> Self {
-        let mut bench = Self::at([0.28, -0.15, 0.1], Physics::default(), Limits::default());
+        Self::carrying_with(Physics::default(), Limits::default())
+    }
+
+    pub fn carrying_with(physics: Physics, limits: Limits) -> Self {
+        let mut bench = Self::at([0.28, -0.15, 0.1], physics, limits);
         bench.sim.world().mechanics.finger_stop = Some(0.022);
         bench.pilot.perform(Command::Grip(0.0)).unwrap();
         bench.sim.world().mechanics.payload = 0.1;

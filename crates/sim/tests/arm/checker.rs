@@ -16,11 +16,13 @@ const BASE: (Point, Point) = ([-0.15, -0.08, -0.05], [0.05, 0.08, 0.06]);
 const WRIST_ROTATE_RANGE: f64 = 2.0;
 /// The gate's 3 mm, and what lag and uncorrected sag add to it.
 const POSITION_SLACK: f64 = 0.010;
-/// With one joint held fast from outside (or pulled by a faulty twin), the others carry the tool off its line until the collision
-/// stop ends. No gate can prevent that. The bound is a joint's travel at 1.2 rad/s over 30 ms of
-/// detection, 65 ms of braking and 45 ms of lag, on a 0.4 m lever.
-const SLACK_WHEN_BLOCKED: f64 = 0.067;
-/// The goals have to keep the limits even then. They carry the sag correction as well.
+/// The manual's servos are four times softer, and overshoot farther than any goal can prevent.
+const SLACK_WHEN_SOFT: f64 = 0.020;
+/// With one joint held fast from outside, or pulled by a faulty twin, the others carry the tool off
+/// its line until the stop ends.
+const SLACK_WHEN_BLOCKED: f64 = 0.025;
+/// The goals have to keep the limits even then. They carry the sag correction as well, so only those
+/// of stiff servos can be judged.
 const GOAL_SLACK: f64 = 0.02;
 const TICK: f64 = TAU / 4096.0;
 /// Goals are whole ticks, so differences are taken over several cycles.
@@ -83,6 +85,7 @@ pub struct Checker {
     goals: VecDeque<[f64; 6]>,
     straining_for: u32,
     pub farthest_outside: f64,
+    pub farthest_outside_when_soft: f64,
     pub farthest_outside_when_blocked: f64,
     displaced: bool,
     pub fastest_tool: f64,
@@ -125,24 +128,31 @@ impl Checker {
         let is_forced =
             world.mechanics.blocked.contains(&true) || servos[2].get(HOMING_OFFSET) != 0;
         self.displaced = is_forced || (self.displaced && outside > 0.003);
+        let is_stiff = servos[0].stiffness >= 4.0;
         let (slack, farthest) = if self.displaced {
             (SLACK_WHEN_BLOCKED, &mut self.farthest_outside_when_blocked)
-        } else {
+        } else if is_stiff {
             (POSITION_SLACK, &mut self.farthest_outside)
+        } else {
+            (SLACK_WHEN_SOFT, &mut self.farthest_outside_when_soft)
         };
         *farthest = farthest.max(outside);
-        let aim = tool_at(&goal);
-        require(aim[2] >= WORKSPACE.0[2] - GOAL_SLACK, Broken::Floor)?;
-        require(gap(aim, WORKSPACE) <= GOAL_SLACK, Broken::Workspace)?;
+        if is_stiff {
+            let aim = tool_at(&goal);
+            require(aim[2] >= WORKSPACE.0[2] - GOAL_SLACK, Broken::Floor)?;
+            require(gap(aim, WORKSPACE) <= GOAL_SLACK, Broken::Workspace)?;
+        }
         require(tool[2] >= WORKSPACE.0[2] - slack, Broken::Floor)?;
         require(gap(tool, WORKSPACE) <= slack, Broken::Workspace)?;
         require(gap(wrist, ARM_SPACE).max(gap(elbow, ARM_SPACE)) <= slack, Broken::ArmSpace)?;
+        // The arm is at least 25 mm thick about its centre line, which is all that a held joint may use.
+        let clearance = if self.displaced { 0.0 } else { 0.012 };
         for (from, to) in [(tool, wrist), (wrist, elbow)] {
             for step in 0..=12 {
                 let point = [0, 1, 2]
                     .map(|axis| from[axis] + (to[axis] - from[axis]) * f64::from(step) / 12.0);
-                require(gap(point, KEEP_OUT) > 0.012, Broken::KeepOut)?;
-                require(gap(point, BASE) > 0.012, Broken::Base)?;
+                require(gap(point, KEEP_OUT) > clearance, Broken::KeepOut)?;
+                require(gap(point, BASE) > clearance, Broken::Base)?;
             }
         }
 

@@ -30,7 +30,7 @@ fn pose_of(state: &[f64; 7]) -> [f64; 6] {
 fn every_step_ends_within_3_mm_and_2_degrees() {
     let heavy = Physics { mass_scale: 1.2, friction: 0.2, ..Physics::default() };
     let light = Physics { mass_scale: 0.8, ..heavy };
-    for physics in [Physics::default(), soft(), heavy, light] {
+    for physics in [Physics::default(), Physics::STIFF, soft(), heavy, light] {
         let (mut worst_metres, mut worst_radians) = (0.0f64, 0.0f64);
         for (number, (states, actions)) in episodes().iter().enumerate() {
             let mut bench = Bench::attach(&limp_arm(physics), Limits::default());
@@ -76,6 +76,29 @@ fn whole_episodes_run_as_one_chunk_with_the_rated_payload() {
             assert!(finished.iter().all(|action| action.limit.is_none()), "episode {}", number + 1);
             let [x, y, z, ..] = *states.last().unwrap();
             assert!(distance(bench.tool(), [x, y, z]) < 0.003);
+        }
+    }
+}
+
+#[test]
+fn no_episode_stops_on_worn_gears_or_touches_a_table_that_is_known() {
+    let mut limits = Limits::default();
+    limits.envelope.table = Some(0.0);
+    for (physics, payload, chunk) in
+        [(Physics::default(), 0.0, 1), (worn(), 0.0, 64), (soft(), 0.25, 1)]
+    {
+        for (number, (states, actions)) in episodes().iter().enumerate() {
+            let mut bench = Bench::attach(&limp_arm(physics), limits.clone());
+            bench.sim.world().mechanics.table = Some(0.0);
+            bench.sim.world().mechanics.payload = payload;
+            let mut start = ToolPose::from_array(pose_of(&states[0]));
+            start.position = limits.envelope.nearest(&start.isometry()).0;
+            bench.pilot.travel(&joints_for(pose_of(&start.state(1.0)))).unwrap().unwrap();
+            for actions in actions.chunks(chunk) {
+                let place = format!("episode {} with {physics:?}", number + 1);
+                bench.act(actions).unwrap_or_else(|cause| panic!("{cause:?} in {place}"));
+                assert_eq!(bench.sim.world().mechanics.table_force, 0.0, "{place}");
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use firmware_bridge::control_table::*;
 use tendon_motion::arm::{GRIPPER, Purpose, largest_difference, poses};
 use tendon_motion::control::Command;
-use tendon_motion::kinematics::tool_position;
+use tendon_motion::kinematics::{Friction, tool_position};
 use tendon_motion::realtime::StopHandle;
 use tendon_motion::safety::{Cause, Limits};
 use tendon_sim::{Fault, Physics, World};
@@ -197,6 +197,7 @@ fn a_pulled_cable_leaves_the_arm_holding_and_it_reattaches_without_motion() {
 #[test]
 fn an_opening_gripper_can_stall_for_good_on_the_drive_left_behind() {
     let mut bench = Bench::carrying();
+    bench.pilot.settle().unwrap();
     bench.pilot.try_send(Command::Grip(1.0));
     bench.run(5);
     let mut world = bench.sim.world();
@@ -241,7 +242,15 @@ fn a_blocked_link_stops_the_arm_which_then_eases_off() {
     assert!(peak < 3.5, "the PWM cap let through {peak} of 4.1 N·m");
     bench.sim.world().mechanics.blocked[0] = false;
     bench.pilot.park().unwrap();
-    passes(|world| world.mechanics.push[0] = -0.9);
+
+    // A cable that drags harder and harder.
+    let mut bench = Bench::carrying();
+    for tick in 1..=27 {
+        bench.sim.world().mechanics.push[0] = -0.03 * f64::from(tick);
+        bench.run(1);
+    }
+    assert_eq!(bench.pilot.settle(), Ok(()));
+    assert!(distance(bench.tool(), [0.376, 0.17, 0.22]) < 0.02);
 }
 
 #[test]
@@ -255,7 +264,10 @@ fn every_joint_notices_a_block_whatever_the_masses() {
             bench
                 .pilot
                 .try_send(Command::Travel(tendon_motion::control::Route::new(&[to]).unwrap()));
-            bench.run(30);
+            let from = bench.sim.world().mechanics.joints[joint];
+            while (bench.sim.world().mechanics.joints[joint] - from).abs() < 0.12 {
+                bench.run(1);
+            }
             bench.sim.world().mechanics.blocked[joint] = true;
             let ticks = (1..40).find(|_| bench.pilot.next_report().cause.is_some());
             assert_eq!(
@@ -263,46 +275,59 @@ fn every_joint_notices_a_block_whatever_the_masses() {
                 Some(Cause::Collision { joint }),
                 "{physics:?} {direction}"
             );
-            // Softer servos take longer to build up the same torque.
-            let deadline = if physics.stiffness < 1.0 { 15 } else { 5 };
-            assert!(
-                ticks <= Some(deadline),
-                "joint {joint} {direction} with {physics:?} took {ticks:?}"
-            );
+            assert!(ticks <= Some(5), "joint {joint} {direction} with {physics:?} took {ticks:?}");
         }
     }
 }
 
 #[test]
 fn a_load_far_over_the_rating_stops_and_the_rated_one_does_not() {
-    let mut bench = Bench::carrying();
-    bench.sim.world().mechanics.payload = 0.9;
-    assert!(matches!(bench.stop_within(15), Some(Cause::Collision { .. })));
+    // Until friction has been measured, worn gears could explain more.
+    let measured = Some(Friction { share: 0.0, dry: 0.05 });
+    for (physics, friction, kg, deadline) in
+        [(Physics::STIFF, measured, 0.9, 15), (Physics::default(), None, 1.3, 30)]
+    {
+        let mut bench = Bench::carrying_with(physics, Limits { friction, ..Limits::default() });
+        bench.sim.world().mechanics.payload = kg;
+        assert!(matches!(bench.stop_within(deadline), Some(Cause::Collision { .. })), "{kg} kg");
+    }
     passes(|world| world.mechanics.payload = 0.25);
 }
 
 #[test]
 fn twins_that_disagree_or_fail_stop_with_the_other_powered() {
-    // At 30 ticks the fight goes on in the hold, until one twin overloads and the other carries on.
     let mut bench = Bench::carrying();
-    bench.sim.world().inject(Fault::TwinsDisagree);
+    bench.sim.world().chain.servos[2].set(HOMING_OFFSET, 60);
     assert_eq!(bench.stop_within(5), Some(Cause::TwinsDisagree { joint: 1 }));
+    let fight = |bench: &Bench| {
+        let servos = bench.pilot.latest().readings.servos;
+        (servos[1].torque - servos[2].torque).abs()
+    };
+    assert!(fight(&bench) > 1.5);
     bench.run(100);
-    assert!(bench.sim.world().chain.servos.iter().all(|servo| servo.has_torque()));
-    bench.run(300);
-    assert_eq!(bench.pilot.latest().readings.servos[1].hardware_error, hardware_error::OVERLOAD);
-    bench.assert_holds(&[1]);
+    assert!(fight(&bench) < 0.1, "the hold eases the fight");
+    bench.assert_holds(&[]);
+    bench.pilot.park().unwrap();
     trips(
-        |world| world.chain.servos[4].set(HOMING_OFFSET, -13),
+        |world| world.chain.servos[4].set(HOMING_OFFSET, -22),
         Cause::TwinsDisagree { joint: 2 },
         5,
         &[],
     );
-    passes(|world| world.chain.servos[2].set(HOMING_OFFSET, 11));
+    passes(|world| world.chain.servos[2].set(HOMING_OFFSET, 19));
     trips(staged(Fault::TwinShutdown), Cause::ServoError { servo: 2 }, 1, &[2])
         .pilot
         .park()
         .unwrap();
+}
+
+#[test]
+fn a_silent_twin_is_not_taken_for_one_that_disagrees() {
+    let mut bench = Bench::carrying();
+    bench.sim.world().inject(Fault::ServoSilent);
+    bench.run(30);
+    let servos = &bench.sim.world().chain.servos;
+    assert_eq!(servos[3].get(GOAL_POSITION), servos[4].get(GOAL_POSITION));
 }
 
 #[test]
@@ -377,7 +402,7 @@ fn a_silent_gripper_does_not_bar_parking() {
 #[test]
 fn an_arm_measured_outside_the_workspace_stops() {
     for (stiffness, expected) in [(1.4, None), (0.8, Some(Cause::OutsideWorkspace))] {
-        let mut bench = Bench::at([0.35, 0.0, 0.02], Physics::default(), Limits::default());
+        let mut bench = Bench::at([0.35, 0.0, 0.02], Physics::STIFF, Limits::default());
         bench.act(&[shift(0.0, 0.0, -0.03, 1.0)]).unwrap();
         // The servos soften slowly, so no torque is out of the ordinary.
         let stop = (0..=300).find_map(|tick| {
@@ -388,5 +413,29 @@ fn an_arm_measured_outside_the_workspace_stops() {
         assert_eq!(stop, expected);
         assert!(bench.tool()[2] > -0.033 && bench.pilot.latest().readings.torque_on());
         bench.pilot.park().unwrap();
+    }
+}
+
+#[test]
+fn a_busy_host_is_ridden_out_at_rest_and_no_move_begins_meanwhile() {
+    let mut bench = Bench::carrying();
+    bench.pilot.settle().unwrap();
+    let goals = bench.goals();
+    bench.sim.world().chain.faults.latency = Duration::from_millis(35);
+    bench.run(5);
+    bench.send(&[shift(0.0, -0.02, 0.0, 0.0)]);
+    assert_eq!(bench.stop_within(30), None);
+    assert_eq!((bench.goals(), bench.pilot.latest().gripper_pwm), (goals, -350));
+    bench.sim.world().chain.faults.latency = Duration::ZERO;
+    assert_eq!(bench.pilot.settle(), Ok(()));
+    assert!(distance(bench.tool(), [0.376, 0.15, 0.22]) < 0.003);
+
+    for (fault, deadline) in
+        [(Fault::ServoSilent, 3), (Fault::GarbledReplies, 3), (Fault::SlowLink, 50)]
+    {
+        let mut bench = Bench::carrying();
+        bench.pilot.settle().unwrap();
+        bench.sim.world().inject(fault);
+        assert_eq!(bench.stop_within(deadline), Some(Cause::ServoSilent), "{fault}");
     }
 }

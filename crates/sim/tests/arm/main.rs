@@ -3,6 +3,7 @@
 mod attach;
 mod bench;
 mod checker;
+mod contact;
 mod episodes;
 mod hazards;
 mod independent_client;

@@ -19,8 +19,13 @@ fn tool_speeds(bench: &Bench, ticks: usize) -> Vec<f64> {
 }
 
 #[test]
-fn the_emulator_sags_as_the_maker_says_and_the_soft_one_about_30_mm() {
-    for (physics, expected) in [(Physics::default(), 0.005..0.008), (soft(), 0.027..0.035)] {
+fn the_emulator_sags_as_the_manual_implies_and_the_stiff_one_as_the_maker_says() {
+    let frictionless = Physics { friction: 0.0, friction_share: 0.0, ..Physics::default() };
+    for (physics, expected) in [
+        (Physics::STIFF, 0.005..0.008),
+        (frictionless, 0.025..0.035),
+        (Physics::default(), 0.012..0.025),
+    ] {
         let (sim, pose) = (limp_arm(physics), joints_for([0.33, 0.0, 0.1, 0.0, 0.0, 0.0]));
         sim.world().hold_at(&pose);
         sim.world().advance_to(std::time::Duration::from_secs(3));
@@ -129,12 +134,63 @@ fn a_soft_arm_does_not_dip_when_it_reaches_out() {
 }
 
 #[test]
-fn the_sag_correction_does_not_press_into_a_contact() {
-    let mut bench = Bench::at([0.3, 0.0, 0.1], soft(), Limits::default());
-    bench.sim.world().mechanics.blocked[0] = true;
-    bench.act(&[shift(0.0, 0.011, 0.0, 1.0)]).expect("a light touch is no collision");
-    let report = bench.pilot.latest();
-    assert!((tendon_motion::arm::angle_of(report.goals[0]) - report.intended[0]).abs() < 0.005);
+fn a_path_beside_a_straight_wrist_bends_or_holds_and_never_spins_it() {
+    for (aside, is_held) in
+        [(0.0, false), (0.001, false), (-0.002, false), (0.01, true), (-0.03, true)]
+    {
+        let mut bench = Bench::attach(&limp_arm(Physics::default()), Limits::default());
+        bench.pilot.travel(&joints_for([0.36, aside, 0.135, 0.0, -0.67, 0.0])).unwrap().unwrap();
+        let finished = bench.act(&[[0.0, 0.0, 0.0, 0.0, -0.03, 0.0, 1.0]; 20]).unwrap();
+        assert_eq!(finished[19].limit, is_held.then_some(Limit::WristFlip), "{aside}");
+        for report in bench.pilot.history() {
+            assert!(report.intended[3].abs().max(report.intended[5].abs()) < 1.6, "{aside}");
+        }
+        let miss = finished[19].target.isometry().inv_mul(&forward(&bench.pilot.latest().intended));
+        assert!(miss.translation.vector.norm() < 0.002 && miss.rotation.angle() < 0.011, "{aside}");
+    }
+}
+
+#[test]
+fn the_first_move_does_not_dip_and_may_be_a_small_one() {
+    for physics in [Physics::default(), worn()] {
+        let mut bench = Bench::attach(&limp_arm(physics), Limits::default());
+        let mut pose = forward(&bench.pilot.latest().intended);
+        let height = pose.translation.z;
+        pose.translation.x += 0.02;
+        let there = tendon_motion::kinematics::inverse(&pose, &poses::SLEEP).unwrap();
+        bench.pilot.travel_straight(&there).unwrap().unwrap();
+        assert!(distance(bench.tool(), pose.translation.vector.into()) < 0.003);
+        bench.pilot.travel(&poses::START).unwrap().unwrap();
+        assert!(
+            bench.pilot.history().all(|report| report.measured_pose().position.z > height - 0.005)
+        );
+    }
+}
+
+#[test]
+fn a_chunk_reaches_its_low_point_and_a_step_does_not_hunt() {
+    let mut bench = ready();
+    let began = bench.pilot.now();
+    let down_and_up = [[shift(0.0, 0.0, -0.01, 1.0); 8], [shift(0.0, 0.0, 0.01, 1.0); 8]];
+    bench.act(down_and_up.as_flattened()).unwrap();
+    let heights = bench
+        .pilot
+        .history()
+        .filter(|report| report.time > began)
+        .map(|report| report.measured_pose().position.z);
+    let lowest = heights.fold(1.0, f64::min);
+    assert!((lowest - 0.07).abs() < 0.008, "{lowest}");
+
+    let mut seconds: Vec<_> = (0..20)
+        .map(|step| {
+            let began = bench.pilot.now();
+            let way = if step % 4 < 2 { 1.0 } else { -1.0 };
+            bench.act(&[shift(0.005 * way, 0.01, -0.01 * way, 1.0)]).unwrap();
+            (bench.pilot.now() - began).as_secs_f64()
+        })
+        .collect();
+    seconds.sort_by(f64::total_cmp);
+    assert!(seconds[10] <= 0.7 && seconds[19] < 1.6, "{seconds:?}");
 }
 
 #[test]

@@ -99,6 +99,7 @@ struct Tally {
     gate_refusals: u64,
     stops: u64,
     farthest_outside: f64,
+    farthest_outside_when_soft: f64,
     farthest_outside_when_blocked: f64,
     fastest_tool: f64,
 }
@@ -108,7 +109,7 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
     let physics = Physics {
         mass_scale: random.random_range(0.8..1.2),
         friction: random.random_range(0.03..0.2),
-        ..Physics::default()
+        ..if seed.is_multiple_of(4) { Physics::STIFF } else { Physics::default() }
     };
     let sim = Simulation::new(World::new(Tabletop::empty(), physics, seed));
     sim.world().hold_at(&joints_for([0.28, 0.0, 0.15, 0.0, 0.0, 0.0]));
@@ -188,8 +189,10 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
         }
         checker.check(&world, sound).inspect_err(|broken| {
             println!(
-                "{broken:?} at tick {tick} of seed {seed}: {:?} {:?}",
-                report.cause, world.mechanics.blocked
+                "{broken:?} at tick {tick} of seed {seed}: {:?} {:?} {:.4?}",
+                report.cause,
+                world.mechanics.blocked,
+                crate::checker::tool_at(&world.mechanics.joints)
             )
         })?;
     }
@@ -198,6 +201,8 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
     tally.farthest_outside = tally.farthest_outside.max(checker.farthest_outside);
     tally.farthest_outside_when_blocked =
         tally.farthest_outside_when_blocked.max(checker.farthest_outside_when_blocked);
+    tally.farthest_outside_when_soft =
+        tally.farthest_outside_when_soft.max(checker.farthest_outside_when_soft);
     tally.fastest_tool = tally.fastest_tool.max(checker.fastest_tool);
     Ok(())
 }

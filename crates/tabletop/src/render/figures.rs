@@ -80,11 +80,12 @@ pub(super) fn object(object: &Object, shade: &Vec3) -> Vec<Solid> {
 
 /// Everything up to the wrist.
 pub(super) fn arm(state: &ArmState) -> Vec<Solid> {
-    let [waist, shoulder, elbow, forearm, wrist, _] = joint_frames(&state.joints);
+    let [waist, shoulder, elbow, forearm, wrist, _] =
+        joint_frames(&state.joints).map(|frame| state.base() * frame);
     let table = Isometry3::translation(0.0, 0.0, TABLE_HEIGHT);
     vec![
         disc(&table, 0.098, -TABLE_HEIGHT, BRACKET),
-        disc(&Isometry3::identity(), 0.068, 0.064, SERVO),
+        disc(&state.base(), 0.068, 0.064, SERVO),
         disc(&(waist * Translation3::new(0.0, 0.0, -0.008)), 0.058, 0.008, ALUMINIUM),
         cuboid(&waist, [0.0, 0.0, 0.026], [0.036, 0.088, 0.052], SERVO),
         axle(&shoulder, 0.102),

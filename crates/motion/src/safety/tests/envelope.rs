@@ -1,6 +1,6 @@
 use super::down_at;
 use crate::arm::{Joints, poses};
-use crate::kinematics::joint_frames;
+use crate::kinematics::{ToolPose, inverse, joint_frames};
 use crate::safety::{Envelope, Excess, Limit, Region, Zone};
 
 /// The arm is `by` metres past `limit`, and past nothing else.
@@ -134,5 +134,49 @@ fn sixteen_keep_outs_count() {
         keep_outs.push(roomy().workspace);
         let excess = Envelope { keep_outs, ..roomy() }.excess(&poses::HOME, Zone::Task);
         assert_eq!(excess.beyond(&Excess::NONE, 0.0), expected);
+    }
+}
+
+#[test]
+fn the_lowest_corner_of_the_hand_stays_3_mm_above_the_table() {
+    let envelope = Envelope { table: Some(0.02), ..roomy() };
+    let (sin, cos) = 0.3f64.sin_cos();
+    for (angles, below_tool) in [
+        ([0.0, 0.0, 0.0], 0.0156),
+        ([0.3, 0.0, 0.0], 0.0156 * cos + 0.029 * sin),
+        ([-0.3, 0.0, 0.0], 0.0156 * cos + 0.029 * sin),
+        ([0.0, -0.3, 0.0], 0.0156 * cos + 0.012 * sin),
+        // On its side, the end of the rail is lower than the fingers.
+        ([1.4, 0.0, 0.0], 0.052 * 1.4f64.sin() - 0.022 * 1.4f64.cos()),
+    ] {
+        let pose = ToolPose { position: [0.35, 0.0, 0.03].into(), angles }.isometry();
+        let joints = inverse(&pose, &poses::START).unwrap();
+        for zone in [Zone::Task, Zone::Transit] {
+            assert_past(&envelope, &joints, zone, Limit::Table, below_tool - 0.007);
+        }
+        let (place, limit) = envelope.nearest(&pose);
+        assert!((place.z - 0.023 - below_tool).abs() < 1e-9 && limit == Some(Limit::Table));
+    }
+}
+
+#[test]
+fn the_nearest_place_names_the_boundary_that_moved_it() {
+    let envelope = Envelope { table: Some(-0.05), ..Envelope::default() };
+    for (asked, place, limit) in [
+        ([0.3, 0.1, -0.01], [0.3, 0.1, -0.01], None),
+        ([0.5, 0.1, 0.1], [0.45, 0.1, 0.1], Some(Limit::Workspace)),
+        ([0.3, 0.1, 0.4], [0.3, 0.1, 0.3], Some(Limit::Workspace)),
+        ([0.5, 0.1, -0.1], [0.45, 0.1, -0.01], Some(Limit::Floor)),
+    ] {
+        let pose = ToolPose { position: asked.into(), angles: [0.0; 3] };
+        assert_eq!(envelope.nearest(&pose.isometry()), (place.into(), limit));
+    }
+}
+
+#[test]
+fn clearance_is_given_for_each_face_and_is_never_negative() {
+    let clearances: Vec<_> = Envelope::default().clearances(&down_at(0.46, 0.0, 0.05)).collect();
+    for (found, expected) in clearances.iter().zip([0.36, 0.2, 0.06, 0.0, 0.25, 0.25, 0.06]) {
+        assert!((found - expected).abs() < 1e-9, "{clearances:?}");
     }
 }

@@ -52,10 +52,10 @@ fn a_legal_move_comes_out_unchanged() {
             && gate.is_open()
             && !gate.is_at_rest()
     );
-    let approved = gate.approve([-1, 0, 400, 885, 886, 9999], -351);
+    let approved = gate.approve([-1, 0, 400, 885, 886, 9999], -351, [0; 6]);
     assert_eq!(approved.goals, [2048, 2015, 2048, 2048, 2048, 2048].map(Ticks));
     assert_eq!((approved.pwm_caps, approved.gripper_pwm), ([0, 0, 400, 885, 885, 885], -350));
-    assert_eq!([351, -7].map(|pwm| gate.approve([0; 6], pwm).gripper_pwm), [350, -7]);
+    assert_eq!([351, -7].map(|pwm| gate.approve([0; 6], pwm, [0; 6]).gripper_pwm), [350, -7]);
 }
 
 #[test]
@@ -65,14 +65,14 @@ fn nonsense_and_jumps_move_nothing() {
         (bare(only(3, f64::NAN)), Limit::Invalid),
         (bare(only(3, f64::INFINITY)), Limit::Invalid),
         (offset(f64::NAN), Limit::Invalid),
-        (offset(-0.151), Limit::Invalid),
+        (offset(-0.251), Limit::Invalid),
         (bare(only(5, 0.00051)), Limit::Speed),
     ] {
         let mut gate = Gate::new(Limits::default(), &bare(poses::HOME));
         assert_eq!(gate.advance(&set_point), Err(limit));
         assert_eq!((gate.set_point(), gate.is_open()), (bare(poses::HOME), true));
     }
-    assert_eq!(Gate::new(Limits::default(), &bare(poses::HOME)).advance(&offset(0.15)), Ok(()));
+    assert_eq!(Gate::new(Limits::default(), &bare(poses::HOME)).advance(&offset(0.25)), Ok(()));
 }
 
 #[test]
@@ -175,4 +175,13 @@ fn the_latch_keeps_its_first_cause_until_a_reset() {
     assert!(!gate.is_open());
     gate.reset();
     assert!(gate.is_open() && gate.cause().is_none());
+}
+
+#[test]
+fn only_on_a_latched_arm_does_a_shadow_get_its_own_goal() {
+    let mut gate = gate_at(poses::START, Limits::default());
+    let gaps = [0, 13, -13, 12, -600, 600];
+    assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets, [0; 6]);
+    gate.stop(Cause::TwinsDisagree { joint: 1 });
+    assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets, [0, 13, -13, 0, -512, 512]);
 }

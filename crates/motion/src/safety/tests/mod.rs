@@ -1,11 +1,13 @@
 //! Both sides of every limit. Expected values are worked out here, not taken from the code.
 
 mod actions;
+mod contact;
 mod envelope;
 mod gate;
 mod monitors;
 mod motion;
 mod torque;
+mod watch;
 
 use crate::arm::{Joints, poses};
 use crate::kinematics::{ToolPose, inverse};

@@ -1,42 +1,7 @@
+use super::watch::Watch;
 use super::{down_at, only};
-use crate::arm::{JOINTS, Joints, Reading, Readings, poses, ticks_of};
-use crate::kinematics::loads;
-use crate::safety::{Cause, Gate, Limits, Monitors, SetPoint, Zone};
-
-struct Watch {
-    gate: Gate,
-    monitors: Monitors,
-    readings: Readings,
-}
-
-impl Watch {
-    /// A healthy arm holding `joints`.
-    fn at(joints: Joints) -> Self {
-        let healthy = Reading { volts: 12.0, celsius: 30, torque_on: true, ..Reading::default() };
-        let mut watch = Self {
-            gate: Gate::new(Limits::default(), &SetPoint { joints, correction: [0.0; 6] }),
-            monitors: Monitors::new([80, 80, 80, 80, 80, 80, 80, 72, 72]),
-            readings: Readings { servos: [healthy; 9], link_lost: false },
-        };
-        watch.measure(joints);
-        watch
-    }
-
-    fn measure(&mut self, joints: Joints) {
-        for (joint, spec) in JOINTS.iter().enumerate() {
-            for &servo in spec.servos {
-                self.readings.servos[servo].position = ticks_of(joints[joint]);
-                self.readings.servos[servo].torque =
-                    loads(&joints).gravity[joint] / spec.servos.len() as f64;
-            }
-        }
-    }
-
-    fn tick(&mut self, missed_cycles: u32) -> Option<Cause> {
-        self.monitors.update(&self.gate, &self.readings, missed_cycles);
-        self.monitors.fault()
-    }
-}
+use crate::arm::{Reading, Readings, between, poses};
+use crate::safety::{Cause, SetPoint, Zone};
 
 /// The fault after one and after two ticks of `change`.
 fn faults(change: impl FnOnce(&mut Readings)) -> [Option<Cause>; 2] {
@@ -80,7 +45,7 @@ fn servo_faults_trip_at_their_thresholds() {
 #[test]
 fn an_old_reading_confirms_nothing_and_clears_nothing() {
     for change in
-        [|servo: &mut Reading| servo.torque = 2.0, |servo: &mut Reading| servo.volts = 9.0]
+        [|servo: &mut Reading| servo.torque = 3.0, |servo: &mut Reading| servo.volts = 9.0]
     {
         let mut watch = Watch::at(poses::HOME);
         change(&mut watch.readings.servos[0]);
@@ -103,29 +68,24 @@ fn late_cycles_add_up_until_one_is_on_time() {
 fn only_a_pause_excuses_the_jolt_of_starting_again() {
     for (missed, expected) in [(1, None), (0, Some(Cause::Collision { joint: 0 }))] {
         let mut watch = Watch::at(poses::HOME);
-        let mut angle = 0.0;
-        for tick in 1..200 {
-            angle += 0.002 * (f64::from(tick) / 20.0).min(1.0);
-            watch.gate.advance(&SetPoint { joints: only(0, angle), correction: [0.0; 6] }).unwrap();
-            watch.measure(only(0, angle));
-            assert_eq!(watch.tick(0), None);
-        }
+        watch.speed_up(0, 0.2);
         watch.readings.servos[0].torque = 1.4;
-        assert_eq!([watch.tick(missed), watch.tick(0)][1], expected);
+        watch.ask(0, 0.2);
+        watch.tick(missed);
+        watch.ask(0, 0.2);
+        assert_eq!(watch.tick(0), expected);
     }
 }
 
 #[test]
-fn torque_and_following_error_mean_a_collision() {
-    assert_eq!(faults(|arm| arm.servos[0].torque = -1.0), NEVER);
+fn twice_the_allowance_or_a_following_error_is_a_collision_at_once() {
+    // The waist's band ends at 0.294 N·m.
+    assert_eq!(faults(|arm| arm.servos[0].torque = -2.29), NEVER);
+    assert_eq!(faults(|arm| arm.servos[0].torque = -2.3), confirmed(Cause::Collision { joint: 0 }));
+    // A pair's torques add up. Of the 2.4 N·m allowed, the elbow's own weight supplies at least 0.61.
+    assert_eq!(faults(|arm| (arm.servos[3].torque, arm.servos[4].torque) = (0.89, 0.89)), NEVER);
     assert_eq!(
-        faults(|arm| arm.servos[0].torque = -1.01),
-        confirmed(Cause::Collision { joint: 0 })
-    );
-    // A pair's torques add up: the elbow's band ends at −0.735 N·m, and 1.2 more is allowed.
-    assert_eq!(faults(|arm| (arm.servos[3].torque, arm.servos[4].torque) = (0.23, 0.23)), NEVER);
-    assert_eq!(
-        faults(|arm| (arm.servos[3].torque, arm.servos[4].torque) = (0.24, 0.24)),
+        faults(|arm| (arm.servos[3].torque, arm.servos[4].torque) = (0.9, 0.9)),
         confirmed(Cause::Collision { joint: 2 })
     );
     for (intended, measured, expected) in
@@ -138,19 +98,10 @@ fn torque_and_following_error_mean_a_collision() {
 }
 
 #[test]
-fn half_the_allowance_is_contact() {
-    let mut watch = Watch::at(poses::HOME);
-    for (torque, contact) in [(0.5, false), (0.51, true), (0.0, false)] {
-        watch.readings.servos[0].torque = torque;
-        assert_eq!((watch.tick(0), watch.monitors.in_contact()), (None, contact));
-    }
-}
-
-#[test]
 fn twins_fight_by_angle_or_by_torque() {
-    assert_eq!(faults(|arm| arm.servos[2].position.0 += 12), NEVER);
+    assert_eq!(faults(|arm| arm.servos[2].position.0 += 20), NEVER);
     assert_eq!(
-        faults(|arm| arm.servos[4].position.0 -= 13),
+        faults(|arm| arm.servos[4].position.0 -= 21),
         confirmed(Cause::TwinsDisagree { joint: 2 })
     );
     for (torques, expected) in [
@@ -171,14 +122,14 @@ fn a_servo_whose_twin_fails_may_carry_the_whole_load() {
         watch.tick(0);
         watch.monitors.pwm_caps(&watch.gate)[1]
     };
-    assert_eq!(shoulder_cap(|servo| servo.missed = 2), 601);
+    assert_eq!(shoulder_cap(|servo| servo.missed = 2), 834);
     let failures: [fn(&mut Reading); 4] = [
         |servo| servo.missed = 3,
         |servo| servo.alert = true,
         |servo| servo.torque_on = false,
-        |servo| servo.position.0 += 13,
+        |servo| servo.position.0 += 21,
     ];
-    assert_eq!(failures.map(shoulder_cap), [1202; 4]);
+    assert_eq!(failures.map(shoulder_cap), [1668; 4]);
 }
 
 #[test]
@@ -193,7 +144,7 @@ fn only_lost_control_or_a_collision_bars_parking() {
     assert_eq!(bar(|arm| arm.servos[5].missed = 3), None);
     assert_eq!(bar(|arm| (arm.servos[7].torque_on, arm.servos[7].position.0) = (false, 0)), None);
     assert_eq!(bar(|arm| arm.servos[4].missed = 3), Some(Cause::ServoSilent));
-    assert_eq!(bar(|arm| arm.servos[0].torque = 2.0), Some(Cause::Collision { joint: 0 }));
+    assert_eq!(bar(|arm| arm.servos[0].torque = 3.0), Some(Cause::Collision { joint: 0 }));
 }
 
 #[test]
@@ -208,4 +159,46 @@ fn an_arm_measured_outside_stops_only_in_a_task() {
         watch.measure(down_at(0.3, 0.0, z));
         assert_eq!([watch.tick(0), watch.tick(0)], [None, expected]);
     }
+}
+
+#[test]
+fn an_arm_that_could_not_stop_inside_counts_as_outside() {
+    // Falling 2 or 3 mm a tick, it needs 12 ticks more.
+    for (per_tick, first_stop) in [(0.002, 8), (0.003, 4)] {
+        let (high, low) = (down_at(0.3, 0.0, 0.0071), down_at(0.3, 0.0, -0.0929));
+        let mut watch = Watch::at(high);
+        watch.gate.enter(Zone::Task);
+        let stop = (0..20).position(|tick| {
+            watch.ask(0, 0.001);
+            watch.measure(between(&high, &low, f64::from(tick) * per_tick / 0.1));
+            watch.tick(0).is_some()
+        });
+        assert_eq!(
+            (stop, watch.monitors.fault()),
+            (Some(first_stop), Some(Cause::OutsideWorkspace))
+        );
+    }
+}
+
+/// The cycle in which a stop comes, if each has no reply from the servos that `is_lost`.
+fn cycles_until_silent(is_moving: bool, is_blank: impl Fn(u32) -> bool) -> Option<u32> {
+    let mut watch = Watch::at(poses::HOME);
+    (1..100).find(|&cycle| {
+        let joints = only(0, if is_moving { f64::from(cycle) * 1e-5 } else { 0.0 });
+        watch.gate.advance(&SetPoint { joints, correction: [0.0; 6] }).unwrap();
+        watch.readings.servos.iter_mut().for_each(|servo| servo.missed = cycle);
+        let blank_cycles = &mut watch.readings.blank_cycles;
+        *blank_cycles = if is_blank(cycle) { *blank_cycles + 1 } else { 0 };
+        let fault = watch.tick(0);
+        assert_eq!(watch.monitors.is_waiting(), cycle >= 2 && fault.is_none());
+        fault == Some(Cause::ServoSilent)
+    })
+}
+
+#[test]
+fn only_at_rest_is_a_bus_with_no_replies_at_all_given_half_a_second() {
+    assert_eq!(cycles_until_silent(false, |_| true), Some(50));
+    assert_eq!(cycles_until_silent(true, |_| true), Some(3));
+    assert_eq!(cycles_until_silent(false, |_| false), Some(3), "damaged replies are a cable's");
+    assert_eq!(cycles_until_silent(false, |cycle| cycle < 10), Some(12));
 }
