@@ -25,6 +25,7 @@ def private_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+REAL_TIME = {"server", "mujoco"}
 HOST_STALL = "servo_silent|late_cycles|too slow for a 10 ms"
 
 
@@ -38,7 +39,7 @@ def saved_stops(tmp_path):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "server" in item.fixturenames:
+        if REAL_TIME & set(item.fixturenames):
             item.add_marker(pytest.mark.flaky(reruns=3, only_rerun="HostStalled"))
 
 
@@ -48,7 +49,7 @@ def pytest_runtest_call(item):
 
     A real-time test that failed after such a stop has shown nothing, so it is run again.
     """
-    if "server" not in item.fixturenames:
+    if not REAL_TIME & set(item.fixturenames):
         return (yield)
     try:
         return (yield)
