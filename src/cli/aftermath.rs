@@ -56,8 +56,9 @@ pub fn attend(station: &mut Station, operator: &Operator, can_continue: bool) ->
     false
 }
 
-/// Clears the latch, or says why not.
+/// Clears the latch at the operator's request, or says why not.
 pub fn reset(station: &mut Station) -> bool {
+    station.pilot.acknowledge_stop();
     if !can_reach(station) {
         return false;
     }

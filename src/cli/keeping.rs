@@ -113,7 +113,7 @@ impl Recording {
         }
         if closed.dropped > 0 {
             warn!(
-                "Warning: {} lacks {} entries, because the disk was too slow.",
+                "Warning: {} lacks {} of its entries, because the disk was too slow.",
                 path.display(),
                 closed.dropped
             );

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -15,15 +14,16 @@ pub struct Args {
 }
 
 pub fn run(Args { folder }: Args, output: &Output) -> anyhow::Result<Exit> {
-    let write = || {
-        std::fs::create_dir_all(&folder)?;
-        for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
-            clap_complete::generate_to(shell, &mut Arguments::command(), "tendon", &folder)?;
-        }
-        clap_mangen::generate_to(Arguments::command(), &folder)
-    };
-    write()
-        .with_context(|| format!("cannot write to {}; choose another folder", folder.display()))?;
+    let made = tempfile::tempdir()?;
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+        clap_complete::generate_to(shell, &mut Arguments::command(), "tendon", made.path())?;
+    }
+    clap_mangen::generate_to(Arguments::command(), made.path())?;
+    // The folder may be a shared one, such as man1, so only Tendon's own names in it are replaced.
+    for file in made.path().read_dir()? {
+        let file = file?;
+        tendon_host::write(&folder.join(file.file_name()), &std::fs::read(file.path())?)?;
+    }
     output.report(
         &serde_json::json!({ "folder": folder }),
         format_args!("Wrote the man pages and completions to {}", folder.display()),

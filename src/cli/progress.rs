@@ -6,6 +6,7 @@ use tendon::runner::rig::Rig;
 use tendon_motion::arm::SERVOS;
 use tendon_motion::kinematics::Action;
 use tendon_policy::{Answer, Reply};
+use tendon_record::text::count;
 use tracing::{info, warn};
 
 /// A longer chunk is shown as sums, one for each stretch with the same grip.
@@ -38,7 +39,7 @@ fn print_answer(step: usize, reply: &Reply) {
     let mut timing = format!("{:.0} ms", reply.timings.total_s() * 1e3);
     // A remote policy's are not known.
     if reply.forward_passes > 0 {
-        timing += &format!(", {} tokens in {} passes", reply.tokens.len(), reply.forward_passes);
+        timing += &format!(", {}", describe_decoding(reply));
     }
     let Answer { actions, plan } = match &reply.answer {
         Ok(answer) => answer,
@@ -99,4 +100,11 @@ fn describe_moves(moves: &[Action]) -> String {
 /// Rounds, and keeps a tiny negative value from showing as -0.
 fn whole(value: f64) -> f64 {
     value.round() + 0.0
+}
+
+/// Such as "120 tokens in 27 passes".
+pub fn describe_decoding(reply: &Reply) -> String {
+    let passes = reply.forward_passes;
+    let noun = if passes == 1 { "pass" } else { "passes" };
+    format!("{} in {passes} {noun}", count(reply.tokens.len(), "token"))
 }

@@ -16,6 +16,7 @@ use tendon::runner::station::{Station, joints_for};
 use tendon_motion::arm::{Purpose, poses};
 use tendon_motion::kinematics::RotationRule;
 use tendon_record::recording::{Setup, is_recording};
+use tendon_record::text::count;
 use tendon_tabletop::Tabletop;
 use tracing::info;
 
@@ -140,9 +141,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         .map(|(step, limit)| json!({ "step": step, "limit": rig.describe(*limit) }))
         .collect();
     let summary = format!(
-        "Played {} of {} actions; {} were held at a boundary or limit. The tool was at most {:.1} mm and {:.1}° from its target.{}",
+        "Played {} of {}, with {} held at a boundary or limit. The tool was at most {:.1} mm and {:.1}° from its target.{}",
         played.targets.len(),
-        actions,
+        count(actions, "action"),
         limited.len(),
         metres * 1e3,
         radians.to_degrees(),

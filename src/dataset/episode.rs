@@ -7,6 +7,7 @@ use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 use tendon_motion::kinematics::Action;
 use tendon_policy::prompt::MAX_INSTRUCTION_BYTES;
+use tendon_record::text::count;
 
 /// Ten minutes. Clustering takes time with the square of this.
 pub(super) const MAX_STEPS: usize = 3000;
@@ -98,7 +99,9 @@ impl Episode {
         ensure!(steps <= MAX_STEPS, "it has {steps} steps, and the limit is {MAX_STEPS}; split it");
         ensure!(
             states == steps + 1,
-            "it has {states} states for {steps} actions; give one more state than actions"
+            "it has {} for {}; give one more state than actions",
+            count(states, "state"),
+            count(steps, "action")
         );
         let numbers = [self.states.as_flattened(), self.actions.as_flattened(), &self.times];
         ensure!(

@@ -6,6 +6,7 @@ use image::RgbImage;
 use tendon_camera::{ReferenceView, prompt_pixel};
 use tendon_motion::control::Report;
 use tendon_motion::kinematics::action_between;
+use tendon_record::text::count;
 
 use super::episode::{MAX_STEPS, SIMULATOR, check_instruction, rounded};
 use super::{Dataset, Episode, RATE_HZ, pictures};
@@ -65,7 +66,10 @@ impl Studio {
             return format!("{} saved. Enter begins an episode.", self.saved);
         };
         let state = ended.as_ref().map_or("RECORDING".into(), |why| format!("ENDED ({why})"));
-        format!("{state}: {} steps. Enter saves, Backspace discards.", episode.actions.len())
+        format!(
+            "{state}: {}. Enter saves, Backspace discards.",
+            count(episode.actions.len(), "step")
+        )
     }
 
     /// Begins an episode, or saves the one that is open.

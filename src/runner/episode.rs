@@ -99,6 +99,10 @@ impl Episode<'_> {
         let (stop, mut failure) = (self.station.pilot.stop_handle().clone(), None);
         let mut watch = |event: Event| {
             (self.observer)(event);
+            // A stop that is called again in every tick would never let the arm settle.
+            if stop.standing().is_some() {
+                return;
+            }
             if let Err(error) = self.policy.poll(Duration::ZERO) {
                 stop.stop(cause_of(failure.insert(error)));
             } else if self.camera.age() >= camera::FROZEN_AFTER {

@@ -94,6 +94,7 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
                 wakeups.push(station.pilot.latest().woke_late_by);
                 stops += 1;
                 station.stop(cause);
+                station.pilot.acknowledge_stop();
                 station.pilot.perform(Command::Reset).map_err(|cause| {
                     anyhow!("the emulated arm stopped for good: {}", cause.name())
                 })?;

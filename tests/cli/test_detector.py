@@ -154,3 +154,8 @@ def test_missing_weights_are_explained(tendon, tmp_path, monkeypatch):
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         assert "--detector-weights FOLDER" in tendon("camera", "detect", image, status=1)["error"]
+
+
+def test_model_ask_finds_the_fingers_for_a_model_that_takes_them(tendon, shared):
+    ask = ["model", "ask", "lift it", "--image", shared / "bridge/frames/ep02_step14.jpg"]
+    assert tendon(*ask, "--gripper-point", "fingertips")["gripper_source"] == "appearance"

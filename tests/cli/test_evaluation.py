@@ -172,3 +172,8 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
     tokens = MarkdownIt("js-default", {"html": True}).parse((folder / "table.md").read_text())
     cells = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
     assert [("text", HOSTILE_SHOWN)] in cells
+
+
+def test_a_missing_rival_is_not_blamed_on_the_first_model(tendon, tmp_path):
+    refused = tendon("eval", "tabletop", "--sim", "--against", tmp_path / "no.gguf", status=1)
+    assert "no.gguf" in refused["error"] and "--model" not in refused["error"]

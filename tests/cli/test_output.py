@@ -43,3 +43,9 @@ def test_a_result_that_cannot_be_written_fails_the_command(tendon):
 def test_json_may_follow_numbers_however_they_are_written(tendon):
     command = [tendon.binary, "arm", "fk", "0", "-1e-05", "-.2", "0", "1", "0", "--json"]
     assert subprocess.check_output(command).startswith(b'{"')
+
+
+def test_an_animation_never_replaces_its_own_runs_recording(tendon, tmp_path):
+    path = tmp_path / "run"
+    tendon("run", "--sim", "--max-steps", 1, "--record", path, "--animation", path, status=1)
+    assert path.read_bytes().startswith(b"\x89MCAP")

@@ -92,6 +92,7 @@ def test_a_disk_that_fills_up_changes_nothing_but_the_recording(tendon, tmp_path
     assert 1 <= len(read(path)["/camera/image"]) < 4
     report = tendon("report", path)
     assert report["cut"] and "cut short" in report["stderr"]
+    assert tendon("replay", path, "--sim")["cut"]
 
 
 def test_after_kill_9_all_but_the_last_second_opens(tendon, server, tmp_path):

@@ -9,6 +9,7 @@ use tendon::runner::files;
 use tendon::runner::sight::exemplar::{self, Labelled};
 use tendon_camera::read_image;
 use tendon_host::{Kind, OutputFile};
+use tendon_record::text::count;
 
 use super::Output;
 use crate::cli::detector::WeightsArgs;
@@ -83,6 +84,6 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<()> {
     let file = args.out.to_string_lossy();
     output.report(
         &json!({ "file": file, "frames": frames.len(), "threshold": learnt.threshold }),
-        format_args!("Learnt from {} frames. Saved in {file}", frames.len()),
+        format_args!("Learnt from {}. Saved in {file}", count(frames.len(), "frame")),
     )
 }

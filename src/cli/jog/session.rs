@@ -210,6 +210,7 @@ impl Session<'_> {
         if let Err(failure) = stop_report::save(cause, self.station) {
             self.status = format!("{failure:#}");
         }
+        self.answer_stop();
         match self.station.pilot.latest().fault {
             Some(fault) => {
                 self.status =

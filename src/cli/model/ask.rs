@@ -7,6 +7,7 @@ use tendon_camera::read_image;
 use tendon_policy::{LocalOptions, LocalPolicy, Policy, Question, Reply};
 
 use super::{Exit, Output, frames, pixel::Source};
+use crate::cli::progress::describe_decoding;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -74,7 +75,6 @@ fn describe(reply: &Reply) -> Result<String, std::fmt::Error> {
         }
         Err(failure) => writeln!(text, "no action ({}): {failure}", failure.name())?,
     }
-    let (tokens, passes) = (reply.tokens.len(), reply.forward_passes);
-    write!(text, "{tokens} tokens in {passes} passes, {:.2} s", reply.timings.total_s())?;
+    write!(text, "{}, {:.2} s", describe_decoding(reply), reply.timings.total_s())?;
     Ok(text)
 }

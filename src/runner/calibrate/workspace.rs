@@ -32,8 +32,7 @@ pub fn touch(report: &Report) -> Vector3<f64> {
 pub fn fit(touches: &[Vector3<f64>], top: f64) -> anyhow::Result<Fit> {
     ensure!(
         touches.len() >= 3,
-        "{} points were marked; touch the table in at least three corners of the work area",
-        touches.len()
+        "too few points were marked; touch the table in at least three corners of the work area"
     );
     let (low, high) = touches
         .iter()

@@ -59,6 +59,8 @@ impl Ledger {
             // Conditions that the results lack are held to from now on.
             Results { plan, ..results }
         } else {
+            // This also clears what a first save that was killed has left.
+            tendon_host::check_writable(&path)?;
             ensure!(
                 folder.read_dir()?.next().is_none(),
                 "{} holds other files; choose a new or empty folder with --out",

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::grip::Grip;
-use super::messages::{Chunk, Command, Jog, Report, Route};
+use super::messages::{Chunk, Command, Finished, Jog, Report, Route};
 use super::obstacle::Obstacle;
 use super::path::Move;
 use super::planner::Planner;
@@ -338,18 +338,21 @@ impl Controller {
 
     fn after_braking(&mut self, readings: &Readings, report: &mut Report) {
         match self.activity {
-            Activity::Braking(limit) => {
-                report.finished = self.planner.restart_at(&self.gate.set_point());
-                report.finished.iter_mut().for_each(|cut| cut.limit = limit);
+            Activity::Braking(Some(Limit::Contact)) => {
+                let measured = readings.joints();
+                let [from, to] = self.last_step.each_ref().map(forward);
+                let obstacle = Obstacle::new(forward(&measured), &from, &to);
+                obstacle.inspect(|obstacle| self.planner.path.put_aside(obstacle));
+                let cut = self.planner.restart_at(&self.gate.set_point());
+                let target = self.planner.path.back_off(measured, obstacle);
+                report.refused = Some(Limit::Contact);
+                report.finished = cut.map(|cut| Finished { target, limit: report.refused, ..cut });
                 self.activity = Activity::Following;
-                if limit == Some(Limit::Contact) {
-                    let (measured, [from, to]) =
-                        (readings.joints(), self.last_step.each_ref().map(forward));
-                    let obstacle = Obstacle::new(forward(&measured), &from, &to);
-                    let target = self.planner.path.back_off(measured, obstacle);
-                    report.finished.iter_mut().for_each(|cut| cut.target = target);
-                    report.refused = limit;
-                }
+            }
+            Activity::Braking(limit) => {
+                let cut = self.planner.restart_at(&self.gate.set_point());
+                report.finished = cut.map(|cut| Finished { limit, ..cut });
+                self.activity = Activity::Following;
             }
             Activity::Stopping { then_ease } => {
                 self.planner.restart_at(&self.gate.set_point());

@@ -1,7 +1,7 @@
 //! Learns how far from its goal each joint stops, from the servos' own current as the arm moves.
 //!
-//! A Kalman filter holds the masses, the payload and the friction. It can narrow the monitors' band
-//! but never widen it, so nothing that it learns can hide a collision.
+//! A Kalman filter holds the masses, the payload and the friction. It helps to notice a touch, but
+//! has no say in a stop, so nothing that it learns can hide a collision or invent one.
 
 use firmware_bridge::control_table::{FULL_PWM, RADIANS_PER_TICK};
 use nalgebra::{SMatrix, SVector};
@@ -48,7 +48,7 @@ const STIFFNESS_MEMORY: f64 = 50.0;
 const LEAST_ERROR: f64 = 0.012;
 /// A damped spring overshoots a smoothed stop by this share of what its speed covers in the time by
 /// which its swing outlasts its lag.
-const COASTING: f64 = 0.95;
+const COASTING: f64 = 1.25;
 
 /// Fits torque = stiffness × error for one joint, as a share of the manual's stiffness.
 #[derive(Clone, Copy, Default)]

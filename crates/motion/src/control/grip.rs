@@ -44,7 +44,8 @@ impl Grip {
 
     pub fn pwm(&mut self, readings: &Readings) -> i32 {
         let servo = &readings.servos[GRIPPER];
-        let closed_by = std::mem::replace(&mut self.position, servo.position).0 - servo.position.0;
+        let before = std::mem::replace(&mut self.position, servo.position);
+        let closed_by = before.0.saturating_sub(servo.position.0);
         let is_stalled = self.stalled_ticks >= STALL_TICKS || (servo.missed == 0 && closed_by <= 1);
         self.stalled_ticks = match self.pwm <= SQUEEZING_PWM && is_stalled {
             true => self.stalled_ticks.saturating_add(1),

@@ -36,6 +36,8 @@ pub(super) enum Move {
     Action(Action, RotationRule, f64),
     Joints(Joints),
     Jog(Jog),
+    /// The rest of an action that a touch cut short, with the seconds that it takes.
+    Resume(Finished, f64),
 }
 
 #[derive(Clone, Copy)]
@@ -81,7 +83,7 @@ impl Path {
     pub fn new(limits: &Limits, held: &SetPoint, readings: &Readings) -> Self {
         Self {
             sag: SagCorrection::new(limits, readings),
-            queue: VecDeque::with_capacity(CAPACITY),
+            queue: VecDeque::with_capacity(CAPACITY + 1),
             segment: None,
             at: *held,
             leg: (*held, 0.0),
@@ -113,12 +115,25 @@ impl Path {
     }
 
     pub fn extend(&mut self, moves: impl Iterator<Item = Move>) {
-        let room = CAPACITY - self.queue.len();
+        let room = CAPACITY.saturating_sub(self.queue.len());
         self.queue.extend(moves.take(room));
     }
 
     pub fn clear_queue(&mut self) {
         self.queue.clear();
+    }
+
+    /// Keeps the present action for after a touch, unless it leads into `obstacle`.
+    /// The path runs ahead of the arm, so it may be the one that lifts the hand off again.
+    pub fn put_aside(&mut self, obstacle: &Obstacle) {
+        if let Some(Segment {
+            shape: Shape::Tool { to, outcome: Some(outcome), .. }, seconds, ..
+        }) = self.segment
+            && obstacle.depth(&to) < 0.0
+        {
+            self.segment = None;
+            self.queue.push_front(Move::Resume(outcome, seconds));
+        }
     }
 
     /// Comes back to `joints` before the next move, and goes no farther into `obstacle`. Returns where
@@ -215,7 +230,9 @@ impl Path {
                     return false;
                 };
                 let here = forward(&self.at.joints);
-                self.obstacle.take_if(|obstacle| obstacle.is_clear_of(&here));
+                if self.obstacle.take_if(|obstacle| obstacle.is_clear_of(&here)).is_some() {
+                    self.blocked = 0;
+                }
                 self.segment = Some(self.segment_for(next, limits, measured_tool));
                 if let Move::Action([.., opening], ..) = next {
                     milestones.opening = Some(opening);
@@ -258,17 +275,16 @@ impl Path {
                 let asked = self.target.step(&action, rule, measured_tool);
                 let (target, limit) = self.reachable(asked, limits);
                 let outcome = Finished { target, opening: action[6].clamp(0.0, 1.0), limit };
-                (
-                    Shape::Tool {
-                        from: forward(&self.at.joints),
-                        to: target.isometry(),
-                        outcome: Some(outcome),
-                    },
-                    seconds / limits.pace,
-                )
+                (self.line_to(outcome), seconds / limits.pace)
             }
+            Move::Resume(outcome, seconds) => (self.line_to(outcome), seconds),
         };
         Segment { shape, seconds: seconds.max(DT), progress: 0.0 }
+    }
+
+    fn line_to(&self, outcome: Finished) -> Shape {
+        let (from, to) = (forward(&self.at.joints), outcome.target.isometry());
+        Shape::Tool { from, to, outcome: Some(outcome) }
     }
 
     /// The target nearest to `asked`, and what kept it from there.
@@ -323,7 +339,8 @@ impl Path {
             .max(gently)
             .max(pace::least_seconds_near_walls(&from.joints, &joints, clearance));
         let due = (progress - segment.progress) * segment.seconds;
-        let end = self.sag.step(&from, joints, due.max(least), limits);
+        let end =
+            self.sag.step(&from, joints, self.queue.is_empty().then_some(due.max(least)), limits);
         let for_goals =
             |to: &SetPoint| {
                 pace::least_seconds_for_goals(&from, to, limits)

@@ -39,12 +39,13 @@ impl SagCorrection {
         }
     }
 
-    /// The set-point for the path's next small step, to `joints` in about `seconds`.
+    /// The set-point for the path's next small step, to `joints`. If the arm is to stop at the end of
+    /// this move, `seconds` is how long the step takes.
     pub fn step(
         &mut self,
         from: &SetPoint,
         joints: Joints,
-        seconds: f64,
+        seconds: Option<f64>,
         limits: &Limits,
     ) -> SetPoint {
         if crate::arm::largest_difference(&from.joints, &joints) < 1e-9 {
@@ -55,8 +56,11 @@ impl SagCorrection {
             self.directions[joint] = (self.directions[joint] + turn).clamp(-1.0, 1.0);
         }
         self.trims_left = TRIMS;
-        let speeds = std::array::from_fn(|joint| (joints[joint] - from.joints[joint]) / seconds);
-        self.coasting = self.estimator.coasting(&joints, &speeds);
+        self.coasting = seconds.map_or([0.0; 6], |seconds| {
+            let speeds =
+                std::array::from_fn(|joint| (joints[joint] - from.joints[joint]) / seconds);
+            self.estimator.coasting(&joints, &speeds)
+        });
         let sag = self.estimator.sag(&joints, &self.directions);
         bounded(joints, std::array::from_fn(|joint| sag[joint] - self.coasting[joint]), limits)
     }

@@ -368,6 +368,27 @@ fn a_touch_backs_off_and_ten_blocked_moves_latch() {
 }
 
 #[test]
+fn a_wild_reading_is_no_panic() {
+    let mut bench = Bench::latched();
+    for servo in [2, GRIPPER] {
+        for position in [i32::MIN, i32::MAX, i32::MIN] {
+            let mut readings = bench.readings;
+            readings.servos[servo].position = Ticks(position);
+            let inputs = Inputs {
+                now: bench.report.time,
+                missed_cycles: 0,
+                readings: &readings,
+                stop: None,
+                button_down: false,
+                command: None,
+                is_cancelled: false,
+            };
+            assert_eq!(bench.controller.tick(&inputs).1.goals, bench.report.goals);
+        }
+    }
+}
+
+#[test]
 fn a_miss_is_trimmed_unless_the_arm_is_pressed_or_latched() {
     for (torque, stop, is_trimmed) in
         [(0.0, None, true), (0.8, None, false), (0.0, Some(Cause::StopKey), false)]

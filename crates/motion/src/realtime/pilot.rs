@@ -193,9 +193,6 @@ impl Pilot {
 
     /// Queues a command. Returns false, having sent nothing, if the queue is full.
     pub fn try_send(&mut self, command: Command) -> bool {
-        if matches!(command, Command::Reset) {
-            self.acknowledge_stop();
-        }
         let consent = self.channels.stop.consent();
         let sent = self.channels.commands.try_push((command, consent)).is_ok();
         if sent {

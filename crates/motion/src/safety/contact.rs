@@ -37,6 +37,8 @@ const TRAIL_SPACING: f64 = 0.003;
 #[derive(Clone, Copy, Debug, Default)]
 struct JointWatch {
     touching: Streak,
+    trailing: Streak,
+    pushing: Streak,
     straining: Streak,
     overloaded: Streak,
     is_struck: bool,
@@ -93,15 +95,18 @@ impl Contact {
             let is_stalled = self.stall.is_stalled(joint);
             // A joint that lifts may stall by itself, until it breaks loose.
             let is_rigid = is_stalled
-                && !self.band.is_lifting(joint, push)
-                && push * speed > 0.0
+                && !self.band.is_lifting(joint, speed)
+                && speed * goal_speed > 0.0
                 && speed.abs() * lever > RIGID_SPEED;
             let touch = allowance.min(TOUCH_SHARE * limits.contact_force * lever);
             let threshold = if is_rigid { rigid_share * touch } else { touch };
-            // With no torque to show for it, a joint may only be slow to lift a payload that is new.
-            let far_behind = if push * speed > 0.0 { stray } else { 2.0 * stray };
-            let is_held = is_stalled && is_astray && lag * lever > far_behind;
-            watch.touching.note(is_held || (push.abs() > threshold && push * goal_speed > 0.0));
+            let is_held = is_stalled && is_astray && lag * lever > stray;
+            let threshold = if is_held { 0.0 } else { threshold };
+            let drives_into = |push: f64| push.abs() > threshold && push * goal_speed > 0.0;
+            watch.pushing.note(drives_into(push));
+            watch.touching.note(drives_into(self.band.likely_push(joint, torque)));
+            // With no torque to show for it, a joint may only be slow to move a payload that is new.
+            watch.trailing.note(is_held && lag * lever > 2.0 * stray);
             watch.straining.note(push.abs() > allowance);
             watch.overloaded.note(push.abs() > JAM_ALLOWANCES * allowance || lag > following_error);
             // A goal that crosses the friction can run ahead of its set-point, or against it.
@@ -120,16 +125,26 @@ impl Contact {
         }
     }
 
-    /// The joint that is being driven into something.
+    /// The joint that is surely being driven into something.
+    pub fn push(&self) -> Option<usize> {
+        self.joints.iter().position(|watch| watch.pushing.is_confirmed())
+    }
+
+    /// The joint that seems to be. That is enough to end a slow move, but not to stop the arm.
     pub fn touch(&self) -> Option<usize> {
-        self.joints.iter().position(|watch| watch.touching.is_confirmed())
+        if self.is_careless {
+            return self.joints.iter().position(|watch| watch.trailing.is_confirmed());
+        }
+        self.joints
+            .iter()
+            .position(|watch| watch.touching.is_confirmed() || watch.trailing.is_confirmed())
     }
 
     /// The joint that has hit something or is jammed.
     pub fn collision(&self) -> Option<usize> {
         self.joints.iter().position(|watch| {
             watch.is_struck
-                || (watch.touching.is_confirmed() && self.is_careless)
+                || (watch.pushing.is_confirmed() && self.is_careless)
                 || watch.overloaded.is_confirmed()
                 || watch.straining.0 >= EASING_TICKS
         })

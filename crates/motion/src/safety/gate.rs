@@ -110,7 +110,7 @@ impl Gate {
     /// goal as far from the twin's, so that the two stop fighting.
     pub fn approve(&self, pwm_caps: [i32; 6], gripper_pwm: i32, twin_gaps: [i32; 6]) -> Approved {
         let offset = |gap: i32| match self.cause() {
-            Some(_) if gap.abs() > TWIN_TOLERANCE => {
+            Some(_) if gap.saturating_abs() > TWIN_TOLERANCE => {
                 gap.clamp(-MAX_SHADOW_OFFSET, MAX_SHADOW_OFFSET)
             }
             _ => 0,

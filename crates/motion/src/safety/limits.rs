@@ -49,7 +49,7 @@ impl Default for Limits {
             joint_jerk: 500.0,
             payload: RATED_PAYLOAD,
             contact_force: Self::CONTACT_FORCE,
-            // About 4 N at the tool, at a middling reach.
+            // Each is 3 to 5 N at the tool, at a middling reach.
             torque_allowance: [1.0, 1.4, 1.2, 0.7, 0.7, 0.45],
             mass_scale: 1.0,
             friction: None,

@@ -123,8 +123,8 @@ impl Monitors {
 
     /// A reason not even to park.
     pub fn bar_to_parking(&self) -> Option<Cause> {
-        let touch = || self.contact.touch().map(|joint| Cause::Collision { joint });
-        self.control_lost(NEEDED_TO_PARK).or_else(|| self.collision()).or_else(touch)
+        let push = || self.contact.push().map(|joint| Cause::Collision { joint });
+        self.control_lost(NEEDED_TO_PARK).or_else(|| self.collision()).or_else(push)
     }
 
     /// The joint that is being driven into something, if one is.

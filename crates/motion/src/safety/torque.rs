@@ -41,6 +41,8 @@ struct Edge {
     load: f64,
     /// The most torque that this explains.
     torque: f64,
+    /// The same, going by what the arm has been seen to do.
+    likely_torque: f64,
 }
 
 /// For each joint, the range of torque that gravity, a payload, friction and its motion explain.
@@ -68,7 +70,7 @@ impl TorqueBand {
             Some(measured) => (measured, 1.0 + CALIBRATION_ERROR, 1.0 - CALIBRATION_ERROR),
             None => (WORST_FRICTION, HEAVIEST, LIGHTEST),
         };
-        self.lowering = friction.lowering().max(self.seen.map_or(0.0, |seen| seen.share.min(1.0)));
+        self.lowering = friction.lowering();
         self.levers = loads.levers;
         for joint in 0..6 {
             let acceleration = if pause {
@@ -94,28 +96,38 @@ impl TorqueBand {
                     + (direction * payload).max(0.0)
                     + inertia;
                 let load = weight + friction.dry * spec.size();
-                let mut torque = (load * friction.lifting()).max(load * friction.lowering());
-                if let Some(seen) = self.seen.filter(|_| load < 0.0) {
-                    torque = torque.min(inertia - seen.torques[joint]);
-                }
-                Edge { load, torque: torque + drag }
+                let torque = (load * friction.lifting()).max(load * friction.lowering());
+                let seen = self.seen.filter(|_| load < 0.0);
+                let likely = seen.map_or(torque, |seen| torque.min(inertia - seen.torques[joint]));
+                Edge { load, torque: torque + drag, likely_torque: likely + drag }
             });
         }
         self.speed = *speed;
     }
 
-    /// Takes in what the arm has shown, which can only narrow the band.
+    /// Takes in what the arm has shown, for [`Self::likely_push`].
     pub fn narrow(&mut self, seen: Lowering) {
         self.seen = Some(seen);
     }
 
     /// The torque with which the joint pushes on something, if it reports `torque`: zero inside the band.
     pub fn unexplained(&self, joint: usize, torque: f64) -> f64 {
+        self.push(joint, torque, self.lowering, |edge| edge.torque)
+    }
+
+    /// The same, going by what the arm has shown. It notices a push sooner, but what was learnt may be
+    /// wrong, so it must never stop the arm or decide what is learnt next.
+    pub fn likely_push(&self, joint: usize, torque: f64) -> f64 {
+        let lowering = self.lowering.max(self.seen.map_or(0.0, |seen| seen.share.min(1.0)));
+        self.push(joint, torque, lowering, |edge| edge.likely_torque)
+    }
+
+    fn push(&self, joint: usize, torque: f64, lowering: f64, end: fn(Edge) -> f64) -> f64 {
         let beyond = |edge: Edge, torque: f64| {
-            let excess = (torque - edge.torque).max(0.0);
+            let excess = (torque - end(edge)).max(0.0);
             // While gravity does the pushing, friction hides part of it from the servo.
-            let hidden = (excess / self.lowering).min(-edge.load).max(0.0);
-            excess + hidden * (1.0 - self.lowering)
+            let hidden = (excess / lowering).min(-edge.load).max(0.0);
+            excess + hidden * (1.0 - lowering)
         };
         let [low, high] = self.edges[joint];
         beyond(high, torque) - beyond(low, -torque)

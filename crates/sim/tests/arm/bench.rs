@@ -88,6 +88,12 @@ impl Bench {
         self.pilot.settle().map(|()| finished)
     }
 
+    /// As the operator would.
+    pub fn reset(&mut self) -> Result<(), Cause> {
+        self.pilot.acknowledge_stop();
+        self.pilot.perform(Command::Reset)
+    }
+
     pub fn run(&mut self, ticks: usize) {
         for _ in 0..ticks {
             self.pilot.next_report();

@@ -82,8 +82,19 @@ fn ten_blocked_moves_in_a_row_latch_and_nine_do_not() {
         let lifted = bench.act(&[shift(0.0, 0.0, 0.015, 1.0)]);
         assert_eq!(matches!(lifted, Err(Cause::Collision { .. })), blocked == 10);
     }
-    bench.pilot.perform(Command::Reset).unwrap();
+    bench.reset().unwrap();
     bench.act(&[shift(0.0, 0.0, 0.015, 1.0)]).unwrap();
+}
+
+#[test]
+fn a_touch_late_in_one_action_does_not_lose_the_lift_that_follows() {
+    for depth in [0.024, 0.027, 0.03] {
+        let mut bench = over_a_table(0.3, Physics::default(), Limits::default());
+        let [down, up] = [shift(0.0, 0.0, -depth / 2.0, 1.0), shift(0.0, 0.0, 0.03, 1.0)];
+        let finished = bench.act(&[down, down, up]).unwrap();
+        assert!(bench.pilot.history().any(|report| report.refused == Some(Limit::Contact)));
+        assert!(finished.len() == 3 && bench.tool()[2] > 0.1306 - depth + 0.027, "{depth}");
+    }
 }
 
 #[test]
@@ -113,6 +124,18 @@ fn a_jog_stops_at_a_touch_and_goes_no_farther() {
     }
     assert_eq!(bench.pilot.settle(), Ok(()));
     assert!(forces.iter().all(|force| *force < 10.0) && forces[199] < 3.0, "{forces:?}");
+}
+
+#[test]
+fn touches_with_a_lift_between_them_do_not_add_up() {
+    let mut bench = over_a_table(0.3, Physics::default(), Limits::default());
+    for (speed, repeats) in [[(-0.02, 70), (0.02, 30)]; 12].concat() {
+        for _ in 0..repeats {
+            bench.pilot.try_send(Command::Jog(Jog::Tool([0.0, 0.0, speed, 0.0, 0.0, 0.0])));
+            bench.run(3);
+        }
+        assert_eq!(bench.pilot.settle(), Ok(()));
+    }
 }
 
 #[test]

@@ -70,11 +70,11 @@ fn a_stop_brakes_from_the_next_tick_at_any_phase_with_the_queue_full() {
 #[test]
 fn the_button_stops_and_bars_reset_and_park_until_released() {
     let mut bench = trips(staged(Fault::StopButton), Cause::StopButton, 1, &[]);
-    assert_eq!(bench.pilot.perform(Command::Reset), Err(Cause::StopButton));
+    assert_eq!(bench.reset(), Err(Cause::StopButton));
     assert!(bench.pilot.park().is_err());
     bench.sim.world().button_pressed = false;
     bench.assert_holds(&[]);
-    assert_eq!(bench.pilot.perform(Command::Reset), Ok(()));
+    assert_eq!(bench.reset(), Ok(()));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_reset_starts_no_motion_and_drops_what_was_observed_before_it() {
     bench.pilot.stop(Cause::Interrupt);
     let goals = bench.goals();
     assert_eq!(bench.act(&[shift(0.0, 0.0, 0.03, 1.0)]), Err(Cause::Interrupt));
-    bench.pilot.perform(Command::Reset).unwrap();
+    bench.reset().unwrap();
     bench.pilot.perform(stale).unwrap();
     bench.run(100);
     assert_eq!((bench.goals(), bench.pilot.latest().gripper_pwm), (goals, -350));
@@ -345,7 +345,7 @@ fn heat_warns_then_stops_and_the_arm_can_be_parked() {
     );
     trips(|world| world.chain.servos[7].set_celsius(62.5), Cause::Overheat { servo: 7 }, 1, &[]);
     let mut bench = trips(staged(Fault::Overheat), Cause::Overheat { servo: 1 }, 1, &[]);
-    assert!(bench.pilot.perform(Command::Reset).is_err());
+    assert!(bench.reset().is_err());
     bench.pilot.park().unwrap();
     let joints = bench.sim.world().mechanics.joints;
     assert!((0..3).all(|joint| (joints[joint] - poses::SLEEP[joint]).abs() < 0.02));
@@ -376,7 +376,7 @@ fn each_hardware_error_stops_the_rest_and_nothing_is_rebooted() {
             limp,
         );
         assert_eq!(bench.pilot.latest().readings.servos[5].hardware_error, bit);
-        assert!(bench.pilot.perform(Command::Reset).is_err());
+        assert!(bench.reset().is_err());
         bench.pilot.park().unwrap();
     }
 }

@@ -128,6 +128,7 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
             let mut world = sim.world();
             (world.mechanics.blocked, world.button_pressed, world.chain.faults.damage_rate) =
                 ([false; 6], false, 0.0);
+            pilot.acknowledge_stop();
             pilot.try_send(Command::Reset);
         }
         if random.random_bool(if latest.queued < 2 { 0.05 } else { 0.002 }) {

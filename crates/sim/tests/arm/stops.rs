@@ -163,6 +163,7 @@ fn a_stop_before_attaching_forbids_parking_until_the_operator_asks_again() {
     stop.stop(Cause::Interrupt);
     let mut pilot = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
     assert!(pilot.park().unwrap_err().to_string().contains("interrupt"));
+    assert_eq!(pilot.perform(Command::Reset), Err(Cause::Interrupt));
     assert!(sim.world().mechanics.joints[1] > -0.2);
     pilot.acknowledge_stop();
     pilot.park().unwrap();

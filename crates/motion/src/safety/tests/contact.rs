@@ -3,7 +3,7 @@
 use super::watch::Watch;
 use super::{down_at, only};
 use crate::arm::{Joints, poses, ticks_of};
-use crate::safety::{Cause, Limits, Region, Zone};
+use crate::safety::{Cause, Limits, Lowering, Region, Zone};
 
 const HIT: Option<Cause> = Some(Cause::Collision { joint: 0 });
 
@@ -64,6 +64,22 @@ fn a_touch_bars_parking() {
 }
 
 #[test]
+fn what_has_been_learnt_can_end_a_move_but_never_stops_the_arm() {
+    for (zone, touch) in [(Zone::Task, Some(1)), (Zone::Transit, None)] {
+        let mut watch = working(poses::HOME, 10.0);
+        watch.gate.enter(zone);
+        watch.speed_up(1, 0.05);
+        watch.monitors.narrow_band(Lowering { share: 1.0, torques: [4.0; 6] });
+        for _ in 0..100 {
+            watch.ask(1, 0.05);
+            watch.measure(watch.gate.set_point().joints);
+            assert_eq!((watch.tick(0), watch.monitors.bar_to_parking()), (None, None));
+        }
+        assert_eq!((watch.monitors.touch(), watch.monitors.in_contact()), (touch, false));
+    }
+}
+
+#[test]
 fn the_rig_can_raise_the_force() {
     for (push, is_touch) in [(2.99, false), (3.01, true)] {
         let mut watch = working(poses::HOME, 30.0);
@@ -80,11 +96,14 @@ fn the_rig_can_raise_the_force() {
 #[test]
 fn a_touch_is_a_hit_above_14_cm_a_second_or_on_a_route() {
     for (speed, fault) in [(0.3, None), (0.31, HIT)] {
-        assert_eq!(after(&mut sweeping(poses::HOME, speed), 2, speed, 1.0, 1.1), (true, fault));
+        assert_eq!(
+            after(&mut sweeping(poses::HOME, speed), 2, speed, 1.0, 1.1),
+            (fault.is_none(), fault)
+        );
     }
     let mut watch = sweeping(poses::HOME, 0.1);
     watch.gate.enter(Zone::Transit);
-    assert_eq!(after(&mut watch, 2, 0.1, 1.0, 1.1), (true, HIT));
+    assert_eq!(after(&mut watch, 2, 0.1, 1.0, 1.1), (false, HIT));
 }
 
 #[test]
@@ -107,7 +126,7 @@ fn a_stalled_joint_touches_at_less_force_unless_it_creeps() {
 
 #[test]
 fn it_takes_more_before_a_stall_stops_the_arm() {
-    for (push, expected) in [(0.69, (false, None)), (0.71, (true, HIT))] {
+    for (push, expected) in [(0.69, (false, None)), (0.71, (false, HIT))] {
         let mut watch = sweeping(poses::HOME, 0.25);
         watch.gate.enter(Zone::Transit);
         assert_eq!(after(&mut watch, 5, 0.25, 0.0, push), expected);

@@ -65,7 +65,7 @@ fn calibration_replaces_the_worst_case_with_a_tenth_either_way() {
 }
 
 #[test]
-fn what_the_arm_has_shown_narrows_the_lowering_end_and_never_widens_it() {
+fn what_the_arm_has_shown_makes_a_push_likely_sooner_and_never_later() {
     let inertia = mass_matrix(&poses::HOME, 1.2, 0.25)[(1, 1)] + 0.04;
     let unnarrowed = SHOULDER_AT_HOME[1] + 0.4 * inertia;
     // What it has shown, then the band's end and the push that 0.1 N·m more means.
@@ -77,8 +77,9 @@ fn what_the_arm_has_shown_narrows_the_lowering_end_and_never_widens_it() {
         let mut band = TorqueBand::default();
         band.narrow(Lowering { share, torques: [torque; 6] });
         band.update(&Limits::default(), &poses::HOME, &only(1, 0.01), false);
-        assert_ends(&band, 1, [SHOULDER_AT_HOME[0] - 1.4 * inertia - 0.004, end + 0.004]);
-        assert!((band.unexplained(1, end + 0.104) - push).abs() < 1e-3);
+        assert_ends(&band, 1, [SHOULDER_AT_HOME[0] - 1.4 * inertia - 0.004, unnarrowed + 0.004]);
+        assert_eq!([end + 0.003, -5.0].map(|torque| band.likely_push(1, torque)), [0.0; 2]);
+        assert!((band.likely_push(1, end + 0.104) - push).abs() < 1e-3);
     }
 }
 
