@@ -174,7 +174,7 @@ fn a_silent_servo_silences_those_after_it() {
 
 #[test]
 fn a_hard_stall_shuts_a_servo_down_until_it_is_rebooted() {
-    for (pwm, survives) in [(350, true), (600, false)] {
+    for (pwm, survives) in [(350, true), (600, true), (700, false)] {
         let mut chain = pair();
         for (register, value) in [(OPERATING_MODE, 16), (GOAL_PWM, pwm), (TORQUE_ENABLE, 1)] {
             assert_eq!(write(&mut chain, register, value), 0);

@@ -378,7 +378,7 @@ impl Controller {
         }
         let may_correct = self.activity == Activity::Following
             && !self.only_watching
-            && !self.monitors.in_contact();
+            && !self.monitors.may_be_in_contact();
         if matches!(self.activity, Activity::Easing | Activity::Recovering) {
             self.brake(None);
         } else if may_correct && self.planner.path.trim(readings, self.gate.limits()) {

@@ -31,6 +31,8 @@ const OFFSET_DRIFT: f64 = 0.002;
 const GRASP_DRIFT: f64 = 0.03;
 /// Standard deviations.
 const SURE: f64 = 2.5;
+/// A joint that stands may need this share more friction to break loose than it showed while sliding.
+const STICTION: f64 = 0.12;
 /// Bounds on the first four states, and on an offset.
 const LEAST: [f64; 4] = [0.5, 0.0, -0.02, 0.0];
 const MOST: [f64; 4] = [1.7, 1.3, 0.6, 0.35];
@@ -126,7 +128,9 @@ impl Estimator {
         let torques = std::array::from_fn(|joint| {
             let up = loads.gravity[joint].signum();
             let (torque, slopes) = self.predict(&loads, joint, -up);
-            up * torque - doubt(slopes)
+            up * torque
+                - doubt(slopes)
+                - STICTION * self.state[FRICTION] * loads.gravity[joint].abs()
         });
         let share = Friction { share: self.state[FRICTION], dry: 0.0 }.lowering();
         let by_friction = extended([0.0, Friction::LIFTING_PART - 1.0, 0.0, 0.0], 0.0);
@@ -226,9 +230,15 @@ impl Estimator {
         let spread = self.covariance * slopes;
         let variance = slopes.dot(&spread) + (noise * JOINTS[joint].size()).powi(2);
         self.state += spread * (torque - expected) / variance;
-        self.state =
-            self.state.sup(&extended(LEAST, -MOST_OFFSET)).inf(&extended(MOST, MOST_OFFSET));
         self.covariance -= spread * spread.transpose() / variance;
+        // A state that is held at its bound must hand its share back to those that moved with it. If
+        // not, a payload that cannot fall below nothing would drive the masses ever higher.
+        let (least, most) = (extended(LEAST, -MOST_OFFSET), extended(MOST, MOST_OFFSET));
+        for index in 0..STATES {
+            let beyond = self.state[index] - self.state[index].clamp(least[index], most[index]);
+            self.state -= self.covariance.column(index) * beyond / self.covariance[(index, index)];
+        }
+        self.state = self.state.sup(&least).inf(&most);
     }
 }
 

@@ -43,6 +43,7 @@ struct JointWatch {
     overloaded: Streak,
     is_struck: bool,
     is_pressing: bool,
+    seems_pressing: bool,
     /// Its torque when it collided, and for how many more ticks that bounds it.
     relief: (f64, u32),
 }
@@ -102,9 +103,12 @@ impl Contact {
             let threshold = if is_rigid { rigid_share * touch } else { touch };
             let is_held = is_stalled && is_astray && lag * lever > stray;
             let threshold = if is_held { 0.0 } else { threshold };
+            let likely_push = self.band.likely_push(joint, torque);
             let drives_into = |push: f64| push.abs() > threshold && push * goal_speed > 0.0;
             watch.pushing.note(drives_into(push));
-            watch.touching.note(drives_into(self.band.likely_push(joint, torque)));
+            // At speed a likely push must wait to be a sure one, or a hit would pass for a touch.
+            let may_guess = !self.is_careless || is_held;
+            watch.touching.note(may_guess && drives_into(likely_push));
             // With no torque to show for it, a joint may only be slow to move a payload that is new.
             watch.trailing.note(is_held && lag * lever > 2.0 * stray);
             watch.straining.note(push.abs() > allowance);
@@ -113,6 +117,7 @@ impl Contact {
             let asked = if goal_speed / speed < 1.0 { goal_speed } else { speed };
             watch.is_struck = self.stall.impact_speed(joint, asked) * lever > HIT_SPEED;
             watch.is_pressing = push.abs() > RIGID_SHARE * touch;
+            watch.seems_pressing = likely_push.abs() > RIGID_SHARE * touch / 2.0;
         }
         if self.collision().is_some() && gate.cause().is_none() {
             for (joint, watch) in self.joints.iter_mut().enumerate() {
@@ -130,11 +135,8 @@ impl Contact {
         self.joints.iter().position(|watch| watch.pushing.is_confirmed())
     }
 
-    /// The joint that seems to be. That is enough to end a slow move, but not to stop the arm.
+    /// The joint that seems to be. That is enough to end a move, but not to stop the arm.
     pub fn touch(&self) -> Option<usize> {
-        if self.is_careless {
-            return self.joints.iter().position(|watch| watch.trailing.is_confirmed());
-        }
         self.joints
             .iter()
             .position(|watch| watch.touching.is_confirmed() || watch.trailing.is_confirmed())
@@ -150,9 +152,14 @@ impl Contact {
         })
     }
 
-    /// Whether something other than gravity pushes on the arm.
+    /// Whether something other than gravity pushes on the arm, or it is still giving way to what did.
     pub fn is_pressing(&self) -> bool {
-        self.joints.iter().any(|watch| watch.is_pressing)
+        self.joints.iter().any(|watch| watch.is_pressing || watch.relief.1 > 0)
+    }
+
+    /// Whether something may.
+    pub fn seems_pressing(&self) -> bool {
+        self.joints.iter().any(|watch| watch.seems_pressing)
     }
 
     /// The goals need time to brake and ease off, so after a collision the cap gives way first.

@@ -143,6 +143,11 @@ impl Monitors {
         self.contact.is_pressing()
     }
 
+    /// Whether something may be.
+    pub fn may_be_in_contact(&self) -> bool {
+        self.contact.seems_pressing()
+    }
+
     /// Each joint's PWM cap. A servo whose twin has failed or pulls against it gets the whole load's.
     pub fn pwm_caps(&self, gate: &Gate) -> [i32; 6] {
         std::array::from_fn(|joint| {

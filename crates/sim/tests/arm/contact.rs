@@ -88,7 +88,7 @@ fn ten_blocked_moves_in_a_row_latch_and_nine_do_not() {
 
 #[test]
 fn a_touch_late_in_one_action_does_not_lose_the_lift_that_follows() {
-    for depth in [0.024, 0.027, 0.03] {
+    for depth in [0.03, 0.034, 0.038] {
         let mut bench = over_a_table(0.3, Physics::default(), Limits::default());
         let [down, up] = [shift(0.0, 0.0, -depth / 2.0, 1.0), shift(0.0, 0.0, 0.03, 1.0)];
         let finished = bench.act(&[down, down, up]).unwrap();
@@ -165,8 +165,9 @@ fn a_held_joint_leaves_the_tool_near_its_line() {
                 let [x, y, z] = [0, 1, 2].map(|axis| bench.tool()[axis] - start[axis]);
                 farthest = farthest.max((0.6 * x * way - 0.8 * y).hypot(z));
             }
-            // Until it is well behind, a shoulder that lifts may only be taking up a new payload.
-            let allowed = if (joint, way) == (1, -1.0) { 0.032 } else { 0.025 };
+            // Until it is well behind, a shoulder that lifts may only be taking up a new payload. And
+            // at full speed the other joints need longer to brake.
+            let allowed = if (joint, way) == (1, -1.0) || step > 0.03 { 0.032 } else { 0.025 };
             assert!(farthest < allowed, "{farthest} m with joint {joint} held, at {step} {way}");
         }
     }

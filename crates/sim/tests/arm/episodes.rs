@@ -40,6 +40,7 @@ fn every_step_ends_within_3_mm_and_2_degrees() {
                 let finished =
                     bench.act(&[*action]).unwrap_or_else(|cause| panic!("{cause:?} in {place}"));
                 assert_eq!(finished[0].limit, None, "{place}");
+                assert!(bench.pilot.history().all(|report| report.refused.is_none()), "{place}");
                 let error = ToolPose::from_array(pose_of(state))
                     .isometry()
                     .inv_mul(&forward(&bench.sim.world().mechanics.joints));

@@ -228,6 +228,8 @@ fn two_fifths_of_a_touch_is_contact() {
         let mut watch = working(poses::HOME, 10.0);
         after(&mut watch, 1, 0.0, 0.0, push);
         assert_eq!(watch.monitors.in_contact(), is_contact);
+        after(&mut watch, 1, 0.0, 0.0, push / 2.0);
+        assert_eq!(watch.monitors.may_be_in_contact(), is_contact);
     }
 }
 
@@ -240,6 +242,7 @@ fn a_joint_that_collides_gives_way_for_as_long_as_easing_takes() {
         for _ in 0..60 {
             let [waist, shoulder, ..] = watch.monitors.pwm_caps(&watch.gate);
             assert!(waist == 45 && shoulder >= 834, "{waist} {shoulder}");
+            assert!(watch.monitors.in_contact(), "nothing may be learnt from a capped servo");
             watch.tick(0);
         }
         assert!(watch.monitors.pwm_caps(&watch.gate)[0] > 380);
