@@ -28,10 +28,8 @@ impl Obstacle {
         // A hand that wipes a surface falls short across its heading. Friction blurs that way, so a
         // likely one is taken where it is near.
         let shortfall = change(&met_at, to, was_turning).try_normalize(1e-12).unwrap_or(heading);
-        let likely = [-Vector3::z(), heading].into_iter().skip(usize::from(was_turning));
-        let mut near = likely.filter(|way| way.dot(&shortfall) > NEAR && way.dot(&heading) > 0.0);
-        let way =
-            near.next().unwrap_or(if shortfall.dot(&heading) > 0.0 { shortfall } else { heading });
+        let mut likely = [-Vector3::z(), heading].into_iter().skip(usize::from(was_turning));
+        let way = likely.find(|way| way.dot(&shortfall) > NEAR).unwrap_or(shortfall);
         Some(Self { met_at, way, was_turning })
     }
 

@@ -155,6 +155,7 @@ impl Path {
 
     /// With the arm still, starts it on the rest of its way. Returns false if there is no need.
     pub fn trim(&mut self, readings: &Readings, limits: &Limits) -> bool {
+        self.leave_obstacle();
         let trimmed = self.obstacle.is_none().then(|| self.sag.trim(&self.at, readings, limits));
         let Some(end) = trimmed.flatten() else { return false };
         self.leg = (end, pace::least_seconds_for_goals(&self.at, &end, limits).max(DT));
@@ -229,10 +230,7 @@ impl Path {
                     self.behind = 0.0;
                     return false;
                 };
-                let here = forward(&self.at.joints);
-                if self.obstacle.take_if(|obstacle| obstacle.is_clear_of(&here)).is_some() {
-                    self.blocked = 0;
-                }
+                self.leave_obstacle();
                 self.segment = Some(self.segment_for(next, limits, measured_tool));
                 if let Move::Action([.., opening], ..) = next {
                     milestones.opening = Some(opening);
@@ -280,6 +278,16 @@ impl Path {
             Move::Resume(outcome, seconds) => (self.line_to(outcome), seconds),
         };
         Segment { shape, seconds: seconds.max(DT), progress: 0.0 }
+    }
+
+    fn leave_obstacle(&mut self) {
+        if self
+            .obstacle
+            .take_if(|obstacle| obstacle.is_clear_of(&forward(&self.at.joints)))
+            .is_some()
+        {
+            self.blocked = 0;
+        }
     }
 
     fn line_to(&self, outcome: Finished) -> Shape {

@@ -14,7 +14,7 @@ const REVERSAL: f64 = 0.0008;
 /// Stands in for the lever of a joint that only turns the tool, in metres.
 const LEAST_LEVER: f64 = 0.15;
 /// Close enough, in metres and radians: little more than the arm's rated repeatability.
-const ARRIVED: (f64, f64) = (0.0018, 0.012);
+const ARRIVED: (f64, f64) = (0.0017, 0.012);
 /// Trims after each move. More would only hunt.
 const TRIMS: u32 = 4;
 /// The most that one adds, in radians.
