@@ -10,6 +10,8 @@ use crate::safety::{Cause, Limit, Limits};
 
 const SLOW: Jog = Jog::Joints([0.1, 0.0, 0.0, 0.0, 0.0, 0.0]);
 
+type Change = fn(&mut Bench);
+
 struct Bench {
     controller: Controller,
     readings: Readings,
@@ -148,7 +150,7 @@ fn acting() -> Bench {
 #[test]
 fn each_state_obeys_its_own_commands() {
     let travelling = |ticks| after(Bench::ready(), |bench| Command::Travel(bench.turn(0.3)), ticks);
-    let with = |mut bench: Bench, change: fn(&mut Bench)| {
+    let with = |mut bench: Bench, change: Change| {
         change(&mut bench);
         bench.run(1);
         bench
@@ -239,7 +241,7 @@ fn there_is_no_room_behind_a_full_queue_or_overdue_replies() {
 
 #[test]
 fn a_stop_brakes_drops_the_queue_and_keeps_its_cause() {
-    let faults: [(fn(&mut Bench), Cause); 3] = [
+    let faults: [(Change, Cause); 3] = [
         (|bench| bench.stop = Some(Cause::Hangup), Cause::Hangup),
         (|bench| bench.button_down = true, Cause::StopButton),
         (|bench| bench.readings.servos[2].celsius = 75, Cause::Overheat { servo: 2 }),
@@ -267,7 +269,7 @@ fn a_watched_arm_stops_only_when_told() {
 
 #[test]
 fn a_recovery_goes_on_through_heat_but_not_through_a_stop_or_silence() {
-    let changes: [(fn(&mut Bench), bool); 4] = [
+    let changes: [(Change, bool); 4] = [
         (|bench| bench.readings.servos[0].celsius = 75, true),
         (|bench| bench.stop = Some(Cause::Interrupt), false),
         (|bench| bench.button_down = true, false),

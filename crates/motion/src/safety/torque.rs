@@ -72,15 +72,12 @@ impl TorqueBand {
         };
         self.lowering = friction.lowering();
         self.levers = loads.levers;
-        for joint in 0..6 {
-            let acceleration = if pause {
-                speed[joint] / SERVO_LAG
-            } else {
-                (speed[joint] - self.speed[joint]) / DT
-            };
+        for (joint, speed) in speed.iter().enumerate() {
+            let acceleration =
+                if pause { speed / SERVO_LAG } else { (speed - self.speed[joint]) / DT };
             self.recent_acceleration[joint] =
                 acceleration.abs().max(self.recent_acceleration[joint] * FADE);
-            self.recent_speed[joint] = speed[joint].abs().max(self.recent_speed[joint] * FADE);
+            self.recent_speed[joint] = speed.abs().max(self.recent_speed[joint] * FADE);
         }
         let inertia = mass_matrix(joints, limits.mass_scale * heaviest, limits.payload).abs()
             * Vector6::from(self.recent_acceleration);
