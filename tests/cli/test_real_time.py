@@ -195,8 +195,8 @@ def test_late_replies_at_rest_are_ridden_out_and_the_host_is_named(tendon, serve
 
 def test_a_camera_that_freezes_on_the_way_to_the_start_is_a_stop(tendon, server):
     camera, arm = server(), server()
-    arm.camera = camera.camera
-    run = start_run(tendon, arm)
+    source = ["--camera", camera.camera, "--model", tendon.demo_model]
+    run = tendon.start("run", arm.task, *arm.arm, *source)
     arm.wait_until(lambda state: state["joints"][1] > -1.7)
     camera.process.kill()
     output = run.communicate(timeout=30)[0]

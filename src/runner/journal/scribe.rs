@@ -104,7 +104,7 @@ impl Scribe {
                 limit: finished.limit.map(|limit| self.rig.describe(limit)),
             }));
         }
-        if let Some(limit) = report.finished.and_then(|finished| finished.limit) {
+        if let Some(limit) = report.limited() {
             entries.push(note(NoteKind::Limit, format!("Held at {}", self.rig.describe(limit))));
         } else if let Some(limit) = report.refused {
             entries.push(note(NoteKind::Limit, format!("Braked for {}", self.rig.describe(limit))));

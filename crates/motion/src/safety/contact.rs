@@ -26,6 +26,12 @@ const HIT_SPEED: f64 = 0.14;
 const EASING_TICKS: u32 = 60;
 /// This many allowances are a jam at once.
 const JAM_ALLOWANCES: f64 = 2.0;
+/// At long reach, weight and friction can explain all that a servo has. A joint that gives this share
+/// of its stall torque, and still leaves the tool this many metres behind, is jammed after this long.
+/// Otherwise its servos would shut down, and drop the arm.
+const LABOUR_SHARE: f64 = 0.75;
+const LABOUR_LAG: f64 = 0.008;
+const LABOUR_TICKS: u32 = 120;
 /// Radians between a joint and its set-point. Lag at full speed is 0.15 at most.
 const FOLLOWING_ERROR: f64 = 0.25;
 /// How far a stalled joint may leave the tool from the line that it was sent along, in metres.
@@ -41,6 +47,7 @@ struct JointWatch {
     pushing: Streak,
     straining: Streak,
     overloaded: Streak,
+    labouring: Streak,
     is_struck: bool,
     is_pressing: bool,
     seems_pressing: bool,
@@ -102,17 +109,24 @@ impl Contact {
             let touch = allowance.min(TOUCH_SHARE * limits.contact_force * lever);
             let threshold = if is_rigid { rigid_share * touch } else { touch };
             let is_held = is_stalled && is_astray && lag * lever > stray;
-            let threshold = if is_held { 0.0 } else { threshold };
             let likely_push = self.band.likely_push(joint, torque);
-            let drives_into = |push: f64| push.abs() > threshold && push * goal_speed > 0.0;
-            watch.pushing.note(drives_into(push));
+            let drives_into = |push: f64, least: f64| push.abs() > least && push * goal_speed > 0.0;
+            // Worn gears can hold a joint that bears no weight, so that alone only ends the move.
+            let is_dragged_down = is_held && self.band.is_lifting(joint, torque);
+            watch.pushing.note(drives_into(push, if is_dragged_down { 0.0 } else { threshold }));
             // At speed a likely push must wait to be a sure one, or a hit would pass for a touch.
             let may_guess = !self.is_careless || is_held;
-            watch.touching.note(may_guess && drives_into(likely_push));
+            let least = if is_held { 0.0 } else { threshold };
+            watch.touching.note(may_guess && drives_into(likely_push, least));
             // With no torque to show for it, a joint may only be slow to move a payload that is new.
             watch.trailing.note(is_held && lag * lever > 2.0 * stray);
             watch.straining.note(push.abs() > allowance);
             watch.overloaded.note(push.abs() > JAM_ALLOWANCES * allowance || lag > following_error);
+            let stall_torque =
+                JOINTS[joint].master().model.stall_torque * JOINTS[joint].servos.len() as f64;
+            watch
+                .labouring
+                .note(torque.abs() > LABOUR_SHARE * stall_torque && lag * lever > LABOUR_LAG);
             // A goal that crosses the friction can run ahead of its set-point, or against it.
             let asked = if goal_speed / speed < 1.0 { goal_speed } else { speed };
             watch.is_struck = self.stall.impact_speed(joint, asked) * lever > HIT_SPEED;
@@ -149,6 +163,7 @@ impl Contact {
                 || (watch.pushing.is_confirmed() && self.is_careless)
                 || watch.overloaded.is_confirmed()
                 || watch.straining.0 >= EASING_TICKS
+                || watch.labouring.0 >= LABOUR_TICKS
         })
     }
 

@@ -13,11 +13,13 @@ const WORKSPACE: (Point, Point) = ([0.10, -0.20, -0.01], [0.45, 0.25, 0.30]);
 const ARM_SPACE: (Point, Point) = ([-0.32, -0.25, 0.03], [0.60, 0.45, 0.55]);
 const KEEP_OUT: (Point, Point) = ([0.30, 0.14, -0.05], [0.40, 0.22, 0.12]);
 const BASE: (Point, Point) = ([-0.15, -0.08, -0.05], [0.05, 0.08, 0.06]);
+/// The arm is at least this thick about its centre line.
+const ARM_RADIUS: f64 = 0.025;
 const WRIST_ROTATE_RANGE: f64 = 2.0;
 /// The gate's 3 mm, and what lag and uncorrected sag add to it.
 const POSITION_SLACK: f64 = 0.010;
 /// The manual's servos are four times softer, and overshoot farther than any goal can prevent.
-const SLACK_WHEN_SOFT: f64 = 0.020;
+const SLACK_WHEN_SOFT: f64 = 0.015;
 /// With one joint held fast from outside, or pulled by a faulty twin, the others carry the tool off
 /// its line until the stop ends.
 const SLACK_WHEN_BLOCKED: f64 = 0.025;
@@ -124,7 +126,22 @@ impl Checker {
         let joints = &world.mechanics.joints;
         let (tool, wrist, elbow) =
             (tool_at(joints), locate(&joints[..5], [0.0; 3]), locate(&joints[..3], [0.0; 3]));
-        let outside = gap(tool, WORKSPACE).max(gap(wrist, ARM_SPACE)).max(gap(elbow, ARM_SPACE));
+        let gap_to = |region| {
+            let along = |(from, to): (Point, Point), share: f64| {
+                [0, 1, 2].map(|axis| from[axis] + (to[axis] - from[axis]) * share)
+            };
+            (0..=12)
+                .flat_map(|step| {
+                    [(tool, wrist), (wrist, elbow)].map(|link| along(link, f64::from(step) / 12.0))
+                })
+                .map(|point| gap(point, region))
+                .fold(f64::MAX, f64::min)
+        };
+        let (to_keep_out, to_base) = (gap_to(KEEP_OUT), gap_to(BASE));
+        let outside = gap(tool, WORKSPACE)
+            .max(gap(wrist, ARM_SPACE))
+            .max(gap(elbow, ARM_SPACE))
+            .max(ARM_RADIUS - to_keep_out.min(to_base));
         let is_forced =
             world.mechanics.blocked.contains(&true) || servos[2].get(HOMING_OFFSET) != 0;
         self.displaced = is_forced || (self.displaced && outside > 0.003);
@@ -145,16 +162,10 @@ impl Checker {
         require(tool[2] >= WORKSPACE.0[2] - slack, Broken::Floor)?;
         require(gap(tool, WORKSPACE) <= slack, Broken::Workspace)?;
         require(gap(wrist, ARM_SPACE).max(gap(elbow, ARM_SPACE)) <= slack, Broken::ArmSpace)?;
-        // The arm is at least 25 mm thick about its centre line, which is all that a held joint may use.
+        // A held joint may use the whole of the arm's radius, and no more.
         let clearance = if self.displaced { 0.0 } else { 0.012 };
-        for (from, to) in [(tool, wrist), (wrist, elbow)] {
-            for step in 0..=12 {
-                let point = [0, 1, 2]
-                    .map(|axis| from[axis] + (to[axis] - from[axis]) * f64::from(step) / 12.0);
-                require(gap(point, KEEP_OUT) > clearance, Broken::KeepOut)?;
-                require(gap(point, BASE) > clearance, Broken::Base)?;
-            }
-        }
+        require(to_keep_out > clearance, Broken::KeepOut)?;
+        require(to_base > clearance, Broken::Base)?;
 
         self.goals.push_front(goal);
         self.goals.truncate(3 * STRIDE + 1);

@@ -248,3 +248,30 @@ fn a_joint_that_collides_gives_way_for_as_long_as_easing_takes() {
         assert!(watch.monitors.pwm_caps(&watch.gate)[0] > 380);
     }
 }
+
+#[test]
+fn a_waist_that_sticks_at_speed_ends_the_move_and_a_hard_push_latches() {
+    for (push, fault) in [(0.3, None), (1.0, HIT)] {
+        let mut watch = working(poses::HOME, 10.0);
+        // The wrist has carried the tool off its line.
+        watch.readings.servos[6].position = ticks_of(0.12);
+        for tick in 1..=20 {
+            after(&mut watch, 1, 0.02 * f64::from(tick), 0.0, -0.1);
+        }
+        assert_eq!(after(&mut watch, 4, 0.4, 0.0, push), (true, fault), "{push}");
+    }
+}
+
+#[test]
+fn a_shoulder_that_labours_in_vain_is_jammed_before_its_servos_shut_down() {
+    let jammed = Some(Cause::Collision { joint: 1 });
+    for (torque, behind, fault) in [(3.1, 0.02, jammed), (3.0, 0.02, None), (3.1, 0.012, None)] {
+        let mut watch = Watch::under(Limits { payload: 0.5, ..Limits::default() }, poses::HOME);
+        for servo in [1, 2] {
+            watch.readings.servos[servo].position = ticks_of(behind);
+            watch.readings.servos[servo].torque = -torque;
+        }
+        assert!((1..120).all(|_| watch.tick(0).is_none()));
+        assert_eq!(watch.tick(0), fault, "{torque} N·m, {behind} rad");
+    }
+}
