@@ -27,18 +27,21 @@ fn pose_of(state: &[f64; 7]) -> [f64; 6] {
 }
 
 #[test]
-fn every_step_ends_within_3_mm_and_2_degrees() {
+fn steps_end_soon_and_within_3_mm_and_2_degrees() {
     let heavy = Physics { mass_scale: 1.2, friction: 0.2, ..Physics::default() };
     let light = Physics { mass_scale: 0.8, ..heavy };
     for physics in [Physics::default(), Physics::STIFF, soft(), heavy, light] {
         let (mut worst_metres, mut worst_radians) = (0.0f64, 0.0f64);
+        let mut seconds = Vec::new();
         for (number, (states, actions)) in episodes().iter().enumerate() {
             let mut bench = Bench::attach(&limp_arm(physics), Limits::default());
             bench.pilot.travel(&joints_for(pose_of(&states[0]))).unwrap().unwrap();
             for (step, (action, state)) in actions.iter().zip(&states[1..]).enumerate() {
                 let place = format!("episode {} step {step} with {physics:?}", number + 1);
+                let start = bench.pilot.now();
                 let finished =
                     bench.act(&[*action]).unwrap_or_else(|cause| panic!("{cause:?} in {place}"));
+                seconds.push((bench.pilot.now() - start).as_secs_f64());
                 assert_eq!(finished[0].limit, None, "{place}");
                 assert!(bench.pilot.history().all(|report| report.refused.is_none()), "{place}");
                 let error = ToolPose::from_array(pose_of(state))
@@ -52,8 +55,11 @@ fn every_step_ends_within_3_mm_and_2_degrees() {
                 );
             }
         }
+        seconds.sort_by(f64::total_cmp);
+        let median = seconds[seconds.len() / 2];
+        assert!(median <= 0.7, "a step takes {median} s with {physics:?}");
         println!(
-            "{physics:?}: worst {:.2} mm, {:.2}°",
+            "{physics:?}: median {median:.2} s, worst {:.2} mm, {:.2}°",
             worst_metres * 1e3,
             worst_radians.to_degrees()
         );
