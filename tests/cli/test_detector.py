@@ -1,10 +1,12 @@
 """The appearance detector. The first test to run downloads DINOv2-small."""
 
+import http.server
 import json
 import math
 import os
 import signal
 import socket
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 import recordings
 from PIL import Image
 from streams import stream_of
+from terminal import Terminal
 from test_camera import error_in_pixels, run_that_sees_the_gripper
 
 
@@ -159,3 +162,39 @@ def test_missing_weights_are_explained(tendon, tmp_path, monkeypatch):
 def test_model_ask_finds_the_fingers_for_a_model_that_takes_them(tendon, shared):
     ask = ["model", "ask", "lift it", "--image", shared / "bridge/frames/ep02_step14.jpg"]
     assert tendon(*ask, "--gripper-point", "fingertips")["gripper_source"] == "appearance"
+
+
+def test_the_download_shows_on_the_screen_only_while_it_lasts(tendon, tmp_path, monkeypatch):
+    from huggingface_hub import snapshot_download
+
+    folder = Path(
+        snapshot_download("facebook/dinov2-small", allow_patterns=["*.json", "*.safetensors"])
+    )
+    files = [{"rfilename": file.name} for file in folder.iterdir()]
+    (listing := tmp_path / "listing").write_text(
+        json.dumps({"sha": folder.name, "siblings": files})
+    )
+
+    class SlowHub(http.server.SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return str(listing if path.startswith("/api/") else folder / Path(path).name)
+
+        def end_headers(self):
+            self.send_header("ETag", Path(self.path).stem)
+            super().end_headers()
+
+        def copyfile(self, source, sink):
+            while block := source.read(1 << 20):
+                sink.write(block)
+                time.sleep(0.01)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), SlowHub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        terminal = Terminal(tendon, "run", "--sim", "--detector", "appearance", "-i")
+        terminal.wait_for("downloading")
+        terminal.wait_for("Type an instruction")
+        hub.shutdown()
+    assert "download" not in "".join(terminal.screen.display).lower()
+    terminal.child.close(force=True)

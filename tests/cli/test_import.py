@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
+import signal
 import subprocess
+import time
 
 import lerobot_v2
 import numpy as np
@@ -154,3 +157,21 @@ def test_a_scale_that_clips_is_counted_or_refused(tendon, add, tmp_path):
     add("2.json")
     assert "24 of 36 actions would be clipped" in tendon(*label, status=1)["error"]
     assert len(list(tmp_path.glob("set/episodes/*/labels.json"))) == 2
+
+
+def test_a_killed_import_is_finished_by_the_next_and_leaves_nothing_behind(tendon, add, tmp_path):
+    lerobot_v2.write(tmp_path / "v2", [grasp(side=number * 1e-4) for number in range(200)])
+    first = tendon.start("dataset", "import", tmp_path / "v2", "--out", tmp_path / "set")
+    # Freezing it to look makes sure that it dies in the middle of an episode.
+    while True:
+        assert first.poll() is None
+        first.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, first.pid, os.WSTOPPED)
+        if any(path.is_dir() for path in tmp_path.glob("set/**/*.partial")):
+            break
+        first.send_signal(signal.SIGCONT)
+        time.sleep(0.001)
+    first.kill()
+    first.wait()
+    add("v2")
+    assert len(stored(tmp_path / "set")) == 200 and not list(tmp_path.rglob("*.partial"))

@@ -148,6 +148,16 @@ def test_a_report_gives_each_instruction_its_ending_and_each_rejected_frame_its_
     screenshot(page, "report-instructions")
 
 
+def test_only_a_success_is_green(tendon, page):
+    run = tendon("run", "--sim", "--max-steps", 1)
+    page.goto(Path(tendon("report", run["recording"])["page"]).as_uri())
+    expect(page.locator("#outcome")).to_have_text("Reached the step limit")
+    assert page.locator("#outcome.good").count() == 0
+    tones = {"judge": "good", "check_passed": "good", "no_progress": "", "key": ""}
+    tones |= dict.fromkeys(["stop", "check_failed", "planner_failed"], "bad")
+    assert {end: page.evaluate("end => toneOf({ended_by: end})", end) for end in tones} == tones
+
+
 def test_text_stays_text_in_a_report(tendon, page, tmp_path):
     model = make_parrot(tendon, tmp_path, HOSTILE)
     run = tendon("run", HOSTILE, "--sim", "--max-steps", 1, "--model", model)
