@@ -1,19 +1,11 @@
 //! DINOv2-small as a ggml graph. The gripper detector matches its patch features.
 
-use std::{cell::RefCell, collections::HashMap};
-
 use image::RgbImage;
-use memmap2::MmapMut;
+use tendon_ggml::{Error, Graph, Storage, gguf::Entry};
 
 use crate::{
-    Device, ModelError, TowerShape,
-    ggml::{
-        graph::{Context, Runner, Tensor},
-        storage::Storage,
-    },
-    kernel::Kernel,
-    resize_to,
-    vision::patch_rows,
+    Device, ModelError, TowerShape, resize_to,
+    transformer::{self, TENSORS_PER_BLOCK, Transformer, layer_norm},
 };
 
 /// Features per patch.
@@ -57,8 +49,6 @@ impl Detail {
 }
 
 pub(crate) const PATCH: usize = 14;
-/// A patch's colours, padded to whole vectors.
-pub(crate) const PATCH_COLUMNS: usize = (3 * PATCH * PATCH).next_multiple_of(32);
 pub(crate) const BLOCKS: usize = 12;
 const SHAPE: TowerShape = TowerShape {
     width: WIDTH,
@@ -67,23 +57,31 @@ const SHAPE: TowerShape = TowerShape {
     mean: [0.485, 0.456, 0.406],
     std: [0.229, 0.224, 0.225],
 };
-const NORM_EPSILON: f32 = 1e-6;
 const ALIGNMENT: usize = 64;
+/// Begins the name of each weight.
+const NAME: &str = "dino";
 
 /// The network's tensors, as [`crate::convert::read_dino`] gives them.
 #[derive(Default)]
 pub struct Weights {
     bytes: Vec<u8>,
-    /// Each one's type, columns, rows and offset.
-    tensors: HashMap<String, (Storage, usize, usize, usize)>,
+    tensors: Vec<Entry>,
 }
 
 impl Weights {
     pub(crate) fn add(&mut self, name: &str, storage: Storage, columns: usize, values: &[f32]) {
         let offset = self.bytes.len().next_multiple_of(ALIGNMENT);
-        self.bytes.resize(offset + storage.row_bytes(values.len()), 0);
+        let bytes = storage.row_bytes(values.len());
+        self.bytes.resize(offset + bytes, 0);
         storage.encode_row(values, &mut self.bytes[offset..]);
-        self.tensors.insert(name.into(), (storage, columns, values.len() / columns, offset));
+        self.tensors.push(Entry {
+            name: format!("{NAME}.{name}"),
+            storage,
+            columns,
+            rows: values.len() / columns,
+            offset: offset as u64,
+            bytes: bytes as u64,
+        });
     }
 
     pub(crate) fn add_row(&mut self, name: &str, values: &[f32]) {
@@ -93,98 +91,31 @@ impl Weights {
 
 /// Turns a frame into the last layer's features of each patch.
 pub struct Dino {
-    // One for each detail, and dropped first: a runner points into all that follows.
-    runners: Vec<Runner>,
-    _context: Context,
-    _kernel: Kernel,
-    _bytes: MmapMut,
+    transformer: Transformer,
+    /// One for each detail.
+    graphs: Vec<Graph>,
 }
 
 impl Dino {
     /// Builds the graphs and their buffers, which every frame then reuses.
-    pub fn load(weights: Weights, device: &Device) -> Result<Self, ModelError> {
-        // ggml wants its buffer aligned, as a mapping is.
-        let mut bytes = MmapMut::map_anon(weights.bytes.len()).map_err(|cause| {
-            ModelError::Backend { step: "loading the detector", reason: cause.to_string() }
+    pub fn load(Weights { bytes, tensors }: Weights, device: &Device) -> Result<Self, ModelError> {
+        let weights = tendon_ggml::Weights::copy(&bytes, tensors).map_err(|cause| {
+            Error::Failed { step: "loading the detector", reason: cause.to_string() }
         })?;
-        bytes.copy_from_slice(&weights.bytes);
-        let context = Context::new(Detail::ALL.len() * (BLOCKS + 1) * 48);
-        let kernel = Kernel::new();
+        let transformer = Transformer { name: NAME.into(), shape: SHAPE, patch: PATCH };
         let build = |detail: Detail| {
-            let used = RefCell::default();
-            let graph = Graph { weights: &weights, context: &context, kernel: &kernel, used };
-            let input = context.matrix(Storage::F32, PATCH_COLUMNS, detail.patches());
-            let output = graph.features(input, detail);
-            let used = graph.used.into_inner();
-            // SAFETY: `Self` keeps the context and the bytes, in which `add` placed each weight.
-            unsafe { Runner::new(device, &context, &bytes, &used, &[input], &[output]) }
+            Graph::build(device, &weights, (BLOCKS + 1) * TENSORS_PER_BLOCK, |builder| {
+                let features = transformer.build(builder, &detail.positions(), detail.patches())?;
+                Ok(vec![layer_norm(&format!("{NAME}.layernorm"), features)?])
+            })
         };
-        let runners = Detail::ALL.into_iter().map(build).collect::<Result<_, _>>()?;
-        Ok(Self { runners, _context: context, _kernel: kernel, _bytes: bytes })
+        let graphs = Detail::ALL.into_iter().map(build).collect::<Result<_, _>>()?;
+        Ok(Self { transformer, graphs })
     }
 
     /// [`WIDTH`] numbers for each patch, row by row.
     pub fn features(&mut self, frame: &RgbImage, detail: Detail) -> Result<Vec<f32>, ModelError> {
-        let pixels = resize_to(frame, detail.size());
-        let runner = &mut self.runners[detail as usize];
-        runner.run(&[patch_rows(&pixels, PATCH, &SHAPE, PATCH_COLUMNS)])?;
-        let features = runner.output(0);
-        features
-            .iter()
-            .all(|value| value.is_finite())
-            .then_some(features)
-            .ok_or(ModelError::NotFinite)
-    }
-}
-
-struct Graph<'c> {
-    weights: &'c Weights,
-    context: &'c Context,
-    kernel: &'c Kernel,
-    used: RefCell<Vec<(Tensor<'c>, usize)>>,
-}
-
-impl<'c> Graph<'c> {
-    fn features(&self, patches: Tensor<'c>, detail: Detail) -> Tensor<'c> {
-        let placed = self.linear("patch", patches).plus(self.weight(&detail.positions()));
-        let mut x = self.weight("class").above(placed);
-        for block in 0..BLOCKS {
-            let name = |part: &str| format!("{block}.{part}");
-            let projected = self.linear(&name("qkv"), self.norm(&name("norm1"), x));
-            let attended = self.adopt(projected.self_attention(SHAPE.heads)).joined_heads(WIDTH);
-            let change = self.linear(&name("proj"), attended);
-            x = x.plus(change.times(self.weight(&name("layer_scale1.lambda1"))));
-            let hidden = self.linear(&name("fc1"), self.norm(&name("norm2"), x));
-            let change = self.linear(&name("fc2"), self.adopt(hidden.gelu()));
-            x = x.plus(change.times(self.weight(&name("layer_scale2.lambda1"))));
-        }
-        self.norm("layernorm", x.last_rows(patches.rows()))
-    }
-
-    fn linear(&self, name: &str, x: Tensor<'c>) -> Tensor<'c> {
-        self.biased(name, self.adopt(x.through(self.weight(&format!("{name}.weight")))))
-    }
-
-    fn norm(&self, name: &str, x: Tensor<'c>) -> Tensor<'c> {
-        self.biased(name, x.normalized(NORM_EPSILON).times(self.weight(&format!("{name}.weight"))))
-    }
-
-    fn biased(&self, name: &str, x: Tensor<'c>) -> Tensor<'c> {
-        x.plus(self.weight(&format!("{name}.bias")))
-    }
-
-    fn adopt(&self, node: Tensor<'c>) -> Tensor<'c> {
-        if Device::has_kernel() {
-            // SAFETY: the node is live and not running, and `Dino` keeps the kernel.
-            unsafe { self.kernel.adopt(node.raw()) };
-        }
-        node
-    }
-
-    fn weight(&self, name: &str) -> Tensor<'c> {
-        let (storage, columns, rows, offset) = self.weights.tensors[name];
-        let tensor = self.context.matrix(storage, columns, rows);
-        self.used.borrow_mut().push((tensor, offset));
-        tensor
+        let input = self.transformer.patch_rows(&resize_to(frame, detail.size()));
+        transformer::run(&mut self.graphs[detail as usize], &[input], 0)
     }
 }

@@ -29,24 +29,19 @@ pub enum ModelError {
     CutOff { name: String, found: u64, expected: u64 },
     #[error("{name} is cut off or damaged ({problem}); copy or convert it again")]
     Damaged { name: String, problem: String },
-    #[error(
-        "this is a CUDA build, but it finds no GPU ({0}); check the driver with nvidia-smi, \
-         or build without the cuda feature"
-    )]
-    NoGpu(String),
-    #[error(
-        "this device cannot run the model's {0} operation; use a build without the cuda feature"
-    )]
-    Unsupported(String),
-    #[error("{step} failed ({reason}); if memory is short, try a smaller level")]
-    Backend { step: &'static str, reason: String },
+    #[error(transparent)]
+    Device(tendon_ggml::Error),
+    #[error("{0}; if memory is short, try a smaller level")]
+    Backend(tendon_ggml::Error),
     #[error("the model computed a NaN, so its weights are damaged; copy or convert it again")]
     NotFinite,
 }
 
-impl ModelError {
-    /// A failure that ggml or llama.cpp has just explained in its log.
-    pub(crate) fn backend(step: &'static str) -> Self {
-        Self::Backend { step, reason: crate::ggml::log::take_errors() }
+impl From<tendon_ggml::Error> for ModelError {
+    fn from(error: tendon_ggml::Error) -> Self {
+        match error {
+            tendon_ggml::Error::Failed { .. } => Self::Backend(error),
+            _ => Self::Device(error),
+        }
     }
 }

@@ -6,21 +6,21 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::CString,
     fs::File,
-    io::{self, Write},
+    io::{self, Seek, SeekFrom, Write},
     os::{fd::AsRawFd, unix::fs::FileExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use memmap2::Mmap;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
+use tendon_ggml::{
+    Weights,
+    gguf::{Entry, Header},
+};
 
 use crate::{
-    Card, Dialect, DialectChoice, GripperPoint, ModelError, Vocabulary,
-    ggml::gguf::{Entry, Header},
-    identity::Identity,
+    Card, Dialect, DialectChoice, GripperPoint, ModelError, Vocabulary, identity::Identity,
 };
 
 /// Goes up whenever an older Tendon would misread a newer file.
@@ -158,7 +158,8 @@ impl ModelFile {
 
     /// Where the embedded Llama GGUF starts.
     pub fn llama_offset(&self) -> Result<u64, ModelError> {
-        Ok(self.tensor(LLAMA_HEADER)?.offset)
+        let missing = || self.damaged(tendon_ggml::Error::NoTensor(LLAMA_HEADER.into()));
+        Ok(self.find(LLAMA_HEADER).ok_or_else(missing)?.offset)
     }
 
     /// Sizes and types of `towers`, `projector`, `embeddings` and `language`.
@@ -179,31 +180,39 @@ impl ModelFile {
         groups
     }
 
-    pub(crate) fn find(&self, name: &str) -> Option<&Entry> {
-        self.tensors.iter().find(|entry| entry.name == name)
-    }
-
-    pub(crate) fn tensor(&self, name: &str) -> Result<&Entry, ModelError> {
-        self.find(name).ok_or_else(|| self.damaged(format!("it has no tensor {name}")))
-    }
-
-    pub(crate) fn damaged(&self, problem: String) -> ModelError {
-        ModelError::Damaged { name: self.name.clone(), problem }
-    }
-
     /// Only inference maps the file: a process with locked memory would pin all of it.
-    pub(crate) fn map(&self) -> Result<Mmap, ModelError> {
-        // SAFETY: only a child process maps it, and `check_unchanged` discards what that computes
-        // once another program has written to the file.
-        unsafe { Mmap::map(&self.file) }.map_err(|cause| self.unreadable(cause))
+    pub(crate) fn map(&self) -> Result<Weights, ModelError> {
+        Weights::map(&self.file, self.tensors.clone()).map_err(|cause| self.unreadable(cause))
     }
 
-    pub(crate) fn unreadable(&self, cause: io::Error) -> ModelError {
+    /// The file again, positioned at the embedded Llama GGUF.
+    pub(crate) fn open_llama(&self) -> Result<File, ModelError> {
+        let start = SeekFrom::Start(self.llama_offset()?);
+        File::open(descriptor_path(&self.file))
+            .and_then(|mut file| file.seek(start).map(|_| file))
+            .map_err(|cause| self.unreadable(cause))
+    }
+
+    /// Empty unless the output layer is quantized.
+    pub(crate) fn action_rows(&self) -> Result<Vec<f32>, ModelError> {
+        let Some(entry) = self.find(ACTION_ROWS) else { return Ok(Vec::new()) };
+        let mut bytes = vec![0; entry.bytes as usize];
+        self.file
+            .read_exact_at(&mut bytes, entry.offset)
+            .map_err(|cause| self.unreadable(cause))?;
+        Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    pub(crate) fn damaged(&self, problem: impl ToString) -> ModelError {
+        ModelError::Damaged { name: self.name.clone(), problem: problem.to_string() }
+    }
+
+    fn unreadable(&self, cause: io::Error) -> ModelError {
         ModelError::Unreadable { name: self.name.clone(), cause }
     }
 
-    pub(crate) fn c_path(&self) -> CString {
-        descriptor_path(&self.file)
+    fn find(&self, name: &str) -> Option<&Entry> {
+        self.tensors.iter().find(|entry| entry.name == name)
     }
 }
 
@@ -220,6 +229,6 @@ fn version_1_gripper_point(card: &Card) -> GripperPoint {
 }
 
 /// A path to this very file, even if it has no name or has been replaced since.
-fn descriptor_path(file: &File) -> CString {
-    CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).expect("it has no NUL")
+fn descriptor_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

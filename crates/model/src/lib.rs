@@ -3,6 +3,8 @@
 //! ggml aborts the process on a failed assertion, so a program that holds an arm uses [`Vision`]
 //! and [`LanguageModel`] only in a child process.
 
+#![forbid(unsafe_code)]
+
 mod card;
 mod dialect;
 mod level;
@@ -20,17 +22,15 @@ pub mod child;
 #[cfg(feature = "llama")]
 pub mod convert;
 #[cfg(feature = "llama")]
+mod device;
+#[cfg(feature = "llama")]
 pub mod dino;
 #[cfg(feature = "llama")]
 mod error;
 #[cfg(feature = "llama")]
 mod file;
 #[cfg(feature = "llama")]
-mod ggml;
-#[cfg(feature = "llama")]
 mod identity;
-#[cfg(feature = "llama")]
-mod kernel;
 #[cfg(feature = "llama")]
 mod language;
 #[cfg(feature = "llama")]
@@ -38,14 +38,17 @@ pub mod memory;
 #[cfg(feature = "llama")]
 mod resize;
 #[cfg(feature = "llama")]
+mod transformer;
+#[cfg(feature = "llama")]
 mod vision;
 
 #[cfg(feature = "llama")]
 pub use {
+    device::Device,
     error::ModelError,
     file::{ModelFile, TensorGroup},
-    ggml::device::{Device, Heartbeat},
     language::{CONTEXT_LENGTH, LanguageModel, Tuning},
     resize::{model_input, resize_like_pillow, resize_to},
+    tendon_ggml::Heartbeat,
     vision::Vision,
 };

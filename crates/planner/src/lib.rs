@@ -1,5 +1,7 @@
 //! Questions a general vision-language model, here or on a server, and reads its plans.
 
+#![forbid(unsafe_code)]
+
 mod form;
 mod interface;
 pub mod local;

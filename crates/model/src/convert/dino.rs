@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use tendon_ggml::Storage;
+
 use super::{ConvertError, Monitor, checkpoint::Checkpoint, hub::Hub};
-use crate::{
-    dino::{BLOCKS, Detail, PATCH, PATCH_COLUMNS, WIDTH, Weights},
-    ggml::storage::Storage,
-};
+use crate::dino::{BLOCKS, Detail, PATCH, WIDTH, Weights};
 
 /// Its name on the hub.
 pub const DINO_NAME: &str = "facebook/dinov2-small";
 /// The checkpoint's position embeddings are for this many patches a side.
 const TRAINED_GRID: usize = 37;
+/// A patch's colours, padded to whole vectors.
+const PATCH_COLUMNS: usize = (3 * PATCH * PATCH).next_multiple_of(32);
 
 /// The cache's folder for the weights, which are downloaded if they are not in it yet.
 pub fn fetch_dino(monitor: &Monitor) -> Result<PathBuf, ConvertError> {
@@ -68,11 +69,12 @@ pub fn read_dino(folder: &Path) -> Result<Weights, ConvertError> {
             weights.add(&format!("{block}.{ours}.weight"), Storage::F16, inputs, &matrix);
             weights.add_row(&format!("{block}.{ours}.bias"), &bias);
         }
-        for half in [1, 2] {
-            let norm = ["weight", "bias"].map(|part| format!("norm{half}.{part}"));
-            for name in norm.iter().chain([&format!("layer_scale{half}.lambda1")]) {
-                weights.add_row(&format!("{block}.{name}"), &layer(name, &[WIDTH])?);
-            }
+        for name in ["norm1.weight", "norm1.bias", "norm2.weight", "norm2.bias"] {
+            weights.add_row(&format!("{block}.{name}"), &layer(name, &[WIDTH])?);
+        }
+        for name in ["scale1", "scale2"] {
+            let scale = layer(&format!("layer_{name}.lambda1"), &[WIDTH])?;
+            weights.add_row(&format!("{block}.{name}"), &scale);
         }
     }
     for name in ["layernorm.weight", "layernorm.bias"] {

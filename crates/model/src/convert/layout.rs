@@ -1,16 +1,15 @@
 //! Plans the model file: each tensor's source, name, shape and type. Every shape is checked here,
 //! before anything is written.
 
+use tendon_ggml::Storage;
+
 use super::{
     ConvertError,
     checkpoint::{Checkpoint, Stored},
     config::{CONFIG, Config, TowerConfig},
     mix::{self, Care},
 };
-use crate::{
-    ACTION_BINS, Card, LanguageShape, Level, TowerShape, Vocabulary, file::ACTION_ROWS,
-    ggml::storage::Storage,
-};
+use crate::{ACTION_BINS, Card, LanguageShape, Level, TowerShape, Vocabulary, file::ACTION_ROWS};
 
 const TOWERS: [&str; 2] = ["vision_backbone.featurizer", "vision_backbone.fused_featurizer"];
 const OUTPUT: &str = "language_model.lm_head.weight";
@@ -35,6 +34,8 @@ pub struct Planned {
     pub columns: usize,
     pub source: Stored,
     pub source_columns: usize,
+    /// Innermost first, where the file lists it as more than a matrix.
+    pub dimensions: Option<[usize; 4]>,
     order: RowOrder,
 }
 
@@ -50,7 +51,16 @@ impl Planned {
     pub fn new(name: String, source: Stored, columns: usize, storage: Storage) -> Self {
         let rows = source.shape.iter().product::<usize>() / columns;
         let order = RowOrder::From(0);
-        Self { name, storage, rows, columns, source, source_columns: columns, order }
+        Self {
+            name,
+            storage,
+            rows,
+            columns,
+            source,
+            source_columns: columns,
+            dimensions: None,
+            order,
+        }
     }
 
     pub fn bytes(&self) -> usize {

@@ -1,6 +1,8 @@
 //! Which ggml type each matrix gets at each level.
 
-use crate::{Level, ggml::storage::Storage};
+use tendon_ggml::Storage;
+
+use crate::Level;
 
 /// How much a matrix's rounding shows in the answer.
 #[derive(Clone, Copy)]

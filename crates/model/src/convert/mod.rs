@@ -8,6 +8,7 @@ mod error;
 mod foreign;
 mod hub;
 mod layout;
+mod metadata;
 mod mix;
 mod smolvlm;
 mod statistics;
@@ -82,7 +83,7 @@ impl Conversion {
         let checkpoint = Checkpoint::open(&folder)?;
         foreign::check_tensors(&self.source, &checkpoint)?;
         let layout = Layout::plan(&checkpoint, config)?;
-        write::model(&layout, &self.out, monitor)?;
+        write::gguf(&metadata::policy(&layout), &self.out, monitor)?;
         Ok(layout.card)
     }
 

@@ -3,21 +3,21 @@
 use std::{collections::HashMap, path::Path};
 
 use serde::Deserialize;
+use tendon_ggml::{
+    Storage,
+    gguf::{Header, Value},
+};
 
 use super::{
     ConvertError, Monitor,
     checkpoint::Checkpoint,
     config::{CONFIG, PREPROCESSOR, TOKENIZER, TextConfig, read_json},
     layout::{Planned, Planner},
+    metadata,
     mix::Care,
-    write,
+    write::{self, Section},
 };
-use crate::{
-    LanguageShape, Level,
-    chat::ChatFiles,
-    ggml::{gguf::Header, storage::Storage},
-    vocabulary::Merge,
-};
+use crate::{LanguageShape, Level, chat::ChatFiles, vocabulary::Merge};
 
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 /// The files other than the weights.
@@ -106,15 +106,15 @@ pub fn convert(
     let mut language = Planner { checkpoint: &checkpoint, level, tensors: Vec::new() };
     language.language(&shape, "model.text_model", "lm_head.weight")?;
     let context = config.text_config.max_position_embeddings;
-    let mut language_header = write::llama_header(&shape, context, &language.tensors);
+    let mut language_header = metadata::llama(&shape, context);
     describe_tokenizer(&mut language_header, folder, &shape)?;
 
     let level = if level.is_quantized() { Level::Q8_0 } else { level };
     let mut vision = Planner { checkpoint: &checkpoint, level, tensors: Vec::new() };
     let vision_header = plan_encoder(&mut vision, &config, folder, shape.width)?;
 
-    write::sections(&[(vision_header.to_bytes(), &vision.tensors)], &out.mmproj, monitor)?;
-    write::sections(&[(language_header.to_bytes(), &language.tensors)], &out.model, monitor)
+    write::gguf(&[Section::new(vision_header, &vision.tensors)], &out.mmproj, monitor)?;
+    write::gguf(&[Section::new(language_header, &language.tensors)], &out.model, monitor)
 }
 
 fn describe_tokenizer(
@@ -147,15 +147,15 @@ fn describe_tokenizer(
     for (key, piece) in [("bos", "<|im_start|>"), ("eos", "<end_of_utterance>")] {
         let id = pieces.iter().position(|known| known == piece);
         let id = id.ok_or_else(|| invalid("it is not SmolVLM's tokenizer"))?;
-        header.set_u32(&format!("tokenizer.ggml.{key}_token_id"), id as u32);
+        header.set(&format!("tokenizer.ggml.{key}_token_id"), Value::U32(id as u32));
     }
-    header.set_string("tokenizer.ggml.model", "gpt2");
-    header.set_string("tokenizer.ggml.pre", "smollm");
-    header.set_strings("tokenizer.ggml.tokens", &pieces);
-    header.set_i32s("tokenizer.ggml.token_type", &kinds);
-    header.set_strings("tokenizer.ggml.merges", &merges);
-    header.set_bool("tokenizer.ggml.add_bos_token", false);
-    header.set_string("tokenizer.chat_template", &template);
+    header.set("tokenizer.ggml.model", Value::Text("gpt2"));
+    header.set("tokenizer.ggml.pre", Value::Text("smollm"));
+    header.set("tokenizer.ggml.tokens", Value::Texts(&pieces));
+    header.set("tokenizer.ggml.token_type", Value::I32s(&kinds));
+    header.set("tokenizer.ggml.merges", Value::Texts(&merges));
+    header.set("tokenizer.ggml.add_bos_token", Value::Bool(false));
+    header.set("tokenizer.chat_template", Value::Text(&template));
     Ok(())
 }
 
@@ -180,7 +180,9 @@ fn plan_encoder(
     }
 
     let source = checkpoint.tensor(&format!("{kernel}.weight"), &[width, 3, patch, patch])?;
-    plan.tensors.push(Planned::new("v.patch_embd.weight".into(), source, patch, Storage::F32));
+    let mut kernels = Planned::new("v.patch_embd.weight".into(), source, patch, Storage::F32);
+    kernels.dimensions = Some([patch, patch, 3, width]);
+    plan.tensors.push(kernels);
     plan.floats(format!("{kernel}.bias"), "v.patch_embd.bias".into(), &[width])?;
     let positions = format!("{VISION}.embeddings.position_embedding.weight");
     let patches = (vision.image_size / patch).pow(2);
@@ -212,11 +214,10 @@ fn plan_encoder(
     plan.matrix(connector, "mm.model.fc.weight".into(), merged, Care::Usual)?;
 
     let pixels: Preprocessor = read_json(&folder.join(PREPROCESSOR))?;
-    let mut header = Header::new();
-    header.set_string("general.architecture", "clip");
-    header.set_string("clip.projector_type", "idefics3");
-    header.set_bool("clip.has_vision_encoder", true);
-    header.set_bool("clip.use_gelu", true);
+    let mut header = Header::new("clip");
+    header.set("clip.projector_type", Value::Text("idefics3"));
+    header.set("clip.has_vision_encoder", Value::Bool(true));
+    header.set("clip.use_gelu", Value::Bool(true));
     for (key, value) in [
         ("image_size", vision.image_size),
         ("preproc_image_size", pixels.size.longest_edge as usize),
@@ -228,13 +229,11 @@ fn plan_encoder(
         ("projection_dim", language_width),
         ("projector.scale_factor", config.scale_factor),
     ] {
-        header.set_u32(&format!("clip.vision.{key}"), value as u32);
+        header.set(&format!("clip.vision.{key}"), Value::U32(value as u32));
     }
     let epsilon = vision.layer_norm_eps.unwrap_or(1e-6);
-    header.set_f32("clip.vision.attention.layer_norm_epsilon", epsilon);
-    header.set_f32s("clip.vision.image_mean", &pixels.image_mean);
-    header.set_f32s("clip.vision.image_std", &pixels.image_std);
-    header.add_shaped(&plan.tensors[0].name, Storage::F32, [patch, patch, 3, width]);
-    write::list(&mut header, &plan.tensors[1..]);
+    header.set("clip.vision.attention.layer_norm_epsilon", Value::F32(epsilon));
+    header.set("clip.vision.image_mean", Value::F32s(&pixels.image_mean));
+    header.set("clip.vision.image_std", Value::F32s(&pixels.image_std));
     Ok(header)
 }

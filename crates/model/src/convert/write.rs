@@ -2,45 +2,43 @@
 
 use std::{io::Write, path::Path, thread};
 
+use tendon_ggml::gguf::{ALIGNMENT, Header};
 use tendon_host::{Kind, OutputFile, WriteError};
 
-use super::{
-    ConvertError, Monitor, check_disk,
-    layout::{Layout, Planned},
-};
-use crate::{
-    CONTEXT_LENGTH, LanguageShape,
-    file::{CARD_KEY, FORMAT_VERSION, LLAMA_HEADER, MERGES_KEY, PIECES_KEY, VERSION_KEY},
-    ggml::{
-        gguf::{ALIGNMENT, Header},
-        storage::Storage,
-    },
-    memory,
-};
+use super::{ConvertError, Monitor, check_disk, layout::Planned};
+use crate::memory;
+
+/// A header's bytes, and the tensors that are written after it.
+pub struct Section<'a> {
+    pub header: Vec<u8>,
+    pub tensors: &'a [Planned],
+}
+
+impl<'a> Section<'a> {
+    /// An ordinary GGUF, whose header lists just these tensors.
+    pub fn new(mut header: Header, tensors: &'a [Planned]) -> Self {
+        list(&mut header, tensors);
+        Self { header: header.to_bytes(), tensors }
+    }
+}
+
+pub fn list(header: &mut Header, tensors: &[Planned]) {
+    for tensor in tensors {
+        let dimensions = tensor.dimensions.unwrap_or([tensor.columns, tensor.rows, 1, 1]);
+        header.add_tensor(&tensor.name, tensor.storage, dimensions);
+    }
+}
 
 /// Refuses a destination that cannot work, or that holds something other than a model.
 pub fn check_destination(out: &Path) -> Result<(), ConvertError> {
     Ok(OutputFile::check(out, Kind::MODEL).map(drop)?)
 }
 
-pub fn model(layout: &Layout, out: &Path, monitor: &Monitor) -> Result<(), ConvertError> {
-    let mut llama_header = llama_header(&layout.card.language, CONTEXT_LENGTH, &layout.llama);
-    llama_header.set_string("tokenizer.ggml.model", "none");
-    let llama_header = llama_header.to_bytes();
-    let header = header(layout, llama_header.len());
-    sections(&[(header, &layout.own), (llama_header, &layout.llama)], out, monitor)
-}
-
-/// Writes each header, and its tensors after it.
-pub fn sections(
-    sections: &[(Vec<u8>, &[Planned])],
-    out: &Path,
-    monitor: &Monitor,
-) -> Result<(), ConvertError> {
-    let tensors = || sections.iter().flat_map(|(_, tensors)| *tensors);
+pub fn gguf(sections: &[Section], out: &Path, monitor: &Monitor) -> Result<(), ConvertError> {
+    let tensors = || sections.iter().flat_map(|section| section.tensors);
     let padded = |bytes: usize| (bytes as u64).next_multiple_of(ALIGNMENT);
     let total = tensors().map(|tensor| padded(tensor.bytes())).sum::<u64>()
-        + sections.iter().map(|(header, _)| header.len() as u64).sum::<u64>();
+        + sections.iter().map(|section| section.header.len() as u64).sum::<u64>();
 
     let mut partial = OutputFile::check(out, Kind::MODEL)?.begin()?;
     check_disk(folder_of(out), total)?;
@@ -60,7 +58,7 @@ pub fn sections(
         (monitor.progress)("converting", written, total);
         monitor.check()
     };
-    for (header, tensors) in sections {
+    for Section { header, tensors } in sections {
         append(header)?;
         for tensor in *tensors {
             append(&encode(tensor)?)?;
@@ -71,48 +69,6 @@ pub fn sections(
 
 pub fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn header(layout: &Layout, llama_header_bytes: usize) -> Vec<u8> {
-    let mut header = Header::new();
-    header.set_string("general.architecture", "tendon");
-    header.set_string("general.name", &layout.card.name);
-    header.set_u32(VERSION_KEY, FORMAT_VERSION);
-    header.set_string(CARD_KEY, &serde_json::to_string(&layout.card).expect("plain data"));
-    header.set_strings(PIECES_KEY, layout.vocabulary.pieces());
-    header.set_strings(MERGES_KEY, layout.vocabulary.merges());
-    list(&mut header, &layout.own);
-    header.add_tensor(LLAMA_HEADER, Storage::BYTES, llama_header_bytes, 1);
-    list(&mut header, &layout.llama);
-    header.to_bytes()
-}
-
-/// All that llama.cpp needs but the tokenizer.
-pub fn llama_header(shape: &LanguageShape, context: usize, tensors: &[Planned]) -> Header {
-    let mut header = Header::new();
-    header.set_string("general.architecture", "llama");
-    for (key, value) in [
-        ("vocab_size", shape.vocabulary),
-        ("context_length", context),
-        ("embedding_length", shape.width),
-        ("block_count", shape.layers),
-        ("feed_forward_length", shape.feed_forward),
-        ("attention.head_count", shape.heads),
-        ("attention.head_count_kv", shape.kv_heads),
-        ("rope.dimension_count", shape.width / shape.heads),
-    ] {
-        header.set_u32(&format!("llama.{key}"), value as u32);
-    }
-    header.set_f32("llama.attention.layer_norm_rms_epsilon", shape.rms_epsilon);
-    header.set_f32("llama.rope.freq_base", shape.rope_base);
-    list(&mut header, tensors);
-    header
-}
-
-pub fn list(header: &mut Header, tensors: &[Planned]) {
-    for tensor in tensors {
-        header.add_tensor(&tensor.name, tensor.storage, tensor.columns, tensor.rows);
-    }
 }
 
 /// A tensor's bytes in the model file, its rows shared among the cores.

@@ -8,10 +8,8 @@ use std::{
 
 use llama_cpp_sys_2 as sys;
 
-use super::{
-    Jobs, LANES, Operation, is_dense_matrix,
-    vector::{self, Floats},
-};
+use super::vector::{self, Floats, LANES};
+use crate::kernel::operation::{Jobs, Operation, is_dense_matrix};
 
 const ROWS_PER_JOB: usize = 8;
 
@@ -47,13 +45,13 @@ unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, 
 fn gelu(x: Floats) -> Floats {
     const TERMS: [f32; 6] =
         [4.306_38e-5, 2.765_672e-4, 1.520_143e-4, 9.270_527e-3, 4.228_201e-2, 7.052_308e-2];
-    // SAFETY: this module is built only for these vectors.
+    // SAFETY: this module runs only with these vectors.
     unsafe {
-        let (zero, one) = (vector::zero(), vector::splat(1.0));
+        let one = vector::splat(1.0);
         // Past 6 the tail is under 1e-16, and the power would overflow.
         let z = vector::mul(vector::abs(x), vector::splat(FRAC_1_SQRT_2));
         let z = vector::min(z, vector::splat(6.0));
-        let mut power = zero;
+        let mut power = vector::zero();
         for term in TERMS {
             power = vector::mul_add(power, z, vector::splat(term));
         }

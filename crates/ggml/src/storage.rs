@@ -4,10 +4,13 @@ use std::{fmt, ptr};
 
 use llama_cpp_sys_2 as sys;
 
+use crate::ffi::owned_string;
+
 /// A ggml tensor type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Storage(pub(crate) sys::ggml_type);
 
+#[allow(missing_docs)]
 impl Storage {
     pub const BYTES: Self = Self(sys::GGML_TYPE_I8);
     pub const F32: Self = Self(sys::GGML_TYPE_F32);
@@ -46,6 +49,6 @@ impl Storage {
 impl fmt::Display for Storage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         // SAFETY: every valid type has a static name.
-        formatter.pad(&unsafe { super::owned_string(sys::ggml_type_name(self.0)) }.to_uppercase())
+        formatter.pad(&unsafe { owned_string(sys::ggml_type_name(self.0)) }.to_uppercase())
     }
 }

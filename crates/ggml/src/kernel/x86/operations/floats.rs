@@ -4,10 +4,7 @@ use std::arch::x86_64::*;
 
 use llama_cpp_sys_2 as sys;
 
-use super::{
-    LANES,
-    vector::{self, Floats},
-};
+use super::vector::{self, Floats, LANES};
 
 /// Sums kept at once: enough to hide the latency of two multiply-add units.
 pub const SUMS: usize = 8;
@@ -16,9 +13,10 @@ pub const SUMS: usize = 8;
 #[inline(always)]
 pub fn combine(vectors: &[Floats], scalars: &[f32], along: usize, across: usize) -> [Floats; SUMS] {
     assert!(vectors.len() * along + (SUMS - 1) * across < scalars.len() + along);
-    // SAFETY: the last index was just checked, and this module is built only for these vectors.
+    // SAFETY: the last index was just checked, and this module runs only with these vectors.
     unsafe {
-        let (mut sums, mut next) = ([vector::zero(); SUMS], scalars.as_ptr());
+        let mut sums = [vector::zero(); SUMS];
+        let mut next = scalars.as_ptr();
         for &lanes in vectors {
             sums = unrolled!(j in [0, 1, 2, 3, 4, 5, 6, 7] => {
                 vector::mul_add(lanes, vector::splat(*next.add(j * across)), sums[j])

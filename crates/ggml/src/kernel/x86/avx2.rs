@@ -1,6 +1,6 @@
 //! Vectors of eight lanes, for AVX2. `avx512.rs` has the same items, and says what each does.
 //!
-//! This module is built only for such processors, which makes the arithmetic safe.
+//! This module runs only on such processors, which makes the arithmetic safe.
 
 use std::arch::x86_64::*;
 pub use std::arch::x86_64::{
@@ -18,6 +18,7 @@ pub use std::arch::x86_64::{
 use std::ops::Range;
 
 pub const LANES: usize = 8;
+pub const REGISTERS: usize = 16;
 /// Unsigned ones would overflow the 16-bit sums, so weights of eight bits keep their sign.
 pub const BYTE_ZERO: u8 = 0;
 
@@ -104,12 +105,14 @@ pub fn dot(
     let run = (128 >> bits).max(1);
     // SAFETY: see the module.
     unsafe {
-        let (mut total, mut short) = (splat_word(start), _mm256_setzero_si256());
+        let mut total = splat_word(start);
+        let mut short = _mm256_setzero_si256();
         unrolled!(word in [0, 1, 2, 3, 4, 5, 6, 7] => if words.contains(&word) {
-            let (weights, four) = (weights[word], splat_word(values[word]));
+            let own = weights[word];
+            let four = splat_word(values[word]);
             let pairs = match bits {
-                8 => _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(four, weights)),
-                _ => _mm256_maddubs_epi16(weights, four),
+                8 => _mm256_maddubs_epi16(_mm256_abs_epi8(own), _mm256_sign_epi8(four, own)),
+                _ => _mm256_maddubs_epi16(own, four),
             };
             short = _mm256_add_epi16(short, pairs);
             if (word + 1).is_multiple_of(run) || word + 1 == words.end {

@@ -12,18 +12,16 @@ use std::{
 use llama_cpp_sys_2 as sys;
 
 use super::{
-    Jobs, LANES, Operation,
     floats::{SUMS, combine, gather, scatter, widen},
-    vector::{self, Floats},
+    vector::{self, Floats, LANES},
 };
+use crate::kernel::operation::{Jobs, Operation, source};
 
 /// The cache's rows are a page or more apart, which the hardware's prefetcher does not follow.
 const ROWS_AHEAD: usize = 12;
 
 pub fn replacement(node: &sys::ggml_tensor) -> Option<Operation> {
-    // SAFETY: a live node's sources are live or null.
-    let source = |index: usize| unsafe { node.src[index].as_ref() };
-    let (queries, keys, values) = (source(0)?, source(1)?, source(2)?);
+    let [queries, keys, values] = [source(node, 0)?, source(node, 1)?, source(node, 2)?];
     let [scale, slope, cap] = [0, 1, 2].map(|at| f32::from_bits(node.op_params[at] as u32));
     let size = queries.ne[0];
     let is_float = |tensor: &sys::ggml_tensor| {
@@ -33,8 +31,8 @@ pub fn replacement(node: &sys::ggml_tensor) -> Option<Operation> {
     // With no slope, a mask holds only zero and minus infinity.
     let plain = (scale * (size as f32).sqrt() - 1.0).abs() < 1e-6
         && (slope, cap) == (0.0, 0.0)
-        && source(4).is_none()
-        && source(3).is_none_or(|mask| mask.type_ == sys::GGML_TYPE_F16 && mask.ne[2] == 1);
+        && source(node, 4).is_none()
+        && source(node, 3).is_none_or(|mask| mask.type_ == sys::GGML_TYPE_F16 && mask.ne[2] == 1);
     let fits = queries.type_ == sys::GGML_TYPE_F32
         && [queries, keys, values].into_iter().all(is_float)
         && values.ne == keys.ne
@@ -88,7 +86,8 @@ unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, 
 /// # Safety
 /// The tensor holds floats, and has that head and that many rows.
 unsafe fn read_head(tensor: &sys::ggml_tensor, head: usize, rows: usize, floats: &mut Vec<f32>) {
-    let (size, stride) = (tensor.ne[0] as usize, tensor.nb[1]);
+    let size = tensor.ne[0] as usize;
+    let stride = tensor.nb[1];
     floats.resize(rows.next_multiple_of(SUMS) * size, 0.0);
     for (index, floats) in floats.chunks_exact_mut(size).take(rows).enumerate() {
         // SAFETY: the caller's promise, and a prefetch may name any address.
@@ -127,18 +126,20 @@ impl Scratch {
 
     /// Replaces the queries in `columns` with their results.
     fn attend(&mut self, tile: usize) {
-        let (seen, size) = (&self.seen[tile], self.columns.len());
+        let seen = &self.seen[tile];
+        let size = self.columns.len();
         self.weights.clear();
         for first in (0..seen.len()).step_by(SUMS) {
             self.weights.extend(combine(&self.columns, &self.keys[first * size..], 1, size));
         }
         self.weights.truncate(seen.len());
-        // SAFETY: this module is built only for these vectors.
+        // SAFETY: this module runs only with these vectors.
         unsafe {
-            let (mut largest, mut total) = (vector::splat(f32::MIN), vector::zero());
+            let mut largest = vector::splat(f32::MIN);
             for (&score, &lanes) in self.weights.iter().zip(seen) {
                 largest = vector::select(lanes, vector::max(largest, score), largest);
             }
+            let mut total = vector::zero();
             let scale = vector::splat(LOG2_E / (size as f32).sqrt());
             for (weight, &lanes) in self.weights.iter_mut().zip(seen) {
                 let exponent = vector::mul(vector::sub(*weight, largest), scale);
@@ -158,7 +159,7 @@ impl Scratch {
 /// Two to a power that is at most zero, to about one part in ten million.
 #[inline(always)]
 fn exp2(power: Floats) -> Floats {
-    // SAFETY: this module is built only for these vectors.
+    // SAFETY: this module runs only with these vectors.
     unsafe {
         // Smaller weights count for nothing, and would make slow denormals.
         let power = vector::max(vector::splat(-80.0), power);

@@ -14,11 +14,11 @@ use std::{
 use llama_cpp_sys_2 as sys;
 
 use super::{
-    Jobs, LANES, Operation,
     formats::{Coding, Format, GROUP, Group, NibbleK, Q4_0, Q6K, Q8_0, Rows},
-    is_dense_matrix,
-    vector::{self, Floats},
+    half_product,
+    vector::{self, Floats, LANES},
 };
+use crate::kernel::operation::{Jobs, Operation, is_dense_matrix};
 
 /// The most tokens whose sums stay in AVX-512's registers beside a group of weights.
 const TILE: usize = 16;
@@ -34,8 +34,7 @@ pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Opti
         && weights.extra.is_null();
     match weights.type_ {
         _ if !fits => None,
-        #[cfg(target_feature = "avx512vnni")]
-        sys::GGML_TYPE_F16 => super::half_product::replacement(weights, input),
+        sys::GGML_TYPE_F16 => half_product::replacement(weights, input),
         sys::GGML_TYPE_Q4_0 => Some(run::<Q4_0>),
         sys::GGML_TYPE_Q8_0 => Some(run::<Q8_0>),
         sys::GGML_TYPE_Q4_K => Some(run::<NibbleK<false>>),
@@ -73,12 +72,14 @@ unsafe extern "C" fn run<F: Format>(
     SCRATCH.with_borrow_mut(|(rounded, unpacked)| unsafe {
         let (output, weights, input) = (&*node, &*(*node).src[0], &*(*node).src[1]);
         let (groups, tokens) = (input.ne[0] as usize / GROUP, input.ne[1] as usize);
-        let (rows, stride) = (weights.ne[1] as usize, weights.nb[1]);
+        let rows = weights.ne[1] as usize;
+        let stride = weights.nb[1];
         let tile = tokens.div_ceil(tokens.div_ceil(TILE).max(1)).max(1);
         let values = slice::from_raw_parts(input.data.cast(), tokens * groups);
         round_tiles::<F>(values, groups, tile, rounded);
 
-        let (count, panel_bytes) = (rows / LANES, LANES * stride);
+        let count = rows / LANES;
+        let panel_bytes = LANES * stride;
         let start = |panel: usize| weights.data.cast::<u8>().add(panel * panel_bytes).cast_const();
         let mut panels = ((*jobs.cast::<Jobs>()).draw(count.div_ceil(PANELS_PER_JOB), threads))
             .flat_map(|job| job * PANELS_PER_JOB..count.min((job + 1) * PANELS_PER_JOB))
@@ -130,7 +131,8 @@ fn round<F: Format>(values: &[f32; GROUP]) -> Rounded {
     // A NaN reaches the output through the scale.
     let largest = vector::largest(values);
     let (words, halves) = vector::to_bytes(values, 127.0 / largest.max(1e-30));
-    let (scale, sum) = (largest / 127.0, halves[0].wrapping_add(halves[1]));
+    let scale = largest / 127.0;
+    let sum = halves[0].wrapping_add(halves[1]);
     let corrections = match F::CODING {
         Coding::Centred { zero } => [sum.wrapping_mul(-zero), 0],
         Coding::CentredHalves { zero } => halves.map(|half| half.wrapping_mul(-zero)),
@@ -259,7 +261,7 @@ unsafe fn multiply<F: Format, const TOKENS: usize>(
 
 #[inline(always)]
 fn accumulate<F: Format>(sum: Floats, group: &Group, values: &Rounded) -> Floats {
-    // SAFETY: this module is built only for these vectors.
+    // SAFETY: this module runs only with these vectors.
     unsafe {
         let [first, second] = values.corrections;
         let (products, sum) = match F::CODING {

@@ -60,7 +60,8 @@ impl Rows {
         // SAFETY: the caller's promise.
         unsafe {
             let [a, b, c, d] = unrolled!(row in [0, 1, 2, 3] => {
-                vector::join(|part| self.first.add(offset).add(self.stride.wrapping_mul(4 * part + row)))
+                let first = self.first.add(offset);
+                vector::join(|part| first.add(self.stride.wrapping_mul(4 * part + row)))
             });
             let (ab_low, ab_high) = (vector::zip_low(a, b), vector::zip_high(a, b));
             let (cd_low, cd_high) = (vector::zip_low(c, d), vector::zip_high(c, d));
@@ -86,7 +87,7 @@ impl Rows {
 #[derive(Clone, Copy)]
 struct Lanes(Words);
 
-// SAFETY (all of these): this module is built only for processors with these vectors.
+// SAFETY (all of these): this module runs only on processors with these vectors.
 #[allow(clippy::undocumented_unsafe_blocks)]
 impl Lanes {
     /// In each byte, the `mask` bits that start at bit `from` of it.

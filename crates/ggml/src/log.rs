@@ -8,6 +8,8 @@ use std::{
 
 use llama_cpp_sys_2 as sys;
 
+use crate::ffi::owned_string;
+
 static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Redirects the log. Call it before anything else in either library.
@@ -35,7 +37,7 @@ pub fn take_errors() -> String {
 unsafe extern "C" fn record(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
     if level == sys::GGML_LOG_LEVEL_ERROR {
         // SAFETY: ggml passes a C string.
-        let line = unsafe { super::owned_string(text) };
+        let line = unsafe { owned_string(text) };
         let without_function = line.split_once(": ").map_or(line.as_str(), |(_, rest)| rest);
         ERRORS.lock().unwrap_or_else(PoisonError::into_inner).push(without_function.trim().into());
     }
@@ -44,7 +46,7 @@ unsafe extern "C" fn record(level: sys::ggml_log_level, text: *const c_char, _: 
 /// A CUDA failure logs its reason, and then aborts with none. The parent reads one line.
 unsafe extern "C" fn say_last_words(message: *const c_char) {
     // SAFETY: ggml passes a C string.
-    let message = unsafe { super::owned_string(message) };
+    let message = unsafe { owned_string(message) };
     let errors = ERRORS.lock().unwrap_or_else(PoisonError::into_inner);
     let parts: Vec<_> =
         [&message].into_iter().chain(errors.iter()).map(|part| part.trim()).collect();

@@ -1,7 +1,6 @@
 //! F16 weights times a wide batch, as the towers and the prefill have at that level.
 
 use std::{
-    arch::x86_64::*,
     cell::RefCell,
     ffi::{c_int, c_void},
 };
@@ -9,9 +8,10 @@ use std::{
 use llama_cpp_sys_2 as sys;
 
 use super::{
-    Jobs, LANES, Operation,
     floats::{gather, scatter, widen},
+    vector::{self, Floats, LANES},
 };
+use crate::kernel::operation::{Jobs, Operation};
 
 /// Rows of weights, and vectors of tokens, whose 24 sums stay in registers.
 const ROWS: usize = 8;
@@ -21,14 +21,15 @@ const ROWS_PER_JOB: usize = 16;
 
 /// Takes dense operands only. A narrow batch is bound by memory, where ggml does as well.
 pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Option<Operation> {
-    let fits = input.ne[1] as usize >= 2 * VECTORS * LANES
+    let fits = ROWS * VECTORS < vector::REGISTERS
+        && input.ne[1] as usize >= 2 * VECTORS * LANES
         && (weights.ne[0] as usize).is_multiple_of(8)
         && (weights.ne[1] as usize).is_multiple_of(ROWS_PER_JOB);
     fits.then_some(run as Operation)
 }
 
 thread_local! {
-    static SCRATCH: RefCell<(Vec<__m512>, Vec<f32>)> = RefCell::default();
+    static SCRATCH: RefCell<(Vec<Floats>, Vec<f32>)> = RefCell::default();
 }
 
 unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, jobs: *mut c_void) {
@@ -38,7 +39,7 @@ unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, 
         let (output, weights, input) = (&*node, &*(*node).src[0], &*(*node).src[1]);
         let (columns, tokens) = (input.ne[0] as usize, input.ne[1] as usize);
         let lanes = |vector: usize| tokens.saturating_sub(vector * LANES).min(LANES);
-        vectors.resize(tokens.div_ceil(VECTORS * LANES) * VECTORS * columns, _mm512_setzero_ps());
+        vectors.resize(tokens.div_ceil(VECTORS * LANES) * VECTORS * columns, vector::zero());
         for (index, vectors) in vectors.chunks_mut(columns).enumerate() {
             let first = input.data.wrapping_byte_add(index * LANES * input.nb[1]);
             gather(first.cast(), input.nb[1], lanes(index), vectors);
@@ -67,17 +68,19 @@ unsafe extern "C" fn run(node: *mut sys::ggml_tensor, _: c_int, threads: c_int, 
 }
 
 #[inline(never)]
-fn multiply(vectors: &[__m512], weights: &[f32]) -> [[__m512; ROWS]; VECTORS] {
+fn multiply(vectors: &[Floats], weights: &[f32]) -> [[Floats; ROWS]; VECTORS] {
     let columns = vectors.len() / VECTORS;
     assert_eq!(weights.len(), ROWS * columns);
-    // SAFETY: every index is below those lengths, and this module is built only for AVX-512.
+    // SAFETY: every index is below those lengths, and this module runs only with these vectors.
     unsafe {
-        let mut sums = [[_mm512_setzero_ps(); ROWS]; VECTORS];
+        let mut sums = [[vector::zero(); ROWS]; VECTORS];
         for column in 0..columns {
             let tokens = unrolled!(v in [0, 1, 2] => *vectors.get_unchecked(v * columns + column));
             unrolled!(row in [0, 1, 2, 3, 4, 5, 6, 7] => {
-                let weight = _mm512_set1_ps(*weights.get_unchecked(row * columns + column));
-                unrolled!(v in [0, 1, 2] => sums[v][row] = _mm512_fmadd_ps(tokens[v], weight, sums[v][row]));
+                let weight = vector::splat(*weights.get_unchecked(row * columns + column));
+                unrolled!(v in [0, 1, 2] => {
+                    sums[v][row] = vector::mul_add(tokens[v], weight, sums[v][row]);
+                });
             });
         }
         sums

@@ -1,6 +1,6 @@
 //! Vectors of sixteen lanes, for AVX-512 VNNI. `avx2.rs` has the same items.
 //!
-//! This module is built only for such processors, which makes the arithmetic safe.
+//! This module runs only on such processors, which makes the arithmetic safe.
 
 use std::arch::x86_64::*;
 pub use std::arch::x86_64::{
@@ -20,6 +20,8 @@ use std::ops::Range;
 
 /// Floats, or rows of a weight matrix, in one vector.
 pub const LANES: usize = 16;
+/// Vectors that the processor holds at once.
+pub const REGISTERS: usize = 32;
 /// What [`dot`] wants added to weights of eight bits.
 pub const BYTE_ZERO: u8 = 128;
 

@@ -1,11 +1,15 @@
 //! The processor that inference runs on.
 
-use std::{ffi::c_void, ptr::NonNull, sync::Arc};
+use std::{ffi::c_void, ptr::NonNull, rc::Rc};
 
 use llama_cpp_sys_2 as sys;
 
-use super::{log, owned_string};
-use crate::{ModelError, kernel};
+use crate::{
+    Error,
+    ffi::owned_string,
+    kernel::{self, Jobs},
+    log,
+};
 
 /// The GPU in a CUDA build, else the CPU.
 #[derive(Clone)]
@@ -13,7 +17,9 @@ pub struct Device {
     pub(crate) raw: NonNull<sys::ggml_backend_device>,
     /// Threads for whatever runs on the CPU.
     pub threads: usize,
-    heartbeat: Arc<Heartbeat>,
+    heartbeat: Rc<Heartbeat>,
+    /// A device stays on one thread, so its graphs run one at a time and can share this.
+    pub(crate) jobs: Rc<Jobs>,
 }
 
 /// Called after each operation that the CPU finishes, so that slow is told from stuck.
@@ -34,9 +40,11 @@ impl Heartbeat {
 impl Device {
     /// Whether this build runs on a GPU. It never falls back to the CPU.
     pub const IS_GPU: bool = cfg!(feature = "cuda");
+    /// Whether our own kernels stand in for ggml's.
+    pub const HAS_KERNEL: bool = kernel::AVAILABLE && !Self::IS_GPU;
 
     /// Finds the device.
-    pub fn open(threads: usize, heartbeat: Heartbeat) -> Result<Self, ModelError> {
+    pub fn open(threads: usize, heartbeat: Heartbeat) -> Result<Self, Error> {
         log::capture();
         let kinds: &[_] = if Self::IS_GPU {
             // A Jetson's GPU counts as integrated.
@@ -49,8 +57,8 @@ impl Device {
             sys::llama_backend_init();
             kinds.iter().find_map(|&kind| NonNull::new(sys::ggml_backend_dev_by_type(kind)))
         };
-        let raw = raw.ok_or_else(|| ModelError::NoGpu(log::take_errors()))?;
-        Ok(Self { raw, threads, heartbeat: Arc::new(heartbeat) })
+        let raw = raw.ok_or_else(|| Error::NoGpu(log::take_errors()))?;
+        Ok(Self { raw, threads, heartbeat: Rc::new(heartbeat), jobs: Rc::default() })
     }
 
     /// The heartbeat that it was opened with.
@@ -59,7 +67,7 @@ impl Device {
     }
 
     pub(crate) fn heartbeat_data(&self) -> *mut c_void {
-        Arc::as_ptr(&self.heartbeat).cast_mut().cast()
+        Rc::as_ptr(&self.heartbeat).cast_mut().cast()
     }
 
     /// The backend, the vector instructions that ggml was built with, and the threads.
@@ -91,8 +99,9 @@ impl Device {
         format!("CPU ({}), {} thread{plural}", names.join(" "), self.threads)
     }
 
-    /// Whether quantized matrix products run on our own kernel rather than ggml's.
-    pub(crate) fn has_kernel() -> bool {
-        kernel::AVAILABLE && !Self::IS_GPU
+    /// llama.cpp's evaluation callback and its data, which put our kernels into its graphs.
+    pub(crate) fn kernel_callback(&self) -> (sys::ggml_backend_sched_eval_callback, *mut c_void) {
+        let jobs = Rc::as_ptr(&self.jobs).cast_mut().cast();
+        (Self::HAS_KERNEL.then_some(kernel::adopt_before_running), jobs)
     }
 }

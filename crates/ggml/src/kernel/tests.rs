@@ -1,13 +1,7 @@
 //! Our operations, judged by ggml's own unpacking and plain arithmetic.
 
 use super::*;
-use crate::{
-    Device, Heartbeat,
-    ggml::{
-        graph::{Context, Runner},
-        storage::Storage,
-    },
-};
+use crate::{Device, Graph, Heartbeat, Storage, Weights, gguf::Entry};
 
 const COLUMNS: usize = 512;
 /// More than one job, and a last one that is short.
@@ -21,23 +15,26 @@ fn noise(count: usize, seed: f64) -> Vec<f32> {
 /// Runs a product with these weights, or GELU if there are none.
 fn run(weights: Option<(Storage, &[u8])>, values: &[f32], threads: usize) -> Vec<f32> {
     let device = Device::open(threads, Heartbeat(Box::new(|| {}))).unwrap();
-    let (context, kernel) = (Context::new(8), Kernel::new());
-    let input = context.matrix(Storage::F32, COLUMNS, values.len() / COLUMNS);
-    let (storage, bytes) = weights.unwrap_or((Storage::Q8_0, &[]));
-    let weight = context.matrix(storage, COLUMNS, ROWS);
-    let output = if weights.is_some() { input.through(weight) } else { input.gelu() };
-    let mut file = memmap2::MmapMut::map_anon(1 << 20).unwrap();
-    file[..bytes.len()].copy_from_slice(bytes);
-    // SAFETY: the context, kernel and file outlive the runner, and the weight is in the file.
-    let mut runner = unsafe {
-        kernel.adopt(output.raw());
-        assert_eq!((*output.raw()).op, sys::GGML_OP_CUSTOM);
-        Runner::new(&device, &context, &file, &[(weight, 0)], &[input], &[output]).unwrap()
-    };
+    let (storage, bytes) = weights.unwrap_or((Storage::Q8_0, &[0; 64]));
+    let name = "weight".into();
+    let entry =
+        Entry { name, storage, columns: COLUMNS, rows: ROWS, offset: 0, bytes: bytes.len() as u64 };
+    let file = Weights::copy(bytes, vec![entry]).unwrap();
+    let mut graph = Graph::build(&device, &file, 8, |builder| {
+        let input = builder.input(COLUMNS, values.len() / COLUMNS);
+        let output = match weights {
+            Some(_) => input.matmul(builder.weight("weight")?),
+            None => input.gelu(),
+        };
+        // SAFETY: the node is live.
+        assert_eq!(unsafe { (*output.raw).op }, sys::GGML_OP_CUSTOM);
+        Ok(vec![output])
+    })
+    .unwrap();
     // Twice, so that the jobs have to be handed out again.
-    runner.run(&[vec![0.0; values.len()]]).unwrap();
-    runner.run(&[values.to_vec()]).unwrap();
-    runner.output(0)
+    graph.run(&[vec![0.0; values.len()]]).unwrap();
+    graph.run(&[values.to_vec()]).unwrap();
+    graph.output(0)
 }
 
 #[test]
