@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{
     ConvertError, Monitor,
-    config::CONFIG,
+    files::{CONFIG, file_name, folder_of, names_in},
     foreign,
     hub::{Hub, Snapshot},
-    names_in, smolvlm, write,
+    smolvlm, write,
 };
 use crate::{Level, chat::ChatFiles};
 
@@ -71,7 +71,7 @@ pub fn convert_chat(
 
 /// The mmproj beside a model: the one of its own name, or else the folder's only one.
 pub fn mmproj_beside(model: &Path) -> Option<PathBuf> {
-    let folder = write::folder_of(model);
+    let folder = folder_of(model);
     let mut names = names_in(folder);
     names.retain(|name| is_mmproj(name));
     let only = || (names.len() == 1).then(|| folder.join(&names[0]));
@@ -88,10 +88,6 @@ fn download_checkpoint(snapshot: Snapshot, monitor: &Monitor) -> Result<PathBuf,
 fn with_mmproj(model: &Path) -> ChatFiles {
     let mmproj = model.with_file_name(format!("mmproj-{}", file_name(model)));
     ChatFiles { model: model.into(), mmproj }
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// A name from the hub becomes a path that a download writes to, so it may hold no folder.

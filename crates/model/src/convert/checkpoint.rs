@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::{
     ConvertError,
-    config::{MAX_JSON_BYTES, read_json},
+    files::{MAX_JSON_BYTES, read_json},
 };
 
 pub const INDEX: &str = "model.safetensors.index.json";
@@ -105,7 +105,8 @@ impl Checkpoint {
 
 impl Stored {
     pub fn read(&self) -> Result<Vec<u8>, ConvertError> {
-        let (mut bytes, (file, path)) = (vec![0; self.bytes], &*self.shard);
+        let (file, path) = &*self.shard;
+        let mut bytes = vec![0; self.bytes];
         file.read_exact_at(&mut bytes, self.offset).map_err(|e| ConvertError::read(path, e))?;
         Ok(bytes)
     }
@@ -148,7 +149,8 @@ fn read_shard(path: &Path) -> Result<Vec<Stored>, ConvertError> {
         serde_json::from_slice(&header).map_err(|_| damaged("its header is damaged"))?;
     entries.remove("__metadata__");
 
-    let (shard, data) = (Arc::new((file, path.into())), 8 + length);
+    let shard = Arc::new((file, path.into()));
+    let data = 8 + length;
     let stored = |(name, entry)| {
         let Entry { dtype, shape, data_offsets: [start, end] } =
             Entry::deserialize(entry).map_err(|_| damaged("its header is damaged"))?;

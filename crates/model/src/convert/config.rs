@@ -1,26 +1,22 @@
 //! A checkpoint's JSON files: everything that its tensors' shapes do not say.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 
 use super::{
     Conversion, ConvertError,
+    files::{CONFIG, PREPROCESSOR, TOKENIZER, read_json, read_text},
+    mix,
     statistics::{ByDataSet, Statistics},
 };
 use crate::{
-    ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, LanguageShape, Level,
+    ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, LanguageShape,
     PromptFormat, Vocabulary,
 };
 
-pub const CONFIG: &str = "config.json";
-pub const PREPROCESSOR: &str = "preprocessor_config.json";
-pub const TOKENIZER: &str = "tokenizer.json";
 /// Marks a checkpoint that the project's own trainer made from scratch.
 const DEMO_TOWERS: &str = "tendon-demo-towers";
-
-/// Llama 2's tokenizer, the largest of these files, has 2 MB.
-pub const MAX_JSON_BYTES: u64 = 32_000_000;
 
 pub struct Config {
     /// Complete but for the patch size and the towers, which need the tensors.
@@ -41,14 +37,11 @@ pub struct TowerConfig {
 struct ConfigFile {
     vision_backbone_id: Option<String>,
     image_sizes: Vec<usize>,
-    #[serde(default)]
     image_resize_strategy: Option<String>,
-    #[serde(default)]
     n_action_bins: Option<u32>,
     #[serde(default)]
     timm_model_ids: Vec<String>,
     text_config: TextConfig,
-    #[serde(default)]
     norm_stats: Option<ByDataSet>,
     // Ours, for models that are not the published ones.
     prompt_format: Option<PromptFormat>,
@@ -164,8 +157,6 @@ impl Config {
             prompt_format == PromptFormat::OpenVla && was_trained_on_crops(&name, &all_statistics),
         );
 
-        let quant = options.quant;
-        let default_tower_quant = if quant.is_quantized() { Level::Q8_0 } else { quant };
         let card = Card {
             name,
             revision: None,
@@ -173,8 +164,8 @@ impl Config {
             answer_layout: dialect.layout,
             gripper_point: dialect.gripper_point,
             center_crop,
-            quant,
-            tower_quant: options.tower_quant.unwrap_or(default_tower_quant),
+            quant: options.quant,
+            tower_quant: options.tower_quant.unwrap_or(mix::tower_level(options.quant)),
             image_size,
             patch_size: 0,
             towers: Vec::new(),
@@ -242,7 +233,7 @@ impl TextConfig {
         if self.model_type != "llama" || scaled {
             return Err("the language model is not a plain Llama".into());
         }
-        let (width, heads) = (self.hidden_size, self.num_attention_heads);
+        let Self { hidden_size: width, num_attention_heads: heads, .. } = *self;
         let kv_heads = self.num_key_value_heads.unwrap_or(heads);
         let sizes = [width, heads, kv_heads, self.num_hidden_layers, self.intermediate_size];
         if sizes.iter().any(|size| !(1..1 << 20).contains(size))
@@ -268,21 +259,4 @@ impl TextConfig {
 /// names its folder `…+lr-RATE…`, and adds `--image_aug` if so.
 fn was_trained_on_crops(name: &str, statistics: &Statistics) -> bool {
     name.contains("image_aug") || (statistics.are_a_fine_tunes && !name.contains("+lr-"))
-}
-
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ConvertError> {
-    serde_json::from_str(&read_text(path)?).map_err(|error| ConvertError::invalid(path, error))
-}
-
-fn read_text(path: &Path) -> Result<String, ConvertError> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_JSON_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|cause| ConvertError::read(path, cause))?;
-    if bytes.len() as u64 > MAX_JSON_BYTES {
-        let limit = MAX_JSON_BYTES / 1_000_000;
-        return Err(ConvertError::invalid(path, format!("it is over the limit of {limit} MB")));
-    }
-    let text = str::from_utf8(&bytes).map_err(|error| ConvertError::invalid(path, error))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }

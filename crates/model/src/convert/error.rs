@@ -40,7 +40,8 @@ pub enum ConvertError {
     )]
     BadWeight { name: String, row: usize, value: f32 },
     #[error(
-        "not enough disk space in {folder}: {} MB needed, {} MB free; make room or use another disk",
+        "not enough disk space in {folder}: {} MB needed, {} MB free; \
+         make room or use another disk",
         needed.div_ceil(1_000_000), free / 1_000_000
     )]
     Disk { folder: PathBuf, needed: u64, free: u64 },

@@ -6,7 +6,8 @@ use tendon_ggml::Storage;
 use super::{
     ConvertError,
     checkpoint::{Checkpoint, Stored},
-    config::{CONFIG, Config, TowerConfig},
+    config::{Config, TowerConfig},
+    files::CONFIG,
     mix::{self, Care},
 };
 use crate::{ACTION_BINS, Card, LanguageShape, Level, TowerShape, Vocabulary, file::ACTION_ROWS};
@@ -87,7 +88,7 @@ impl Layout {
         }
         own.projector(&card)?;
         if card.quant.is_quantized() {
-            let (rows, width) = (card.language.vocabulary, card.language.width);
+            let LanguageShape { vocabulary: rows, width, .. } = card.language;
             let source = checkpoint.tensor(OUTPUT, &[rows, width])?;
             own.tensors.push(Planned {
                 rows: ACTION_BINS as usize,
@@ -124,7 +125,8 @@ impl Planner<'_> {
         card: &Card,
     ) -> Result<TowerShape, ConvertError> {
         let checkpoint = self.checkpoint;
-        let (kernel, patch) = (format!("{from}.patch_embed.proj"), card.patch_size);
+        let kernel = format!("{from}.patch_embed.proj");
+        let patch = card.patch_size;
         let width = checkpoint.size(&format!("{kernel}.weight"), 0)?;
         if config.heads == 0 || !width.is_multiple_of(config.heads) {
             let problem = format!("{} heads do not divide a width of {width}", config.heads);
@@ -181,8 +183,8 @@ impl Planner<'_> {
 
     fn projector(&mut self, card: &Card) -> Outcome {
         let features = card.towers.iter().map(|tower| tower.width).sum();
-        let (hidden, width) =
-            (self.checkpoint.size("projector.fc1.weight", 0)?, card.language.width);
+        let hidden = self.checkpoint.size("projector.fc1.weight", 0)?;
+        let width = card.language.width;
         for (name, shape) in [
             ("projector.fc1", [hidden, features]),
             ("projector.fc2", [width, hidden]),
@@ -208,8 +210,10 @@ impl Planner<'_> {
 
     /// A Llama whose tensors' names start with `body`, but for its `output` layer.
     pub fn language(&mut self, shape: &LanguageShape, body: &str, output: &str) -> Outcome {
-        let (width, hidden, head) = (shape.width, shape.feed_forward, shape.width / shape.heads);
-        let (keys, table) = (head * shape.kv_heads, [shape.vocabulary, width]);
+        let LanguageShape { width, feed_forward: hidden, .. } = *shape;
+        let head = width / shape.heads;
+        let keys = head * shape.kv_heads;
+        let table = [shape.vocabulary, width];
         // Only looked up, never multiplied, so precision here costs no time.
         let embeddings = format!("{body}.embed_tokens.weight");
         self.matrix(&embeddings, "token_embd.weight".into(), table, Care::Output)?;

@@ -24,6 +24,11 @@ pub fn care_for_layer(layer: usize, layers: usize) -> Care {
     }
 }
 
+/// A vision tower's level, unless one is asked for: never coarser than eight bits.
+pub fn tower_level(language: Level) -> Level {
+    if language.is_quantized() { Level::Q8_0 } else { language }
+}
+
 /// The level's type, or else the nearest finer one whose blocks fit the rows.
 pub fn storage(level: Level, care: Care, columns: usize) -> Storage {
     let choices: &[Storage] = match (level, care) {

@@ -5,71 +5,31 @@ mod checkpoint;
 mod config;
 mod dino;
 mod error;
+mod files;
 mod foreign;
 mod hub;
 mod layout;
 mod metadata;
 mod mix;
+mod options;
 mod smolvlm;
 mod statistics;
 mod write;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::path::PathBuf;
 
 pub use chat::{convert_chat, fetch_chat, mmproj_beside};
 pub use dino::{DINO_NAME, fetch_dino, read_dino};
 pub use error::ConvertError;
 pub use hub::https;
+pub use options::{Conversion, Monitor};
 
-use crate::{Card, DialectChoice, Level, PromptFormat};
+use crate::{Card, PromptFormat};
 use checkpoint::Checkpoint;
-use config::{CONFIG, Config, PREPROCESSOR, TOKENIZER};
+use config::Config;
+use files::{CONFIG, PREPROCESSOR, TOKENIZER, file_name, names_in};
 use hub::Hub;
 use layout::Layout;
-
-/// What to convert, and how.
-#[derive(Clone, Debug)]
-pub struct Conversion {
-    /// A folder, or a hub name such as `declare-lab/Emma-X`.
-    pub source: PathBuf,
-    /// The hub's branch, tag or commit; by default `main`.
-    pub revision: Option<String>,
-    /// The file to write. One that exists is replaced only by a complete new one.
-    pub out: PathBuf,
-    /// The language model's level.
-    pub quant: Level,
-    /// The level of the towers and projector; by default Q8_0, or `quant` if that is finer.
-    pub tower_quant: Option<Level>,
-    /// Needed unless the checkpoint or its hub name says.
-    pub prompt_format: Option<PromptFormat>,
-    /// Needed where the model differs from the published one, unless the checkpoint says.
-    pub dialect: DialectChoice,
-    /// By default, whether the checkpoint is of a kind that is trained on random crops.
-    pub center_crop: Option<bool>,
-    /// Needed when the checkpoint has statistics for several data sets.
-    pub unnorm_key: Option<String>,
-}
-
-/// Follows a conversion and can stop it.
-pub struct Monitor<'a> {
-    /// Told the current activity, the bytes done and the bytes in all.
-    pub progress: &'a dyn Fn(&str, u64, u64),
-    /// Set it to stop.
-    pub interrupted: &'a AtomicBool,
-}
-
-impl Monitor<'_> {
-    fn check(&self) -> Result<(), ConvertError> {
-        match self.interrupted.load(Relaxed) {
-            true => Err(ConvertError::Interrupted),
-            false => Ok(()),
-        }
-    }
-}
 
 impl Conversion {
     /// Downloads the checkpoint if need be, checks it, and writes the model.
@@ -94,7 +54,8 @@ impl Conversion {
             return Err(ConvertError::invalid(folder, problem));
         }
         foreign::check_files(folder, &names_in(folder))?;
-        Ok((folder.clone(), Config::read(folder, folder_name(folder), self, None)?))
+        let name = file_name(&folder.canonicalize().unwrap_or_else(|_| folder.clone()));
+        Ok((folder.clone(), Config::read(folder, name, self, None)?))
     }
 
     fn download(&self, hub: &Hub, monitor: &Monitor) -> Result<(PathBuf, Config), ConvertError> {
@@ -117,24 +78,5 @@ fn published_format(name: &str) -> Option<PromptFormat> {
         "declare-lab/emma-x" => Some(PromptFormat::EmmaX),
         "openvla/openvla-7b" => Some(PromptFormat::OpenVla),
         _ => None,
-    }
-}
-
-fn names_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
-}
-
-fn folder_name(folder: &Path) -> String {
-    let absolute = folder.canonicalize().unwrap_or_else(|_| folder.into());
-    absolute.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Refuses to start what the disk under `folder` has no room for.
-fn check_disk(folder: &Path, needed: u64) -> Result<(), ConvertError> {
-    let disk = rustix::fs::statvfs(folder).map_err(|cause| ConvertError::write(folder, cause))?;
-    match disk.f_bavail * disk.f_frsize {
-        free if free < needed => Err(ConvertError::Disk { folder: folder.into(), needed, free }),
-        _ => Ok(()),
     }
 }

@@ -11,10 +11,11 @@ use tendon_ggml::{
 use super::{
     ConvertError, Monitor,
     checkpoint::Checkpoint,
-    config::{CONFIG, PREPROCESSOR, TOKENIZER, TextConfig, read_json},
+    config::TextConfig,
+    files::{CONFIG, PREPROCESSOR, TOKENIZER, read_json},
     layout::{Planned, Planner},
     metadata,
-    mix::Care,
+    mix::{self, Care},
     write::{self, Section},
 };
 use crate::{LanguageShape, Level, chat::ChatFiles, vocabulary::Merge};
@@ -85,7 +86,8 @@ pub fn check_family(folder: &Path) -> Result<(), ConvertError> {
         Some("idefics3" | "smolvlm") => Ok(()),
         _ => Err(ConvertError::invalid(
             &path,
-            "only SmolVLM is converted for a planner; for another model, give its GGUF and mmproj files, or a repository that has them",
+            "only SmolVLM is converted for a planner; for another model, \
+             give its GGUF and mmproj files, or a repository that has them",
         )),
     }
 }
@@ -109,7 +111,7 @@ pub fn convert(
     let mut language_header = metadata::llama(&shape, context);
     describe_tokenizer(&mut language_header, folder, &shape)?;
 
-    let level = if level.is_quantized() { Level::Q8_0 } else { level };
+    let level = mix::tower_level(level);
     let mut vision = Planner { checkpoint: &checkpoint, level, tensors: Vec::new() };
     let vision_header = plan_encoder(&mut vision, &config, folder, shape.width)?;
 
@@ -166,14 +168,16 @@ fn plan_encoder(
     folder: &Path,
     language_width: usize,
 ) -> Result<Header, ConvertError> {
-    let (checkpoint, vision) = (plan.checkpoint, &config.vision_config);
+    let checkpoint = plan.checkpoint;
+    let vision = &config.vision_config;
     let kernel = format!("{VISION}.embeddings.patch_embedding");
     let width = checkpoint.size(&format!("{kernel}.weight"), 0)?;
     let patch = checkpoint.size(&format!("{kernel}.weight"), 2)?;
     let layer = |layer: usize| format!("{VISION}.encoder.layers.{layer}");
     let hidden = checkpoint.size(&format!("{}.mlp.fc1.weight", layer(0)), 0)?;
     let layers = (0..).take_while(|&n| checkpoint.has(&format!("{}.mlp.fc1.bias", layer(n))));
-    let (layers, heads) = (layers.count(), vision.num_attention_heads.unwrap_or(16));
+    let layers = layers.count();
+    let heads = vision.num_attention_heads.unwrap_or(16);
     if !width.is_multiple_of(heads) || vision.image_size > 4096 || config.scale_factor > 64 {
         let problem = "the sizes in vision_config do not fit together";
         return Err(ConvertError::invalid(&folder.join(CONFIG), problem));

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{
     ConvertError,
-    config::{CONFIG, read_json},
+    files::{CONFIG, read_json},
 };
 use crate::ActionStatistics;
 

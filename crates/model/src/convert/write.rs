@@ -5,7 +5,11 @@ use std::{io::Write, path::Path, thread};
 use tendon_ggml::gguf::{ALIGNMENT, Header};
 use tendon_host::{Kind, OutputFile, WriteError};
 
-use super::{ConvertError, Monitor, check_disk, layout::Planned};
+use super::{
+    ConvertError, Monitor,
+    files::{check_disk, folder_of},
+    layout::Planned,
+};
 use crate::memory;
 
 /// A header's bytes, and the tensors that are written after it.
@@ -67,17 +71,13 @@ pub fn gguf(sections: &[Section], out: &Path, monitor: &Monitor) -> Result<(), C
     Ok(partial.commit()?)
 }
 
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// A tensor's bytes in the model file, its rows shared among the cores.
 fn encode(tensor: &Planned) -> Result<Vec<u8>, ConvertError> {
-    let (source, mut encoded) = (tensor.source.read()?, vec![0; tensor.bytes()]);
+    let source = &tensor.source.read()?;
+    let mut encoded = vec![0; tensor.bytes()];
     let row_bytes = tensor.storage.row_bytes(tensor.columns);
     let share = tensor.rows.div_ceil(thread::available_parallelism().map_or(1, usize::from));
     thread::scope(|scope| {
-        let source = &source;
         let workers: Vec<_> = (encoded.chunks_mut(share * row_bytes).enumerate())
             .map(|(index, part)| {
                 scope.spawn(move || encode_rows(tensor, source, index * share, part))

@@ -1,6 +1,7 @@
 //! The hub's HTTP: what a file is, and a download that resumes and is checked.
 
 use std::{
+    env,
     fs::{self, File},
     io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
@@ -19,7 +20,7 @@ use ureq::{
     typestate::{AgentScope, WithoutBody},
 };
 
-use super::{ConvertError, Monitor, is_word, setting};
+use crate::convert::{ConvertError, Monitor};
 
 /// How long the server may stay silent.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -226,6 +227,16 @@ fn is_whole(remote: &Remote, file: &mut File, monitor: &Monitor) -> io::Result<b
     }
     let digits: String = sum.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
     Ok(digits == remote.tag)
+}
+
+/// Whether it is safe as one part of a path or of a URL.
+pub fn is_word(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+pub fn setting(variable: &str) -> Option<String> {
+    env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn failed(url: &str, problem: String) -> ConvertError {

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 pub use client::https;
 
 use super::{
-    ConvertError, Monitor, check_disk,
+    ConvertError, Monitor,
     checkpoint::{INDEX, SINGLE_FILE, shard_names},
-    config::read_json,
+    files::{check_disk, read_json},
 };
-use client::{Client, Remote};
+use client::{Client, Remote, is_word, setting};
 
 const MAIN: &str = "main";
 
@@ -171,16 +171,6 @@ impl Snapshot<'_> {
         self.fetch_if_there(INDEX, monitor)?;
         self.fetch(&Vec::from_iter(shard_names(&self.folder)?), monitor)
     }
-}
-
-/// Whether it is safe as one part of a path or of a URL.
-fn is_word(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-fn setting(variable: &str) -> Option<String> {
-    env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn user_cache() -> PathBuf {
