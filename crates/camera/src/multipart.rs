@@ -40,7 +40,8 @@ impl<R: BufRead> Parts<R> {
 
     /// Returns the Content-Length, if there is one.
     fn read_headers(&mut self) -> io::Result<Option<usize>> {
-        let (mut headers, mut length) = (Vec::new(), None);
+        let mut headers = Vec::new();
+        let mut length = None;
         loop {
             let line = String::from_utf8_lossy(self.append_line(&mut headers)?);
             if line.trim().is_empty() {

@@ -38,7 +38,8 @@ pub fn list_devices() -> Vec<VideoDevice> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         entries.map(|entry| entry.path()).collect::<Vec<_>>()
     };
-    let (mut nodes, stable_names) = (entries("/dev"), entries("/dev/v4l/by-id"));
+    let stable_names = entries("/dev/v4l/by-id");
+    let mut nodes = entries("/dev");
     nodes.retain(|node| node.to_string_lossy().starts_with("/dev/video"));
     nodes.sort();
     let describe = |node: &PathBuf| {

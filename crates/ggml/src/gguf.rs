@@ -145,7 +145,7 @@ impl Header {
         }
     }
 
-    /// Lists a tensor, whose data follows that of the one before. Its columns come first in `shape`.
+    /// Lists a tensor, whose data follows that of the one before. `shape` starts with columns.
     pub fn add_tensor(&mut self, name: &str, storage: Storage, shape: [usize; 4]) {
         let context = new_context(1);
         let shape = shape.map(|size| size as i64);

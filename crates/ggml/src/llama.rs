@@ -44,7 +44,7 @@ impl Llama {
         if Device::IS_GPU {
             params.devices = devices.as_mut_ptr();
         }
-        // SAFETY: the stream is checked, and closed once llama.cpp has mapped or copied all it needs.
+        // SAFETY: the stream is checked, and closed once llama.cpp has mapped or copied it.
         unsafe {
             let stream = fdopen(file.into_raw_fd(), c"rb".as_ptr());
             assert!(!stream.is_null(), "out of memory");

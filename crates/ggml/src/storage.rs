@@ -38,7 +38,8 @@ impl Storage {
     /// Stores one row of finite values.
     pub fn encode_row(self, values: &[f32], encoded: &mut [u8]) {
         assert_eq!(encoded.len(), self.row_bytes(values.len()));
-        let (target, columns) = (encoded.as_mut_ptr().cast(), values.len() as i64);
+        let target = encoded.as_mut_ptr().cast();
+        let columns = values.len() as i64;
         // SAFETY: both lengths were just checked, and none of our types needs an importance matrix.
         unsafe {
             sys::ggml_quantize_chunk(self.0, values.as_ptr(), target, 0, 1, columns, ptr::null());

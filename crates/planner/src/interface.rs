@@ -66,7 +66,8 @@ pub enum PlannerError {
     )]
     Timeout(Duration),
     #[error(
-        "the planner was still thinking after {THINKING_TOKENS} tokens; turn its thinking off, or use another model"
+        "the planner was still thinking after {THINKING_TOKENS} tokens; \
+         turn its thinking off, or use another model"
     )]
     StillThinking,
     #[error("a picture for the planner has no pixels")]

@@ -85,7 +85,8 @@ impl VisionLanguage for LocalModel {
         max_tokens: usize,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Answer, PlannerError> {
-        let (mut pieces, mut pixels) = (Vec::new(), Vec::new());
+        let mut pieces = Vec::new();
+        let mut pixels = Vec::new();
         for part in parts {
             pieces.push(match part {
                 Part::Text(text) => Piece::Text(text.clone()),

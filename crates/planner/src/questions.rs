@@ -9,7 +9,8 @@ const EXAMPLES: [&str; 2] = [
     "Task: put the pink sponge on the wooden tray, then pick up the steel fork\nActions:\n\
      1. put on(pink sponge, wooden tray)\n2. pick up(steel fork)",
     "Task: move the purple can to the left of the brown towel, then put the toy carrot in the \
-     black pot\nActions:\n1. move left of(purple can, brown towel)\n2. put in(toy carrot, black pot)",
+     black pot\nActions:\n1. move left of(purple can, brown towel)\n\
+     2. put in(toy carrot, black pot)",
 ];
 
 /// How a task stands, for a plan that is not the first.
@@ -46,8 +47,8 @@ pub fn for_plan(task: &str, situation: &Situation) -> String {
 /// A step that `plan` has from the question's examples, and not from `task`.
 pub fn copied_step<'a>(plan: &'a Plan, task: &str) -> Option<&'a Step> {
     let examples = EXAMPLES.iter().filter_map(|example| Plan::typed(example).ok());
-    let (examples, task) =
-        (examples.flat_map(|plan| plan.steps).collect::<Vec<_>>(), task.to_lowercase());
+    let examples: Vec<_> = examples.flat_map(|plan| plan.steps).collect();
+    let task = task.to_lowercase();
     let is_asked_for =
         |step: &Step| step.instruction.rsplit(' ').next().is_some_and(|noun| task.contains(noun));
     plan.steps.iter().find(|step| examples.contains(step) && !is_asked_for(step))
@@ -57,7 +58,8 @@ pub fn copied_step<'a>(plan: &'a Plan, task: &str) -> Option<&'a Step> {
 pub fn for_verdict(step: &Step) -> String {
     let instruction = &step.instruction;
     format!(
-        "The robot arm was told to {instruction}. Does the picture show that this has been done? Answer yes or no."
+        "The robot arm was told to {instruction}. \
+         Does the picture show that this has been done? Answer yes or no."
     )
 }
 

@@ -75,7 +75,9 @@ impl VisionLanguage for Server {
         max_tokens: usize,
         keep_waiting: &mut dyn FnMut() -> bool,
     ) -> Result<Answer, PlannerError> {
-        let (link, model, parts) = (self.link.clone(), self.model.clone(), parts.to_vec());
+        let link = self.link.clone();
+        let model = self.model.clone();
+        let parts = parts.to_vec();
         let (sender, result) = mpsc::channel();
         // A cancelled question's thread ends with the agent's own time limit.
         std::thread::spawn(move || sender.send(link.complete(&model, &parts, form, max_tokens)));
@@ -233,8 +235,8 @@ impl Link {
         // Written out again, so that no escape in the JSON can hide the key from `without_key`.
         let complaint = serde_json::from_slice::<Value>(bytes)
             .map_or_else(|_| String::from_utf8_lossy(bytes).into(), |reply| reply.to_string());
-        let (status, complaint) = (response.status(), self.excerpt(&complaint));
-        Err(self.failure(&format!("it said {status} ({complaint}); {remedy}")))
+        let complaint = self.excerpt(&complaint);
+        Err(self.failure(&format!("it said {} ({complaint}); {remedy}", response.status())))
     }
 
     fn without_key(&self, text: &str) -> String {

@@ -39,7 +39,8 @@ pub struct Address {
 impl Address {
     /// No error quotes `url`.
     pub fn parse(url: &str) -> anyhow::Result<Self> {
-        const FORM: &str = "--policy needs a URL such as ws://host:8000 (openpi's protocol) or http://host:8000 (OpenVLA's); wss and https encrypt";
+        const FORM: &str = "--policy needs a URL such as ws://host:8000 (openpi's protocol) \
+            or http://host:8000 (OpenVLA's); wss and https encrypt";
         let uri: Uri = url.trim().parse().ok().context(FORM)?;
         let (protocol, is_encrypted) = match uri.scheme_str().map(str::to_lowercase).as_deref() {
             Some("ws") => (Protocol::Openpi, false),

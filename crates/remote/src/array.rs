@@ -82,7 +82,8 @@ pub fn image(value: &Value) -> Result<RgbImage, String> {
             Ok(RgbImage::from_raw(width as u32, height as u32, data.into()).expect("sizes agree"))
         }
         _ => Err(format!(
-            "it is {dtype} {shape:?}; send uint8 RGB as [height, width, 3], with sides of 1 to {MAX_IMAGE_SIDE}"
+            "it is {dtype} {shape:?}; send uint8 RGB as [height, width, 3], \
+             with sides of 1 to {MAX_IMAGE_SIDE}"
         )),
     }
 }

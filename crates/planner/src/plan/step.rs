@@ -1,7 +1,6 @@
 //! One step of a plan, and what it promises of the gripper.
 
-use super::wording::is_verb_word;
-use super::words::{GRASPING, PLACING};
+use super::words::{GRASPING, PLACING, is_verb_word};
 
 /// What the policy is told to do.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -65,7 +65,8 @@ fn check_place(line: &Line, previous: &Line) -> Result<(), PlanError> {
 fn stray(line: &Line) -> PlanError {
     match &line.body {
         Body::Words(words) if words.ends_with(':') => line.refusal(
-            "the only headings are Task:, Plan: and Actions:; delete it and any lines under it that are no steps",
+            "the only headings are Task:, Plan: and Actions:; \
+             delete it and any lines under it that are no steps",
         ),
         _ => line.refusal(format!("{FORM}, number it, or start a title or comment with #")),
     }

@@ -84,11 +84,6 @@ pub fn is_verb(words: &str) -> bool {
         && rest.split_whitespace().all(is_verb_word)
 }
 
-/// Whether it may follow a verb's first word.
-pub fn is_verb_word(word: &str) -> bool {
-    [PREPOSITIONS, PARTICLES, DIRECTIONS, LINKS].iter().any(|list| list.has(word))
-}
-
 pub fn is_common_verb(words: &str) -> bool {
     [GRASPING, PLACING, OTHER_VERBS].iter().any(|list| list.begins(words))
 }

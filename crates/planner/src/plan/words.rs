@@ -88,3 +88,8 @@ pub const NEGATIONS: WordList =
     WordList("not, don't, never, avoid, skip, forbidden, already, wrong, incorrect");
 /// Nor is what follows a model's line that begins with one of these.
 pub const CAVEATS: WordList = WordList("do not, don't, never, avoid, if, unless");
+
+/// Whether it may follow a verb's first word.
+pub fn is_verb_word(word: &str) -> bool {
+    [PREPOSITIONS, PARTICLES, DIRECTIONS, LINKS].iter().any(|list| list.has(word))
+}

@@ -17,7 +17,10 @@ pub async fn connect(options: &RemoteOptions) -> Result<Box<dyn Stream>, Failure
     let found = lookup_host((address.host.as_str(), address.port)).await;
     let places: Vec<_> = found.map_err(|error| lost("its name was not found", &error))?.collect();
     if exposes_secret(options, &places) {
-        return Err((RemoteFault::Declined, "it is on another machine, and the key or password would cross the network unencrypted. Use wss:// or https://, or an SSH tunnel; on a network that you trust, give --allow-unencrypted-key".into()));
+        let problem = "it is on another machine, and the key or password would cross the network \
+            unencrypted. Use wss:// or https://, or an SSH tunnel; on a network that you trust, \
+            give --allow-unencrypted-key";
+        return Err((RemoteFault::Declined, problem.into()));
     }
     let reached = TcpStream::connect(&places[..]).await;
     let stream = (reached.and_then(|stream| stream.set_nodelay(true).map(|()| stream)))
@@ -33,7 +36,9 @@ pub async fn connect(options: &RemoteOptions) -> Result<Box<dyn Stream>, Failure
         Err(error) => Err((
             RemoteFault::Declined,
             format!(
-                "TLS failed: {error}. Check that it uses TLS, and that its certificate names this host and is not itself an authority's (CA:FALSE). Trust a private one with --ca-file"
+                "TLS failed: {error}. Check that it uses TLS, and that its certificate names this \
+                 host and is not itself an authority's (CA:FALSE). Trust a private one with \
+                 --ca-file"
             ),
         )),
     }

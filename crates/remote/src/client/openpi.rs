@@ -24,8 +24,8 @@ pub async fn converse(Errand { options, questions, news }: &mut Errand) -> Resul
     let url = format!("{}{}", options.address, options.address.path_and_query);
     let mut request = url.into_client_request().map_err(failure)?;
     link::introduce(options, request.headers_mut());
-    let (stream, limits) =
-        (link::connect(options).await?, websocket_limits(MAX_REPLY_BYTES, MAX_UNSENT_BYTES));
+    let stream = link::connect(options).await?;
+    let limits = websocket_limits(MAX_REPLY_BYTES, MAX_UNSENT_BYTES);
     let (mut socket, _) =
         client_async_with_config(request, stream, Some(limits)).await.map_err(failure)?;
 
@@ -37,8 +37,9 @@ pub async fn converse(Errand { options, questions, news }: &mut Errand) -> Resul
         let asked = tokio::select! {
             biased;
             message = receive(&mut socket) => {
+                message?;
                 // It would be taken for the answer about the next frame.
-                return Err(message.err().unwrap_or((RemoteFault::Malformed, "it answered without being asked".into())));
+                return Err((RemoteFault::Malformed, "it answered without being asked".into()));
             }
             asked = questions.recv() => asked,
         };

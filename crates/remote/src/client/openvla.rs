@@ -56,8 +56,8 @@ async fn post(options: &RemoteOptions, json: Vec<u8>) -> Result<Bytes, Failure> 
     match Limited::new(body, MAX_REPLY_BYTES).collect().await.map(|body| body.to_bytes()) {
         Ok(body) if head.status.is_success() => Ok(body),
         Ok(body) => {
-            if let (StatusCode::UNPROCESSABLE_ENTITY, Ok(reply)) =
-                (head.status, Value::decode(&body, Format::Json))
+            if head.status == StatusCode::UNPROCESSABLE_ENTITY
+                && let Ok(reply) = Value::decode(&body, Format::Json)
             {
                 replies::check_for_error(&reply)?;
             }

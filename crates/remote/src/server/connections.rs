@@ -4,54 +4,19 @@ use std::convert::Infallible;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::{Service, http};
+use super::{Seat, Service, http};
 
 /// Each may be receiving a request of the largest size, so this also bounds memory.
 pub const MAX_CONNECTIONS: usize = 64;
 /// How long a closed connection's leftover bytes are read for.
 const LINGER: Duration = Duration::from_secs(2);
-
-/// For this long after an answer, a client outranks every newcomer.
-const REGULARS_LEAD: Duration = Duration::from_secs(60);
-
-/// The weakest sorts first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Claim {
-    /// When it connected, or [`REGULARS_LEAD`] after its last answer.
-    Dated(Instant),
-    Waiting,
-}
-
-/// A connection's place among the others.
-#[derive(Clone)]
-pub struct Seat(Arc<Mutex<Claim>>);
-
-impl Seat {
-    /// Keeps the place for as long as the result is held.
-    pub fn wait(&self) -> Waiting<'_> {
-        *self.claim() = Claim::Waiting;
-        Waiting(self)
-    }
-
-    fn claim(&self) -> std::sync::MutexGuard<'_, Claim> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub struct Waiting<'a>(&'a Seat);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        *self.0.claim() = Claim::Dated(Instant::now() + REGULARS_LEAD);
-    }
-}
 
 /// Serves for as long as it is polled.
 pub async fn serve(listener: TcpListener, service: Service) -> Infallible {
@@ -69,7 +34,7 @@ pub async fn serve(listener: TcpListener, service: Service) -> Infallible {
             open.sort_by_key(|(seat, _)| *seat.claim());
             open.remove(0).1.abort();
         }
-        let seat = Seat(Arc::new(Mutex::new(Claim::Dated(Instant::now()))));
+        let seat = Seat::newcomer();
         open.push((seat.clone(), tokio::spawn(attend(stream, service.clone(), seat))));
         // A burst of connections must not push out one that has not yet been read.
         tokio::task::yield_now().await;

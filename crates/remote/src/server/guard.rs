@@ -25,7 +25,8 @@ pub fn check_source(service: &Service, headers: &HeaderMap) -> Result<(), Refusa
     if has_other_origin || text("sec-fetch-site").is_some_and(|site| site != "none") {
         Err(Refusal(Reason::Forbidden, "web pages may not use this server".into()))
     } else if !is_ours && service.host_names.is_some() {
-        let words = "this server is not known by that name; use its address, or start it with --allow-host NAME";
+        let words = "this server is not known by that name; use its address, \
+            or start it with --allow-host NAME";
         Err(Refusal(Reason::Forbidden, words.into()))
     } else {
         Ok(())

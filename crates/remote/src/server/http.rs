@@ -85,7 +85,8 @@ async fn read(body: Incoming) -> Result<Bytes, Refusal> {
 }
 
 async fn act(body: Bytes, service: &Service, seat: &Seat) -> Result<Value, Refusal> {
-    let (received, mut request) = (Instant::now(), messages::decode(&body, Format::Json)?);
+    let received = Instant::now();
+    let mut request = messages::decode(&body, Format::Json)?;
     // For clients without json-numpy's patch, OpenVLA takes and gives JSON within JSON.
     let inner = request.get("encoded").and_then(Value::text);
     let is_nested = inner.is_some();

@@ -79,10 +79,9 @@ fn pixel(value: &Value) -> Result<[i32; 2], Refusal> {
             "a `gripper` of [0, 0] is how Emma-X's detector says that it found none".into(),
         )),
         Some(pixel) => Ok(pixel),
-        None => Err(bad(
-            "`gripper` must be [x, y], each from 0 to 223: a pixel of the image squeezed to 224×224"
-                .into(),
-        )),
+        None => Err(bad("`gripper` must be [x, y], each from 0 to 223: \
+             a pixel of the image squeezed to 224×224"
+            .into())),
     }
 }
 

@@ -7,6 +7,7 @@ mod connections;
 mod guard;
 mod http;
 mod messages;
+mod seat;
 mod websocket;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,7 +22,7 @@ use tokio::sync::oneshot;
 pub use connections::{MAX_CONNECTIONS, serve};
 
 use crate::{ApiKey, Identity};
-use connections::Seat;
+use seat::Seat;
 
 /// Room for a 1920 × 1080 frame in base64.
 const MAX_REQUEST_BYTES: usize = 8 << 20;

@@ -157,7 +157,8 @@ impl Format for Q8_0 {
     unsafe fn unpack(blocks: Rows, mut each: impl FnMut(&Group)) {
         // SAFETY: both reads are within the block.
         let (scale, weights) = unsafe {
-            let (words, sign) = (blocks.eight_words(2), vector::splat_byte(BYTE_ZERO as i8));
+            let words = blocks.eight_words(2);
+            let sign = vector::splat_byte(BYTE_ZERO as i8);
             let moved = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => vector::xor(words[i], sign));
             (Lanes(blocks.words(0)[0]).half(), moved)
         };
@@ -224,7 +225,8 @@ impl Format for Q6K {
                         let low = Lanes(low[part % 2][i]).bits(part / 2 * 4, 0xF);
                         low.below(Lanes(high[i]).bits(2 * part, 3)).0
                     });
-                    let (word, byte) = (Lanes(scales[2 * half + part / 2]), part % 2 * 2);
+                    let word = Lanes(scales[2 * half + part / 2]);
+                    let byte = part % 2 * 2;
                     let (scale, second) =
                         (word.byte_times(byte, factor), word.byte_times(byte + 1, factor));
                     each(&Group { weights, scale, second });

@@ -214,13 +214,13 @@ unsafe fn multiply_tile<F: Format>(
     rounded: &[Rounded],
     tokens: usize,
     output: *mut f32,
-    output_stride: usize,
+    stride: usize,
 ) {
     macro_rules! dispatch {
         ($($count:literal)*) => {
             match tokens {
                 // SAFETY: the caller's promise.
-                $($count => unsafe { multiply::<F, $count>(panel, rounded, output, output_stride) },)*
+                $($count => unsafe { multiply::<F, $count>(panel, rounded, output, stride) },)*
                 _ => assert_eq!(tokens, 0, "a tile is at most {TILE} tokens"),
             }
         };
