@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader};
 
-use crate::feed::Sink;
+use crate::frames::Sink;
 use crate::multipart::Parts;
 use crate::picture::Encoded;
 

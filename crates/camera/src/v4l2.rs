@@ -9,7 +9,7 @@ use linuxvideo::{BufType, CapabilityFlags, Device};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use crate::feed::Sink;
+use crate::frames::Sink;
 use crate::picture::Encoded;
 
 /// Bridge's size. The driver gives the nearest that it has.

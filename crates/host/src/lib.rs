@@ -1,4 +1,4 @@
-//! Writes files and folders without risk to what is there.
+//! Reads what users save, and writes files and folders without risk to what is there.
 //!
 //! Work goes into a hidden partial file or folder beside its destination, which takes its name
 //! only once it is whole and on the disk. Each writer has a partial of its own.
@@ -8,21 +8,14 @@
 mod error;
 mod file;
 mod folder;
+mod home;
 mod kind;
 mod partial;
-
-use std::path::{Path, PathBuf};
+mod read;
 
 pub use error::WriteError;
 pub use file::{OutputFile, PartialFile, check_writable, write};
 pub use folder::OutputFolder;
+pub use home::{config_folder, data_folder, expand_home, state_folder};
 pub use kind::Kind;
-
-/// `path` with a leading `~` as the home folder. A shell leaves it in `--out=~/x` and in quotes.
-pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
-    let path = path.as_ref();
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
-}
+pub use read::{files_in, has_extension, read_text, read_text_exactly};

@@ -31,9 +31,21 @@ pub struct Child<Event> {
     last_words: Option<JoinHandle<String>>,
 }
 
-impl<Event: DeserializeOwned + Send + 'static> Child<Event> {
+impl<Event: Send + 'static> Child<Event> {
     /// Call it from an ordinary thread: a child inherits real-time scheduling.
-    pub fn spawn(subcommand: &str, tuning: Tuning) -> io::Result<Self> {
+    pub fn spawn(subcommand: &str, tuning: Tuning) -> io::Result<Self>
+    where
+        Event: DeserializeOwned,
+    {
+        Self::spawn_reading(subcommand, tuning, |mut pipe| receive(&mut pipe))
+    }
+
+    /// The same for a child that sends bytes after its lines. `read` takes one whole event.
+    pub fn spawn_reading(
+        subcommand: &str,
+        tuning: Tuning,
+        read: fn(&mut dyn BufRead) -> Option<Event>,
+    ) -> io::Result<Self> {
         let mut command = Command::new(env::current_exe()?);
         // In a group of its own, Ctrl-C reaches only the parent, which first stops the arm.
         command.arg(subcommand).process_group(0);
@@ -51,7 +63,7 @@ impl<Event: DeserializeOwned + Send + 'static> Child<Event> {
         let (inbox, events) = mpsc::channel();
         let mut output = BufReader::new(process.stdout.take().expect("piped"));
         thread::spawn(
-            move || while receive(&mut output).is_some_and(|event| inbox.send(event).is_ok()) {},
+            move || while read(&mut output).is_some_and(|event| inbox.send(event).is_ok()) {},
         );
         let errors = process.stderr.take().expect("piped");
         let last_words = Some(thread::spawn(move || last_words(errors)));
@@ -121,9 +133,7 @@ impl<Event> Drop for Child<Event> {
 
 /// The child's side: steps behind the parent, and calls `read` for its requests until it goes.
 pub fn requests<Request: Send + 'static>(read: fn() -> Option<Request>) -> mpsc::Receiver<Request> {
-    // When memory runs out, the kernel should pick this process and not the one holding the arm.
-    // Some sandboxes forbid saying so, and it is the larger one anyway.
-    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    volunteer_for_oom();
     // Inference fills every core, and the parent's camera and runner must not queue behind it.
     let _ = rustix::process::nice(10);
     let (sender, requests) = mpsc::channel();
@@ -136,11 +146,22 @@ pub fn requests<Request: Send + 'static>(read: fn() -> Option<Request>) -> mpsc:
     requests
 }
 
+/// When memory runs out, the kernel should pick this process and not the one holding the arm.
+pub fn volunteer_for_oom() {
+    // Some sandboxes forbid saying so, and it is the larger one anyway.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+}
+
 /// Sends the parent an event.
 pub fn tell(event: &impl Serialize) {
+    tell_with(event, &[]);
+}
+
+/// The same, with bytes that follow its line.
+pub fn tell_with(event: &impl Serialize, attached: &[u8]) {
     let mut output = io::stdout().lock();
     // This fails only once the parent has gone, which the reading thread deals with.
-    let _ = output.write_all(&line(event)).and_then(|()| output.flush());
+    let _ = output.write_all(&[&line(event), attached].concat()).and_then(|()| output.flush());
 }
 
 /// The next message. `None` once the other side has gone, or has stopped making sense.

@@ -113,7 +113,7 @@ impl LanguageModel {
 fn repacking_pays(file: &ModelFile) -> bool {
     let faster = file.card.quant == Level::Q4_0 || cfg!(target_arch = "aarch64");
     let fits = memory::available().is_some_and(|free| free >= 2 * file.size() + HEADROOM);
-    faster && fits && !tendon_ggml::Device::HAS_KERNEL
+    faster && fits && !Device::HAS_KERNEL
 }
 
 /// The first of the largest values, as PyTorch picks.

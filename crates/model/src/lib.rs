@@ -22,8 +22,6 @@ pub mod child;
 #[cfg(feature = "llama")]
 pub mod convert;
 #[cfg(feature = "llama")]
-mod device;
-#[cfg(feature = "llama")]
 pub mod dino;
 #[cfg(feature = "llama")]
 mod error;
@@ -44,11 +42,11 @@ mod vision;
 
 #[cfg(feature = "llama")]
 pub use {
-    device::Device,
     error::ModelError,
     file::{ModelFile, TensorGroup},
     language::{CONTEXT_LENGTH, LanguageModel, Tuning},
     resize::{model_input, resize_like_pillow, resize_to},
+    tendon_ggml::Device,
     tendon_ggml::Heartbeat,
     vision::Vision,
 };

@@ -1,12 +1,15 @@
-//! Everything between an end-effector action and the servos of a WidowX 250 S.
+//! Everything between an end-effector action and the servo goals of a WidowX 250 S. It is pure: it
+//! has no clock and does no input or output.
 //!
-//! Imports point one way: `realtime → control → safety → kinematics → arm`. Units are SI, and
-//! poses are in the base frame: x forward, y left, z up.
+//! Imports point one way: `control → safety → kinematics → arm`. Units are SI, and poses are in
+//! the base frame: x forward, y left, z up.
+
+#![forbid(unsafe_code)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod arm;
 pub mod control;
 pub mod kinematics;
-pub mod realtime;
 pub mod safety;
 
 /// The control period.

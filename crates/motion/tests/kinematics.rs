@@ -8,6 +8,7 @@ use serde_json::Value;
 use tendon_motion::arm::{JOINTS, Joints, Ticks, gripper, largest_difference, poses};
 use tendon_motion::kinematics::*;
 use tendon_motion::safety::Envelope;
+use tendon_types::Action;
 
 fn cases(json: &str) -> Vec<Value> {
     field(&serde_json::from_str(json).unwrap(), "cases")

@@ -4,9 +4,7 @@ use std::{array, ops::Range};
 
 use serde::Serialize;
 use tendon_model::{ActionStatistics, Token};
-
-/// dx, dy, dz in metres, droll, dpitch, dyaw in radians, and the gripper (1 is open).
-pub type Action = [f64; 7];
+use tendon_types::Action;
 
 /// One model's scale for actions. A higher id means a lower value.
 #[derive(Clone, Debug)]
@@ -21,13 +19,13 @@ impl ActionScale {
     /// The centres of the tokens' bins. Panics unless all are action tokens.
     pub fn decode(&self, tokens: &[Token; 7]) -> Action {
         let ActionStatistics { q01, q99, mask } = &self.statistics;
-        array::from_fn(|axis| {
+        Action(array::from_fn(|axis| {
             assert!(self.tokens.contains(&tokens[axis]));
             // 256 edges make 255 bins, so the last two ids share one.
             let bin = (self.tokens.end - 1 - tokens[axis]).min(254);
             let unit = f64::from(2 * bin + 1) / 255.0 - 1.0;
             if mask[axis] { q01[axis] + (unit + 1.0) / 2.0 * (q99[axis] - q01[axis]) } else { unit }
-        })
+        }))
     }
 
     /// The tokens that training would label an action with.

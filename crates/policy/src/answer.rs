@@ -9,11 +9,9 @@ use serde::{Deserialize, Serialize};
 use tendon_model::{
     ActionStatistics, AnswerLayout, Dialect, EOS, PromptFormat, Section, Token, Vocabulary,
 };
+use tendon_types::Action;
 
-use crate::{
-    Movement,
-    actions::{Action, ActionScale},
-};
+use crate::{Movement, actions::ActionScale};
 
 const POLICIES: &[u8] = b"POLICIES:";
 

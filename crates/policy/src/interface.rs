@@ -4,25 +4,21 @@ use std::time::Duration;
 
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
+use tendon_model::{Card, GripperPoint};
+use tendon_types::ToolState;
 
 use crate::{Answer, ParseFailure, Token};
 
-/// Something that answers frames with actions, slowly. Only `restart` blocks, and `poll` for its `wait`.
-pub trait Policy: Send {
-    /// One line: what answers, and where it runs.
-    fn description(&self) -> &str;
+/// An answer may take minutes on a CPU, but no stage of it takes this long.
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
-    /// Tells what answers from anything else of the same name.
-    fn fingerprint(&self) -> &str;
+/// Something that answers frames with actions, slowly. Only `restart` blocks, and `poll` for its `wait`.
+pub trait Policy {
+    /// What it is, and what it needs.
+    fn info(&self) -> &PolicyInfo;
 
     /// Refuses an instruction that is empty or too long.
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError>;
-
-    /// Whether it was trained on the simulated marker's pixel, and not on the fingertips'.
-    fn wants_marker(&self) -> bool;
-
-    /// Whether its prompt or request holds the gripper's pixel. If not, it needs no detector.
-    fn takes_pixel(&self) -> bool;
 
     /// Its process on this machine, if it has one.
     fn pid(&self) -> Option<u32> {
@@ -34,10 +30,9 @@ pub trait Policy: Send {
         Ok(())
     }
 
-    /// How its chunks are played, if it runs elsewhere. Such a policy keeps its own deadline, and on
-    /// a simulated clock it takes the time that it really took.
-    fn cadence(&self) -> Option<Cadence> {
-        None
+    /// It counts as hung once a question has been open this long with no news.
+    fn longest_silence(&self) -> Duration {
+        LONGEST_SILENCE
     }
 
     /// Forgets earlier answers, and any question that is still open.
@@ -63,6 +58,35 @@ pub trait Policy: Send {
     }
 }
 
+/// What does not change while a policy runs.
+#[derive(Clone, Debug, Default)]
+pub struct PolicyInfo {
+    /// One line: what answers, and where it runs.
+    pub description: String,
+    /// Tells what answers from anything else of the same name.
+    pub fingerprint: String,
+    /// What it asks of the gripper's detector.
+    pub needs: PixelNeeds,
+    /// `None` if each answer is played whole, at Bridge's rate.
+    pub cadence: Option<Cadence>,
+}
+
+/// What a policy asks of the gripper's detector.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PixelNeeds {
+    /// Its prompt or request holds the gripper's pixel. If not, it needs no detector.
+    pub takes_pixel: bool,
+    /// It was trained on the simulated marker's pixel, and not on the fingertips'.
+    pub wants_marker: bool,
+}
+
+impl From<&Card> for PixelNeeds {
+    fn from(card: &Card) -> Self {
+        let wants_marker = card.gripper_point == GripperPoint::Marker;
+        Self { takes_pixel: card.dialect().takes_pixel(), wants_marker }
+    }
+}
+
 /// How a remote policy's chunks are played.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cadence {
@@ -79,8 +103,8 @@ pub struct Cadence {
 /// The arm as its servos measured it when a frame was taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ArmState {
-    /// A Bridge state.
-    pub tool: [f64; 7],
+    /// Where the hand is.
+    pub tool: ToolState,
     /// From the waist outwards.
     pub joints: [f64; 6],
 }

@@ -1,5 +1,7 @@
 //! Turns a frame and an instruction into actions: prompt, decoding, strict parsing.
 
+#![forbid(unsafe_code)]
+
 pub mod actions;
 mod answer;
 pub mod decode;
@@ -17,7 +19,8 @@ pub mod local;
 
 pub use answer::{Answer, ParseFailure, Parser, Plan, WrongLayout};
 pub use interface::{
-    ArmState, Cadence, Policy, PolicyError, Progress, Question, RemoteFault, Reply, Timings,
+    ArmState, Cadence, LONGEST_SILENCE, PixelNeeds, Policy, PolicyError, PolicyInfo, Progress,
+    Question, RemoteFault, Reply, Timings,
 };
 #[cfg(feature = "local")]
 pub use local::{LocalOptions, LocalPolicy};

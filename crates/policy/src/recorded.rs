@@ -6,13 +6,10 @@
 
 use std::array;
 
-use serde::Deserialize;
 use tendon_model::{Dialect, EOS, PromptFormat, Token, Vocabulary};
+use tendon_types::{Action, BridgeEpisode, ToolState};
 
-use crate::{
-    actions::{Action, ActionScale},
-    movement, prompt,
-};
+use crate::{actions::ActionScale, movement, prompt};
 
 /// Reasons and subtasks with little wording in common, since shared wording flatters drafts.
 const PROSE: [(&str, &str); 12] = [
@@ -63,17 +60,6 @@ const PROSE: [(&str, &str); 12] = [
     ),
 ];
 
-/// A Bridge episode: each action is the step from one state to the next.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Episode {
-    /// The task.
-    pub instruction: String,
-    /// x, y, z, roll, pitch, yaw and the gripper's opening.
-    pub states: Vec<[f64; 7]>,
-    /// One fewer than the states.
-    pub actions: Vec<Action>,
-}
-
 /// One step's question and answer.
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -83,71 +69,70 @@ pub struct Step {
     pub tokens: Vec<Token>,
 }
 
-impl Episode {
-    /// A made-up pick and place in which every value changes at every step.
-    pub fn synthetic() -> Self {
-        let state = |step: u32| -> [f64; 7] {
-            let wave = |rate: f64, phase: f64| (f64::from(step) * rate + phase).sin();
-            let opening = f64::from(!(10..22).contains(&step));
-            let [x, y, z] = [
-                0.3 + 0.06 * wave(0.21, 0.0),
-                0.12 * wave(0.13, 4.0),
-                0.1 + 0.06 * wave(0.37, 2.0),
-            ];
-            [x, y, z, 0.12 * wave(0.31, 1.0), 0.2 * wave(0.23, 3.0), 0.5 * wave(0.17, 5.0), opening]
-        };
-        let states: Vec<_> = (0..=30).map(state).collect();
-        let action = |pair: &[[f64; 7]]| {
-            array::from_fn(|axis| if axis < 6 { pair[1][axis] - pair[0][axis] } else { pair[1][6] })
-        };
-        let actions = states.windows(2).map(action).collect();
-        Self { instruction: "Put the metal pot on the blue cloth.".into(), states, actions }
+/// A made-up pick and place in which every value changes at every step.
+pub fn synthetic() -> BridgeEpisode {
+    let state = |step: u32| {
+        let wave = |rate: f64, phase: f64| (f64::from(step) * rate + phase).sin();
+        let opening = f64::from(!(10..22).contains(&step));
+        let [x, y, z] =
+            [0.3 + 0.06 * wave(0.21, 0.0), 0.12 * wave(0.13, 4.0), 0.1 + 0.06 * wave(0.37, 2.0)];
+        let [roll, pitch, yaw] =
+            [0.12 * wave(0.31, 1.0), 0.2 * wave(0.23, 3.0), 0.5 * wave(0.17, 5.0)];
+        ToolState([x, y, z, roll, pitch, yaw, opening])
+    };
+    let states: Vec<_> = (0..=30).map(state).collect();
+    let action = |pair: &[ToolState]| Action::between(&pair[0], &pair[1], pair[1].opening());
+    let actions = states.windows(2).map(action).collect();
+    BridgeEpisode {
+        instruction: "Put the metal pot on the blue cloth.".into(),
+        source: String::new(),
+        states,
+        actions,
     }
+}
 
-    /// With the actions that a model of this scale can write. What a bin rounds away or clips is
-    /// made up in the next steps, so that an arm stays by the recorded states.
-    pub fn within(&self, scale: &ActionScale) -> Self {
-        let mut owed = [0.0; 7];
-        let writable = |action: &Action| {
-            let wanted: Action = array::from_fn(|axis| action[axis] + owed[axis]);
-            let written = scale.decode(&scale.encode(&wanted));
-            (0..6).for_each(|axis| owed[axis] = wanted[axis] - written[axis]);
-            written
-        };
-        Self { actions: self.actions.iter().map(writable).collect(), ..self.clone() }
-    }
+/// With the actions that a model of this scale can write. What a bin rounds away or clips is
+/// made up in the next steps, so that an arm stays by the recorded states.
+pub fn within(episode: &BridgeEpisode, scale: &ActionScale) -> BridgeEpisode {
+    let mut owed = [0.0; 7];
+    let writable = |action: &Action| {
+        let wanted = Action(array::from_fn(|axis| action[axis] + owed[axis]));
+        let written = scale.decode(&scale.encode(&wanted));
+        (0..6).for_each(|axis| owed[axis] = wanted[axis] - written[axis]);
+        written
+    };
+    BridgeEpisode { actions: episode.actions.iter().map(writable).collect(), ..episode.clone() }
+}
 
-    /// Each step's answer, with new prose every `prose_every` steps. Whatever that is, the plan
-    /// looks ahead to the next multiple of six steps, about one of Emma-X's segments.
-    pub fn steps(
-        &self,
-        vocabulary: &Vocabulary,
-        dialect: Dialect,
-        scale: &ActionScale,
-        prose_every: usize,
-    ) -> Vec<Step> {
-        let count = self.actions.len().min(self.states.len().saturating_sub(1));
-        let step = |index: usize| {
-            let end = (index + 1).next_multiple_of(6).min(count);
-            let (now, target) = (self.states[index], self.states[end]);
-            let values = array::from_fn(|axis| match axis {
-                0..3 => 1000.0 * (target[axis] - now[axis]),
-                _ => target[axis].to_degrees(),
-            });
-            let open = self.actions[end.min(count - 1)][6] > 0.5;
-            let (reasoning, subtask) = prose(index / prose_every);
-            let movement = movement::wording(values, open);
-            let plan =
-                prompt::plan_in(dialect.layout, &reasoning, subtask, pixel(&target), &movement);
-            let action = scale.encode(&self.actions[index]);
-            let tokens = match dialect.format {
-                PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),
-                PromptFormat::OpenVla => action.into(),
-            };
-            Step { gripper: pixel(&now), tokens }
+/// Each step's answer, with new prose every `prose_every` steps. Whatever that is, the plan
+/// looks ahead to the next multiple of six steps, about one of Emma-X's segments.
+pub fn steps(
+    episode: &BridgeEpisode,
+    vocabulary: &Vocabulary,
+    dialect: Dialect,
+    scale: &ActionScale,
+    prose_every: usize,
+) -> Vec<Step> {
+    let count = episode.actions.len().min(episode.states.len().saturating_sub(1));
+    let step = |index: usize| {
+        let end = (index + 1).next_multiple_of(6).min(count);
+        let (now, target) = (episode.states[index], episode.states[end]);
+        let values = array::from_fn(|axis| match axis {
+            0..3 => 1000.0 * (target[axis] - now[axis]),
+            _ => target[axis].to_degrees(),
+        });
+        let open = episode.actions[end.min(count - 1)][6] > 0.5;
+        let (reasoning, subtask) = prose(index / prose_every);
+        let movement = movement::wording(values, open);
+        let plan = prompt::plan_in(dialect.layout, &reasoning, subtask, pixel(&target), &movement);
+        let action = scale.encode(&episode.actions[index]);
+        let tokens = match dialect.format {
+            PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),
+            PromptFormat::OpenVla => action.into(),
         };
-        (0..count).map(step).collect()
-    }
+        Step { gripper: pixel(&now), tokens }
+    };
+    (0..count).map(step).collect()
 }
 
 /// Once the list is used up, its sentences return with their words in another order.
@@ -160,6 +145,6 @@ fn prose(index: usize) -> (String, &'static str) {
 }
 
 /// A camera behind the arm and above it.
-fn pixel(&[x, y, z, ..]: &[f64; 7]) -> [i32; 2] {
+fn pixel(&ToolState([x, y, z, ..]): &ToolState) -> [i32; 2] {
     [(112.0 - 400.0 * y) as i32, (220.0 - 300.0 * x - 350.0 * z) as i32]
 }

@@ -1,5 +1,7 @@
 //! Keeps what happened in a run, and shows it.
 
+#![forbid(unsafe_code)]
+
 mod animation;
 pub mod evaluation;
 mod film;

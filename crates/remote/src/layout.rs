@@ -5,10 +5,9 @@ use std::time::Duration;
 use image::RgbImage;
 use image::imageops::{self, FilterType};
 use tendon_model::resize_like_pillow;
-use tendon_motion::kinematics::action_between;
 use tendon_motion::safety::PARSE_FAILURE_VALUE;
-use tendon_policy::actions::Action;
 use tendon_policy::{ArmState, Question, RemoteFault};
+use tendon_types::{Action, ToolState};
 
 use crate::Protocol;
 use crate::array::{self, Numbers};
@@ -218,7 +217,7 @@ impl Layout {
     pub(crate) fn actions(
         &self,
         chunk: &Value,
-        observed: &[f64; 7],
+        observed: &ToolState,
     ) -> Result<Vec<Action>, (RemoteFault, String)> {
         let malformed = |problem| (RemoteFault::Malformed, problem);
         let Numbers { shape, values } = array::numbers(chunk)
@@ -250,13 +249,16 @@ impl Layout {
         let mut previous = *observed;
         let step = |row: &[f64]| {
             let step = self.in_our_units(&row[own.clone()]);
-            let from = std::mem::replace(&mut previous, step);
-            if self.as_poses { action_between(&from, &step, step[6]) } else { step }
+            if !self.as_poses {
+                return Action(step);
+            }
+            let from = std::mem::replace(&mut previous, ToolState(step));
+            Action::between(&from, &previous, previous.opening())
         };
         Ok(rows.take(self.horizon).map(step).collect())
     }
 
-    fn in_our_units(&self, row: &[f64]) -> Action {
+    fn in_our_units(&self, row: &[f64]) -> [f64; 7] {
         std::array::from_fn(|axis| match axis {
             0..3 => row[axis] * self.metres_per_unit,
             3..6 => row[axis] * self.radians_per_unit,

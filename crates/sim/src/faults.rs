@@ -1,4 +1,4 @@
-//! Faults to inject. `docs/safety.md` says what should follow from each.
+//! Faults to inject. `docs/internals/safety-checks.md` says what should follow from each.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -24,7 +24,7 @@ use crate::{Physics, World};
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 #[allow(missing_docs)]
 pub enum Fault {
-    // In the policy or the operator's hands, so the runner stages them.
+    // In the policy or the operator's hands, so a supervisor stages them.
     ParseFailure,
     FailureVector,
     AbsurdAction,
@@ -75,7 +75,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether it happens in the arm or its camera, and so needs no help from a runner.
+    /// Whether it happens in the arm or its camera, and so needs no help from the client.
     pub fn is_physical(self) -> bool {
         use Fault::*;
         !matches!(
@@ -102,6 +102,13 @@ pub struct PlannedFault {
     pub fault: Fault,
     /// The step or second at which it does. Zero is before anything attaches.
     pub at: u32,
+}
+
+impl PlannedFault {
+    /// Whether it is in the arm before anything attaches.
+    pub(crate) fn is_early(&self) -> bool {
+        self.at == 0 && self.fault.is_physical()
+    }
 }
 
 impl FromStr for PlannedFault {

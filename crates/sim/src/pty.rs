@@ -14,8 +14,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
+use tendon_driver::{CONTROL_PRIORITY, raise_priority};
 use tendon_motion::arm::BAUD;
-use tendon_motion::realtime::{CONTROL_PRIORITY, raise_priority};
 
 use crate::World;
 

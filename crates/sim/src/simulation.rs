@@ -1,4 +1,4 @@
-//! The control loop against a [`World`], on a simulated clock: the same bytes, and no waiting.
+//! The control loop against a [`World`], on a virtual clock: the same bytes, and no waiting.
 
 use std::cell::{RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use firmware_bridge::bus::Bus;
 use firmware_bridge::link::{Link, LinkLost};
-use tendon_motion::arm::{AttachError, Purpose, attach};
-use tendon_motion::realtime::{Channels, ControlLoop, Engine, Pilot, StopHandle};
+use tendon_driver::{Arm, ArmHandle, AttachError, Channels, Clock, ControlLoop, StopHandle};
+use tendon_motion::arm::Purpose;
 use tendon_motion::safety::Limits;
 
 use crate::World;
@@ -45,28 +44,21 @@ impl Simulation {
         purpose: Purpose,
         stop: StopHandle,
     ) -> Result<(ControlLoop<SimLink>, Channels), AttachError> {
-        let mut bus = Bus::new(self.link());
-        let attached = attach(&mut bus, purpose)?;
         let button = self.button.clone();
-        Ok(ControlLoop::new(
-            bus,
-            &attached,
-            limits,
-            stop,
-            Some(Box::new(move || button.load(Ordering::Relaxed))),
-        ))
+        let is_pressed = Box::new(move || button.load(Ordering::Relaxed));
+        ControlLoop::attach(self.link(), limits, purpose, stop, Some(is_pressed))
     }
 
-    /// Attaches to the arm, and returns a pilot whose waiting moves the clock.
+    /// Attaches to the arm, and returns a handle whose waiting moves the clock.
     pub fn attach(
         &self,
         limits: Limits,
         purpose: Purpose,
         stop: StopHandle,
-    ) -> Result<Pilot, AttachError> {
+    ) -> Result<ArmHandle, AttachError> {
         let (control, channels) = self.control_loop(limits, purpose, stop)?;
-        Ok(Pilot::new(
-            Box::new(SimulatedClock { simulation: self.clone(), control: Some(control) }),
+        Ok(ArmHandle::new(
+            Box::new(VirtualClock { simulation: self.clone(), control: Some(control) }),
             channels,
         ))
     }
@@ -81,12 +73,23 @@ impl Simulation {
     }
 }
 
-struct SimulatedClock {
+impl Arm for Simulation {
+    fn attach(
+        &mut self,
+        limits: Limits,
+        purpose: Purpose,
+        stop: StopHandle,
+    ) -> anyhow::Result<ArmHandle> {
+        Ok(Self::attach(self, limits, purpose, stop)?)
+    }
+}
+
+struct VirtualClock {
     simulation: Simulation,
     control: Option<ControlLoop<SimLink>>,
 }
 
-impl Engine for SimulatedClock {
+impl Clock for VirtualClock {
     fn wait(&mut self) -> bool {
         let Some(control) = &mut self.control else { return false };
         self.simulation.wake(control);
@@ -99,6 +102,10 @@ impl Engine for SimulatedClock {
 
     fn now(&self) -> Duration {
         self.simulation.world().now()
+    }
+
+    fn is_virtual(&self) -> bool {
+        true
     }
 }
 

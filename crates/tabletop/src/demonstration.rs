@@ -36,7 +36,7 @@ impl Moment {
     }
 
     /// The Bridge state.
-    pub fn state(&self) -> [f64; 7] {
+    pub fn state(&self) -> tendon_types::ToolState {
         self.tool().state(self.arm.half_gap() / (OPEN_OFFSET - CLOSED_OFFSET))
     }
 

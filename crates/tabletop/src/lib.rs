@@ -4,12 +4,14 @@
 //! Blocks are grasped, carried, dropped and stacked by geometric rules, not by contact forces:
 //! they stay upright, and only one that is between the fingers resists the arm.
 
+#![forbid(unsafe_code)]
+
 mod challenge;
 mod demonstration;
-mod errand;
 mod expert;
 mod ideal_arm;
 mod layout;
+mod multi_step;
 mod object;
 mod physics;
 mod render;
@@ -26,8 +28,8 @@ use tendon_motion::kinematics;
 
 pub use challenge::Challenge;
 pub use demonstration::Moment;
-pub use errand::Errand;
 pub use expert::{Advice, Phase};
+pub use multi_step::MultiStepTask;
 pub use object::{Colour, Object, Shape, TABLE_HEIGHT};
 pub use render::{FRAME_HEIGHT, FRAME_WIDTH, Shot};
 pub use task::{Goal, Side, Task, Verdict};

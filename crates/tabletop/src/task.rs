@@ -88,7 +88,8 @@ impl Goal {
 }
 
 /// How a task stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     /// The named block was never grasped.
     Failure,

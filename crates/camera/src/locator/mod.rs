@@ -59,14 +59,14 @@ pub struct Located {
 
 /// Finds the gripper in each of an episode's frames.
 #[derive(Clone, Debug)]
-pub struct GripperLocator {
+pub struct HandTracker {
     model: HandModel,
     last: Option<LastSighting>,
     misses: u32,
     fit: AffineFit,
 }
 
-impl GripperLocator {
+impl HandTracker {
     /// One that has seen no frame yet.
     pub fn new(model: HandModel) -> Self {
         Self { model, last: None, misses: 0, fit: AffineFit::default() }

@@ -7,7 +7,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use image::{ImageFormat, Rgb, RgbImage};
-use tendon_camera::{Detection, Feed, Frame, Video, decode_image, detect_marker, read_image};
+use tendon_camera::{
+    CameraStream, Detection, Frame, Video, decode_image, detect_marker, read_image,
+};
 
 const STREAM: &str =
     "HTTP/1.1 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=\"edge\"\r\n\r\n";
@@ -59,14 +61,14 @@ fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
         .expect("it never happened")
 }
 
-fn frame(camera: &Feed, number: u64) -> Frame {
+fn frame(camera: &CameraStream, number: u64) -> Frame {
     eventually(|| camera.newest().filter(|frame| frame.number == number))
 }
 
 #[test]
 fn a_repeated_frame_does_not_make_the_camera_younger_and_a_new_one_does() {
     let (url, server) = serve([STREAM.as_bytes(), &part(64)].concat());
-    let camera = Feed::open(&url).unwrap();
+    let camera = CameraStream::open(&url).unwrap();
     let first = frame(&camera, 0);
     server.send(part(64)).unwrap();
     frame(&camera, 1);
@@ -87,7 +89,7 @@ fn a_repeated_frame_does_not_make_the_camera_younger_and_a_new_one_does() {
 fn a_counter_in_a_comment_is_no_new_picture() {
     let jpeg = encoded(64, ImageFormat::Jpeg);
     let (url, server) = serve([STREAM.as_bytes(), &part_of(&jpeg)].concat());
-    let camera = Feed::open(&url).unwrap();
+    let camera = CameraStream::open(&url).unwrap();
     thread::sleep(Duration::from_millis(100));
     for number in 1..4 {
         server.send(part_of(&with_segment(&jpeg, 0xFE, &[number]))).unwrap();
@@ -99,7 +101,7 @@ fn a_counter_in_a_comment_is_no_new_picture() {
 #[test]
 fn a_change_of_shape_ends_the_frames_and_is_named() {
     let (url, server) = serve([STREAM.as_bytes(), &part(64)].concat());
-    let camera = Feed::open(&url).unwrap();
+    let camera = CameraStream::open(&url).unwrap();
     thread::sleep(Duration::from_millis(100));
     server.send(part(96)).unwrap();
     assert_eq!(eventually(|| camera.failure()), "its frames changed shape, from 64×48 to 96×48");
@@ -110,7 +112,10 @@ fn damaged_frames_at_the_start_are_skipped() {
     let jpeg = encoded(64, ImageFormat::Jpeg);
     let damaged = part_of(&jpeg[..jpeg.len() - 60]);
     let (url, _server) = serve([STREAM.as_bytes(), &damaged, &part_of(b"hi"), &part(32)].concat());
-    assert_eq!(frame(&Feed::open(&url).unwrap(), 0).decode().unwrap().dimensions(), (32, 24));
+    assert_eq!(
+        frame(&CameraStream::open(&url).unwrap(), 0).decode().unwrap().dimensions(),
+        (32, 24)
+    );
 }
 
 #[test]
@@ -167,7 +172,7 @@ fn parts_need_no_length() {
         .concat()
     };
     let (url, _server) = serve([STREAM.as_bytes(), b"--edge\r\n", &bare(64), &bare(32)].concat());
-    let camera = Feed::open(&url).unwrap();
+    let camera = CameraStream::open(&url).unwrap();
     assert_eq!(frame(&camera, 1).decode().unwrap().dimensions(), (32, 24));
 }
 
@@ -183,10 +188,10 @@ fn a_server_that_is_no_camera_is_refused_with_the_reason() {
         (format!("{STREAM}--edge\r\n\r\n{}", "x".repeat(33 << 20)), "larger than 32 MiB"),
     ] {
         let (url, _) = serve(reply.into_bytes());
-        let message = Feed::open(&url).unwrap_err().to_string();
+        let message = CameraStream::open(&url).unwrap_err().to_string();
         assert!(message.contains(reason) && message.contains(&url), "{message}");
     }
-    assert!(Feed::open("not an address").unwrap_err().to_string().contains("http://"));
+    assert!(CameraStream::open("not an address").unwrap_err().to_string().contains("http://"));
 }
 
 #[test]

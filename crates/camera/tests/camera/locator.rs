@@ -2,7 +2,7 @@
 //! thing a patch belongs to.
 
 use nalgebra::Point3;
-use tendon_camera::{Features, GripperLocator, HandModel, Hint};
+use tendon_camera::{Features, HandModel, HandTracker, Hint};
 
 const GRID: [usize; 2] = [24, 18];
 const WIDTH: usize = 4;
@@ -19,8 +19,8 @@ fn model_text() -> String {
     format!("# made up\ntendon-hand 1\n-12 -12\n0 1 0 0 0 {0}20 {0}{0}20 {0}\n", "0 ".repeat(24))
 }
 
-fn locator() -> GripperLocator {
-    GripperLocator::new(HandModel::parse(&model_text(), WIDTH).unwrap())
+fn locator() -> HandTracker {
+    HandTracker::new(HandModel::parse(&model_text(), WIDTH).unwrap())
 }
 
 fn frame(things: &[Thing]) -> Features {
@@ -37,7 +37,7 @@ fn frame(things: &[Thing]) -> Features {
     Features::new(patches.as_flattened(), GRID)
 }
 
-fn hinted(locator: &mut GripperLocator, things: &[Thing], hint: Hint) -> Option<[usize; 2]> {
+fn hinted(locator: &mut HandTracker, things: &[Thing], hint: Hint) -> Option<[usize; 2]> {
     let features = frame(things);
     let located = locator.search(&features, hint);
     assert_eq!(located.place.is_some(), located.score >= 0.5);
@@ -45,7 +45,7 @@ fn hinted(locator: &mut GripperLocator, things: &[Thing], hint: Hint) -> Option<
     located.place.map(|place| [0, 1].map(|axis| (place[axis] * GRID[axis] as f64) as usize))
 }
 
-fn follow(locator: &mut GripperLocator, things: &[Thing]) -> Option<[usize; 2]> {
+fn follow(locator: &mut HandTracker, things: &[Thing]) -> Option<[usize; 2]> {
     hinted(locator, things, Hint::default())
 }
 

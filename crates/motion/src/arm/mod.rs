@@ -1,15 +1,11 @@
-//! The WidowX 250 S: its joints and servos, and how to take them over.
+//! The WidowX 250 S: its joints and servos, and what they report.
 
-mod attach;
-mod attach_error;
+mod attached;
 pub mod gripper;
 pub mod poses;
-mod preflight;
 mod profile;
-mod sensors;
+mod readings;
 
-pub use attach::{Attached, MAX_SAG, Purpose, attach, could_fall, release};
-pub use attach_error::{AttachError, BUSY_HOST_REMEDY, Mismatch, describe_missing};
-pub use preflight::{Diagnosis, RoundTrips, diagnose, persist};
+pub use attached::{Attached, Purpose};
 pub use profile::*;
-pub use sensors::{READ_BUDGET, Reading, Readings, SILENT_CYCLES, Sensors};
+pub use readings::{Reading, Readings, SILENT_CYCLES};

@@ -142,3 +142,6 @@ pub const TWIN_TOLERANCE: i32 = 12;
 pub const MOVING_TWIN_TOLERANCE: i32 = TWIN_TOLERANCE + 8;
 /// The arm is stopped this many °C below a servo's own limit, at which it would go limp.
 pub const HEAT_STOP_MARGIN: u8 = 10;
+/// The farthest that gravity pulls a joint from its goal, in radians. With the manual's stiffness a
+/// servo is near its stall torque here, which worn gears need to lift the payload at long reach.
+pub const MAX_SAG: f64 = 0.25;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::grip::Grip;
-use super::messages::{Chunk, Command, Finished, Jog, Report, Route};
+use super::messages::{Chunk, Command, CommandId, Finished, Jog, Report, Route};
 use super::obstacle::Obstacle;
 use super::path::Move;
 use super::planner::Planner;
@@ -64,14 +64,14 @@ pub struct Controller {
     only_watching: bool,
     /// The jog in force, and when it lapses.
     jog: Option<(Jog, Duration)>,
-    /// Chunks observed at or before this are stale.
-    newest_observation: Option<Duration>,
+    /// Chunks whose [`Chunk::place`] is at or before this are stale.
+    newest_chunk: Option<(Duration, u32)>,
     /// The ends of the set-point's last step, and the joint that last touched something.
     last_step: [Joints; 2],
     touched_with: usize,
     stillness: Stillness,
     settled: bool,
-    commands_taken: u64,
+    last_taken: CommandId,
     commands_discarded: u64,
 }
 
@@ -94,12 +94,12 @@ impl Controller {
             activity: Activity::Following,
             only_watching: attached.purpose == Purpose::Watch,
             jog: None,
-            newest_observation: None,
+            newest_chunk: None,
             last_step: [held.joints; 2],
             touched_with: 0,
             stillness: Stillness::default(),
             settled: false,
-            commands_taken: 0,
+            last_taken: CommandId::default(),
             commands_discarded: 0,
         }
     }
@@ -117,7 +117,7 @@ impl Controller {
     /// The goals to send, or `None` once torque is to be off, and the state for the outside.
     pub fn tick(&mut self, inputs: &Inputs) -> (Option<Approved>, Report) {
         let readings = inputs.readings;
-        self.newest_observation.get_or_insert(inputs.now);
+        self.newest_chunk.get_or_insert((inputs.now, u32::MAX));
         self.monitors.update(&self.gate, readings, inputs.missed_cycles);
         let is_free = !self.monitors.in_contact()
             && matches!(self.activity, Activity::Following | Activity::Recovering);
@@ -139,7 +139,7 @@ impl Controller {
             }
         }
         if let Some(command) = inputs.command {
-            self.commands_taken += 1;
+            self.last_taken.0 += 1;
             self.commands_discarded +=
                 u64::from(inputs.is_cancelled || !self.obey(command, inputs, fault));
             self.unsettle();
@@ -164,13 +164,13 @@ impl Controller {
         let released = self.activity == Activity::Released;
         let report = Report {
             intended: self.gate.set_point().joints,
-            goals: approved.goals,
-            gripper_pwm: approved.gripper_pwm,
+            goals: approved.goals(),
+            gripper_pwm: approved.gripper_pwm(),
             cause: self.gate.cause(),
             queued: self.planner.path.queued(),
             settled: self.settled,
             released,
-            commands_taken: self.commands_taken,
+            last_taken: self.last_taken,
             commands_discarded: self.commands_discarded,
             ..report
         };
@@ -247,7 +247,7 @@ impl Controller {
                 self.gate.reset();
                 self.planner.path.abandon();
                 self.activity = Activity::Following;
-                self.newest_observation = Some(inputs.now);
+                self.newest_chunk = Some((inputs.now, u32::MAX));
             }
             Command::Release
                 if (working || holding)
@@ -262,18 +262,19 @@ impl Controller {
     }
 
     fn queue_chunk(&mut self, chunk: &Chunk, readings: &Readings) -> bool {
-        if self.newest_observation.is_some_and(|newest| chunk.observed_at <= newest) {
+        if self.newest_chunk.is_some_and(|newest| chunk.place() <= newest) {
             return false;
         }
         if let Err(cause) = check_actions(chunk.actions()) {
             self.stop(cause, readings);
             return false;
         }
-        self.newest_observation = Some(chunk.observed_at);
+        self.newest_chunk = Some(chunk.place());
         if self.gate.is_at_rest() {
             self.gate.enter(Zone::Task);
         }
-        let step = |action: &_| Move::Action(*action, chunk.rule, chunk.step_seconds());
+        let (command, seconds) = (self.last_taken, chunk.step_seconds());
+        let step = |&action| Move::Action { command, action, rule: chunk.rule, seconds };
         self.planner.path.extend(chunk.actions().iter().map(step));
         true
     }

@@ -3,9 +3,12 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use tendon_types::{Action, ToolState};
+
 use super::grip::SQUEEZING_PWM;
+use crate::arm::gripper::HOLDING_OPENING;
 use crate::arm::{Joints, Readings, Ticks};
-use crate::kinematics::{Action, RotationRule, ToolPose, forward};
+use crate::kinematics::{RotationRule, ToolPose, forward};
 use crate::safety::{Cause, Limit};
 
 /// An action is the displacement over this long, so it is a velocity.
@@ -24,7 +27,8 @@ pub struct Chunk {
     step_seconds: f64,
     /// How the actions' angles turn the tool.
     pub rule: RotationRule,
-    pub(super) observed_at: Duration,
+    observed_at: Duration,
+    piece: u32,
 }
 
 impl Chunk {
@@ -32,11 +36,12 @@ impl Chunk {
     /// frame behind them was taken: the chunk is dropped if a reset or a newer chunk came since.
     pub fn new(actions: &[Action], rule: RotationRule, observed_at: Duration) -> Option<Self> {
         let mut chunk = Self {
-            actions: [[0.0; 7]; MAX_CHUNK],
+            actions: [Action::default(); MAX_CHUNK],
             len: actions.len(),
             step_seconds: ACTION_SECONDS,
             rule,
             observed_at,
+            piece: 0,
         };
         chunk.actions.get_mut(..actions.len())?.copy_from_slice(actions);
         Some(chunk)
@@ -45,6 +50,16 @@ impl Chunk {
     /// The same with each action taking `seconds`, or `None` if that is outside [`STEP_SECONDS`].
     pub fn with_step(self, seconds: f64) -> Option<Self> {
         STEP_SECONDS.contains(&seconds).then_some(Self { step_seconds: seconds, ..self })
+    }
+
+    /// The same as piece `number` of an answer that is sent a little at a time, counting from 0.
+    pub fn as_piece(self, number: u32) -> Self {
+        Self { piece: number, ..self }
+    }
+
+    /// A chunk that does not come after the last one in this order is stale.
+    pub(super) fn place(&self) -> (Duration, u32) {
+        (self.observed_at, self.piece)
     }
 
     /// How long each action takes, unless a limit slows it.
@@ -88,6 +103,10 @@ pub enum Jog {
     Joints(Joints),
 }
 
+/// Tells a loop's commands apart. They count from 1, in the order in which they are sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommandId(pub u64);
+
 /// An order to the control loop. One that cannot be obeyed in the present state is discarded.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::large_enum_variant, reason = "a box would be freed in the tick")]
@@ -111,12 +130,21 @@ pub enum Command {
 /// An action that has been carried out as far as it could be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Finished {
+    /// The command that held it.
+    pub command: CommandId,
+    /// What was asked for.
+    pub action: Action,
     /// The target, after any limit. The next action starts from here.
     pub target: ToolPose,
-    /// The gripper's target.
-    pub opening: f64,
     /// What kept the target from being the one asked for.
     pub limit: Option<Limit>,
+}
+
+impl Finished {
+    /// The target, with the gripper's.
+    pub fn state(&self) -> ToolState {
+        self.target.state(self.action.opening().clamp(0.0, 1.0))
+    }
 }
 
 /// The state after one tick.
@@ -147,9 +175,9 @@ pub struct Report {
     pub settled: bool,
     /// Torque is off, by command.
     pub released: bool,
-    /// How many commands have been taken, obeyed or not.
-    pub commands_taken: u64,
-    /// How many of them were discarded.
+    /// The last command that was taken, obeyed or not.
+    pub last_taken: CommandId,
+    /// How many commands have been discarded.
     pub commands_discarded: u64,
     /// How late the thread woke.
     pub woke_late_by: Duration,
@@ -174,8 +202,13 @@ impl Report {
         self.gripper_pwm <= SQUEEZING_PWM
     }
 
+    /// Whether they are closed on something.
+    pub fn is_holding(&self) -> bool {
+        self.is_squeezing() && self.readings.opening() >= HOLDING_OPENING
+    }
+
     /// The measured Bridge state.
-    pub fn measured_state(&self) -> [f64; 7] {
+    pub fn measured_state(&self) -> ToolState {
         self.measured_pose().state(self.readings.opening())
     }
 }

@@ -15,7 +15,8 @@ mod stillness;
 
 pub use controller::{Controller, Inputs};
 pub use messages::{
-    ACTION_SECONDS, Chunk, Command, Finished, Jog, MAX_CHUNK, Report, Route, STEP_SECONDS,
+    ACTION_SECONDS, Chunk, Command, CommandId, Finished, Jog, MAX_CHUNK, Report, Route,
+    STEP_SECONDS,
 };
 pub use route::{NoRoute, route_to, route_to_sleep, straight_route};
 

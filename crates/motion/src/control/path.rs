@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 
 use nalgebra::{Isometry3, Translation3, UnitQuaternion, Vector3};
+use tendon_types::Action;
 
-use super::messages::{Finished, Jog, MAX_CHUNK};
+use super::messages::{CommandId, Finished, Jog, MAX_CHUNK};
 use super::obstacle::{Obstacle, travel};
 use super::sag::SagCorrection;
 use super::{JOINT_MARGIN, pace};
 use crate::DT;
 use crate::arm::{Joints, Readings, between, largest_difference};
-use crate::kinematics::{Action, RotationRule, ToolPose, Unreachable, forward, inverse_along_path};
+use crate::kinematics::{RotationRule, ToolPose, Unreachable, forward, inverse_along_path};
 use crate::safety::{Limit, Limits, SetPoint, Zone};
 
 const CAPACITY: usize = 2 * MAX_CHUNK;
@@ -32,8 +33,12 @@ const LEGS_PER_TICK: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Move {
-    /// With the seconds that it takes.
-    Action(Action, RotationRule, f64),
+    Action {
+        command: CommandId,
+        action: Action,
+        rule: RotationRule,
+        seconds: f64,
+    },
     Joints(Joints),
     Jog(Jog),
     /// The rest of an action that a touch cut short, with the seconds that it takes.
@@ -88,7 +93,7 @@ impl Path {
             at: *held,
             leg: (*held, 0.0),
             behind: 0.0,
-            target: pose_of(&held.joints),
+            target: ToolPose::from_joints(&held.joints),
             obstacle: None,
             blocked: 0,
         }
@@ -143,7 +148,7 @@ impl Path {
         self.blocked += 1;
         let shape = Shape::Joints { from: self.at.joints, to: joints, is_route: true };
         self.segment = Some(Segment { shape, seconds: DT, progress: 0.0 });
-        pose_of(&joints)
+        ToolPose::from_joints(&joints)
     }
 
     /// Drops all that was to come. The operator sees to whatever was in the way.
@@ -164,7 +169,8 @@ impl Path {
 
     /// Gives up the present move, and goes on from `held`. Returns the action that this cuts short.
     pub fn restart_at(&mut self, held: &SetPoint) -> Option<Finished> {
-        (self.at, self.leg, self.target) = (*held, (*held, 0.0), pose_of(&held.joints));
+        (self.at, self.leg, self.target) =
+            (*held, (*held, 0.0), ToolPose::from_joints(&held.joints));
         match self.segment.take()?.shape {
             Shape::Tool { outcome, .. } => Some(Finished { target: self.target, ..outcome? }),
             Shape::Joints { .. } => None,
@@ -213,7 +219,7 @@ impl Path {
                     (outcome.target, None, Some(outcome));
             }
             Some(Segment { progress: 1.0, .. }) => {
-                (self.target, self.segment) = (pose_of(&self.at.joints), None)
+                (self.target, self.segment) = (ToolPose::from_joints(&self.at.joints), None)
             }
             Some(segment) => match self.leg_along(segment, limits) {
                 Ok(()) => {}
@@ -232,8 +238,8 @@ impl Path {
                 };
                 self.leave_obstacle();
                 self.segment = Some(self.segment_for(next, limits, measured_tool));
-                if let Move::Action([.., opening], ..) = next {
-                    milestones.opening = Some(opening);
+                if let Move::Action { action, .. } = next {
+                    milestones.opening = Some(action.opening());
                 }
             }
         }
@@ -269,10 +275,10 @@ impl Path {
                 )));
                 (Shape::Tool { from, to, outcome: None }, JOG_SECONDS / limits.pace)
             }
-            Move::Action(action, rule, seconds) => {
+            Move::Action { command, action, rule, seconds } => {
                 let asked = self.target.step(&action, rule, measured_tool);
                 let (target, limit) = self.reachable(asked, limits);
-                let outcome = Finished { target, opening: action[6].clamp(0.0, 1.0), limit };
+                let outcome = Finished { command, action, target, limit };
                 (self.line_to(outcome), seconds / limits.pace)
             }
             Move::Resume(outcome, seconds) => (self.line_to(outcome), seconds),
@@ -392,8 +398,4 @@ impl Path {
         let excess = |joints| limits.envelope.excess(joints, Zone::Task);
         excess(&next).beyond(&excess(now), 1e-9).map_or(Ok(next), Err)
     }
-}
-
-fn pose_of(joints: &Joints) -> ToolPose {
-    ToolPose::from_isometry(&forward(joints))
 }

@@ -1,5 +1,7 @@
 //! The controller's decisions, with servos that are always where they were meant to be.
 
+use tendon_types::Action;
+
 use super::{Chunk, Command, Controller, Inputs, Jog, Report, Route};
 use crate::PERIOD;
 use crate::arm::{
@@ -75,7 +77,7 @@ impl Bench {
             command,
             is_cancelled,
         });
-        assert!(approved.is_none_or(|approved| approved.goals == report.goals));
+        assert!(approved.is_none_or(|approved| approved.goals() == report.goals));
         assert_eq!(report.readings, self.readings);
         (self.report, self.is_sending) = (report, approved.is_some());
         report
@@ -98,12 +100,12 @@ impl Bench {
     fn obeys(&mut self, command: Command) -> bool {
         let before = self.report;
         let after = self.tick_with(Some(&command), false);
-        assert!(after.commands_taken == before.commands_taken + 1 && !after.settled);
+        assert!(after.last_taken.0 == before.last_taken.0 + 1 && !after.settled);
         after.commands_discarded == before.commands_discarded
     }
 
     fn sideways(&self, metres: f64, actions: usize) -> Command {
-        let actions = vec![[0.0, metres, 0.0, 0.0, 0.0, 0.0, 0.4]; actions];
+        let actions = vec![Action([0.0, metres, 0.0, 0.0, 0.0, 0.0, 0.4]); actions];
         Command::Act(Chunk::new(&actions, RotationRule::Add, self.report.time).unwrap())
     }
 
@@ -175,7 +177,7 @@ fn each_state_obeys_its_own_commands() {
 fn a_cancelled_command_is_discarded() {
     let mut bench = Bench::ready();
     let report = bench.tick_with(Some(&Command::Grip(1.0)), true);
-    assert_eq!((report.commands_taken, report.commands_discarded, report.gripper_pwm), (1, 1, 0));
+    assert_eq!((report.last_taken.0, report.commands_discarded, report.gripper_pwm), (1, 1, 0));
     assert!(bench.obeys(Command::Grip(1.0)) && bench.report.gripper_pwm == 350);
     assert!(!bench.obeys(Command::Grip(f64::NAN)));
 }

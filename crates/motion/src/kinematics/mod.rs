@@ -12,4 +12,4 @@ pub use friction::Friction;
 pub use hand::lowest_point;
 pub use inverse::{Unreachable, inverse, inverse_along_path};
 pub use loads::{Loads, loads, mass_matrix};
-pub use tool_pose::{Action, RotationRule, ToolPose, action_between};
+pub use tool_pose::{RotationRule, ToolPose};

@@ -1,11 +1,12 @@
 //! Bridge's way to state a pose, and the step from an action to the next one.
 
-use std::f64::consts::{FRAC_PI_2, PI, TAU};
+use std::f64::consts::FRAC_PI_2;
 
 use nalgebra::{Isometry3, UnitQuaternion, Vector3};
+use tendon_types::{Action, ToolState, wrap_angle};
 
-/// dx, dy, dz (m), droll, dpitch, dyaw (rad) for one step, then the gripper: 0 closed, 1 open.
-pub type Action = [f64; 7];
+use super::forward;
+use crate::arm::Joints;
 
 /// Bridge's controller clips each axis of an action to these.
 const BRIDGE_CLIP: (f64, f64) = (0.05, 0.25);
@@ -37,17 +38,10 @@ fn turn([roll, pitch, yaw]: [f64; 3]) -> UnitQuaternion<f64> {
     UnitQuaternion::from_euler_angles(roll, pitch, yaw)
 }
 
-fn short_way(angle: f64) -> f64 {
-    (angle + PI).rem_euclid(TAU) - PI
-}
-
-/// The action that leads from one Bridge state to another, as Bridge's labels have it.
-pub fn action_between(from: &[f64; 7], to: &[f64; 7], gripper: f64) -> Action {
-    std::array::from_fn(|axis| match axis {
-        0..3 => to[axis] - from[axis],
-        3..6 => short_way(to[axis] - from[axis]),
-        _ => gripper,
-    })
+impl From<ToolState> for ToolPose {
+    fn from(ToolState([pose @ .., _]): ToolState) -> Self {
+        Self::from_array(pose)
+    }
 }
 
 impl ToolPose {
@@ -62,25 +56,30 @@ impl ToolPose {
         Self { position: base_from_tool.translation.vector, angles: angles.into() }
     }
 
+    /// Where these joints put it.
+    pub fn from_joints(joints: &Joints) -> Self {
+        Self::from_isometry(&forward(joints))
+    }
+
     /// The tool's frame in the base frame.
     pub fn isometry(&self) -> Isometry3<f64> {
         Isometry3::from_parts(self.position.into(), turn(self.angles) * fingers_down())
     }
 
     /// A Bridge state: the pose, then the gripper's opening.
-    pub fn state(&self, opening: f64) -> [f64; 7] {
+    pub fn state(&self, opening: f64) -> ToolState {
         let [roll, pitch, yaw] = self.angles;
-        [self.position.x, self.position.y, self.position.z, roll, pitch, yaw, opening]
+        ToolState([self.position.x, self.position.y, self.position.z, roll, pitch, yaw, opening])
     }
 
     /// The target after this one, before any limit. `measured` is where the tool really is.
     pub fn step(&self, action: &Action, rule: RotationRule, measured: &Vector3<f64>) -> Self {
-        let [dx, dy, dz, droll, dpitch, dyaw, _] = *action;
+        let [dx, dy, dz, droll, dpitch, dyaw, _] = action.0;
         let (shift, angles) = (Vector3::new(dx, dy, dz), [droll, dpitch, dyaw]);
         match rule {
             RotationRule::Add => Self {
                 position: self.position + shift,
-                angles: std::array::from_fn(|axis| short_way(self.angles[axis] + angles[axis])),
+                angles: std::array::from_fn(|axis| wrap_angle(self.angles[axis] + angles[axis])),
             },
             RotationRule::Compose => {
                 let (metres, radians) = BRIDGE_CLIP;

@@ -1,9 +1,9 @@
 //! Actions that no sound policy sends.
 
 use nalgebra::Vector3;
+use tendon_types::Action;
 
 use super::Cause;
-use crate::kinematics::Action;
 
 /// The longest step. The longest in the Bridge episodes that we have is 0.07 m.
 pub const MAX_STEP_METRES: f64 = 0.1;
@@ -17,7 +17,7 @@ const GRIPPER_VALUES: std::ops::RangeInclusive<f64> = -0.5..=1.5;
 /// Judges a whole chunk, so that none of it runs if any of it is broken.
 pub fn check_actions(actions: &[Action]) -> Result<(), Cause> {
     actions.iter().try_for_each(|action| {
-        let [dx, dy, dz, droll, dpitch, dyaw, gripper] = *action;
+        let [dx, dy, dz, droll, dpitch, dyaw, gripper] = action.0;
         // Each comparison is false for NaN.
         let sane = Vector3::new(dx, dy, dz).norm() <= MAX_STEP_METRES
             && Vector3::new(droll, dpitch, dyaw).norm() <= MAX_STEP_RADIANS

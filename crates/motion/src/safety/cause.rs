@@ -1,9 +1,23 @@
 //! Reasons for a safety stop.
 
+use strum::IntoEnumIterator;
+
 use crate::arm::{JOINTS, SERVO_COUNT};
 
 /// Why the arm stopped. `servo` and `joint` are indices into the profile's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
+#[serde(into = "&str")]
 #[allow(missing_docs)]
 pub enum Cause {
     StopKey,
@@ -36,75 +50,38 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Those that the loop is told of. It finds the others itself.
-    pub const CALLED: [Self; 19] = [
-        Self::StopKey,
-        Self::StopButton,
-        Self::Interrupt,
-        Self::Terminate,
-        Self::Hangup,
-        Self::TerminalBlocked,
-        Self::ParseFailure,
-        Self::AbsurdAction,
-        Self::GripperLost,
-        Self::CameraFrozen,
-        Self::PolicyTimeout,
-        Self::PolicyCrashed,
-        Self::PolicyDisconnected,
-        Self::PolicyError,
-        Self::MalformedReply,
-        Self::OversizedReply,
-        Self::ControlPanic,
-        Self::LinkLost,
-        Self::OutsideWorkspace,
-    ];
-
     /// Every cause, with every joint and servo.
     pub fn all() -> impl Iterator<Item = Self> {
-        let of_joint = |joint| [Self::Collision { joint }, Self::TwinsDisagree { joint }];
-        let of_servo = |servo| {
-            [
-                Self::Overheat { servo },
-                Self::ServoError { servo },
-                Self::TorqueLost { servo },
-                Self::Voltage { servo },
-            ]
-        };
-        (Self::CALLED.into_iter().chain([Self::LateCycles, Self::ServoSilent]))
-            .chain((0..JOINTS.len()).flat_map(of_joint))
-            .chain((0..SERVO_COUNT).flat_map(of_servo))
+        Self::iter().flat_map(|kind| (0..).map_while(move |index| kind.numbered(index)))
     }
 
     /// The name in JSON output.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::StopKey => "stop_key",
-            Self::StopButton => "stop_button",
-            Self::Interrupt => "interrupt",
-            Self::Terminate => "terminate",
-            Self::Hangup => "hangup",
-            Self::TerminalBlocked => "terminal_blocked",
-            Self::ParseFailure => "parse_failure",
-            Self::AbsurdAction => "absurd_action",
-            Self::GripperLost => "gripper_lost",
-            Self::CameraFrozen => "camera_frozen",
-            Self::PolicyTimeout => "policy_timeout",
-            Self::PolicyCrashed => "policy_crashed",
-            Self::PolicyDisconnected => "policy_disconnected",
-            Self::PolicyError => "policy_error",
-            Self::MalformedReply => "malformed_reply",
-            Self::OversizedReply => "oversized_reply",
-            Self::ControlPanic => "control_panic",
-            Self::LateCycles => "late_cycles",
-            Self::LinkLost => "link_lost",
-            Self::ServoSilent => "servo_silent",
-            Self::OutsideWorkspace => "outside_workspace",
-            Self::Collision { .. } => "collision",
-            Self::TwinsDisagree { .. } => "twins_disagree",
-            Self::Overheat { .. } => "overheat",
-            Self::ServoError { .. } => "servo_error",
-            Self::TorqueLost { .. } => "torque_lost",
-            Self::Voltage { .. } => "voltage",
-        }
+        self.into()
+    }
+
+    /// Whether the loop can be told of it. It finds the others itself.
+    pub fn can_be_called(self) -> bool {
+        let is_of_one_part = self.numbered(1).is_some();
+        !is_of_one_part && !matches!(self, Self::LateCycles | Self::ServoSilent)
+    }
+
+    /// This kind of cause for joint or servo `index`. The other kinds have only number 0.
+    fn numbered(mut self, index: usize) -> Option<Self> {
+        let count = match &mut self {
+            Self::Collision { joint } | Self::TwinsDisagree { joint } => {
+                *joint = index;
+                JOINTS.len()
+            }
+            Self::Overheat { servo }
+            | Self::ServoError { servo }
+            | Self::TorqueLost { servo }
+            | Self::Voltage { servo } => {
+                *servo = index;
+                SERVO_COUNT
+            }
+            _ => 1,
+        };
+        (index < count).then_some(self)
     }
 }

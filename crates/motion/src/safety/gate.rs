@@ -39,17 +39,33 @@ impl SetPoint {
 
 /// One tick's output. Only the gate makes one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[expect(clippy::manual_non_exhaustive, reason = "the rest of this crate must not make one either")]
 pub struct Approved {
+    goals: [Ticks; 6],
+    shadow_offsets: [i32; 6],
+    pwm_caps: [i32; 6],
+    gripper_pwm: i32,
+}
+
+impl Approved {
     /// Each joint's goal.
-    pub goals: [Ticks; 6],
+    pub fn goals(&self) -> [Ticks; 6] {
+        self.goals
+    }
+
     /// How many ticks beyond that each joint's shadow is sent.
-    pub shadow_offsets: [i32; 6],
+    pub fn shadow_offsets(&self) -> [i32; 6] {
+        self.shadow_offsets
+    }
+
     /// Each joint's PWM cap.
-    pub pwm_caps: [i32; 6],
+    pub fn pwm_caps(&self) -> [i32; 6] {
+        self.pwm_caps
+    }
+
     /// The drive on the gripper.
-    pub gripper_pwm: i32,
-    only_the_gate: (),
+    pub fn gripper_pwm(&self) -> i32 {
+        self.gripper_pwm
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,7 +136,6 @@ impl Gate {
             shadow_offsets: twin_gaps.map(offset),
             pwm_caps: pwm_caps.map(|cap| cap.clamp(0, FULL_PWM)),
             gripper_pwm: gripper_pwm.clamp(-gripper::MAX_PWM, gripper::MAX_PWM),
-            only_the_gate: (),
         }
     }
 

@@ -7,14 +7,15 @@ use std::{
 
 use image::RgbImage;
 use serde::Serialize;
+use tendon_types::BridgeEpisode;
 
 use super::{Contender, ModelFigures, STEPS_PER_SEGMENT, Sample, mean, rank};
-use crate::{Parser, Policy, PolicyError, Progress, Question, Token, recorded::Episode};
+use crate::{Parser, Policy, PolicyError, PolicyInfo, Progress, Question, Token, recorded};
 
 /// Takes a model's place in a run, and times each step from its frame to the next one's.
 pub struct Forced {
     contender: Contender,
-    description: String,
+    info: PolicyInfo,
     answers: VecDeque<Vec<Token>>,
     /// When the present step's first frame came, and when it was asked about.
     looked_at: Option<Instant>,
@@ -54,8 +55,10 @@ pub struct StepFigures {
 impl Forced {
     /// With no answers yet.
     pub fn new(contender: Contender) -> Self {
+        let mut info = contender.policy.info().clone();
+        info.description += ", with forced answers";
         Self {
-            description: format!("{}, with forced answers", contender.policy.description()),
+            info,
             contender,
             answers: VecDeque::new(),
             looked_at: None,
@@ -67,12 +70,13 @@ impl Forced {
     }
 
     /// Makes the next answers those of `episode`, and returns how many there are.
-    pub fn cue(&mut self, episode: &Episode) -> usize {
+    pub fn cue(&mut self, episode: &BridgeEpisode) -> usize {
         let policy = &self.contender.policy;
         let (vocabulary, dialect) = (policy.vocabulary(), policy.card().dialect());
         let parser = Parser::new(vocabulary, dialect, &policy.card().statistics);
-        let episode = episode.within(parser.scale());
-        let steps = episode.steps(vocabulary, dialect, parser.scale(), STEPS_PER_SEGMENT);
+        let episode = recorded::within(episode, parser.scale());
+        let steps =
+            recorded::steps(&episode, vocabulary, dialect, parser.scale(), STEPS_PER_SEGMENT);
         self.answers = steps.into_iter().map(|step| step.tokens).collect();
         self.answers.len()
     }
@@ -103,24 +107,12 @@ impl Forced {
 }
 
 impl Policy for Forced {
-    fn description(&self) -> &str {
-        &self.description
-    }
-
-    fn fingerprint(&self) -> &str {
-        self.contender.policy.fingerprint()
+    fn info(&self) -> &PolicyInfo {
+        &self.info
     }
 
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
         self.contender.policy.check_instruction(instruction)
-    }
-
-    fn wants_marker(&self) -> bool {
-        self.contender.policy.wants_marker()
-    }
-
-    fn takes_pixel(&self) -> bool {
-        self.contender.policy.takes_pixel()
     }
 
     fn begin_episode(&mut self) -> Result<(), PolicyError> {

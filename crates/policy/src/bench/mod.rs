@@ -7,14 +7,13 @@ use std::time::Instant;
 use image::RgbImage;
 use serde::Serialize;
 use tendon_model::{Device, Level, ModelFile, memory};
+use tendon_types::{Action, BridgeEpisode};
 
 pub use forced::{Forced, Stages, StepFigures};
 
 use crate::{
     LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Reply, Timings,
-    actions::{Action, Difference},
-    recorded::Episode,
-    widths::WIDTHS,
+    actions::Difference, recorded, widths::WIDTHS,
 };
 
 /// How often Emma-X's reasoning changes in its training data, in steps.
@@ -23,7 +22,7 @@ const STEPS_PER_SEGMENT: usize = 6;
 /// What every model is put through.
 pub struct Workload {
     /// Their answers are forced, from the first step of each.
-    pub episodes: Vec<Episode>,
+    pub episodes: Vec<BridgeEpisode>,
     /// Shown in turn.
     pub frames: Vec<RgbImage>,
     /// Steps to time in each episode, with reasoning that changes every sixth step.
@@ -135,7 +134,7 @@ impl Contender {
         let Self { policy, file, start_s, free_before, baseline } = self;
         ModelFigures {
             model: file.name().into(),
-            description: policy.description().into(),
+            description: policy.info().description.clone(),
             quant: file.card.quant,
             file_bytes: file.size(),
             start_s,
@@ -204,7 +203,8 @@ impl Workload {
         for episode in &self.episodes[..episodes] {
             let (card, vocabulary) = (policy.card(), policy.vocabulary());
             let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
-            let script = episode.steps(vocabulary, card.dialect(), parser.scale(), prose_every);
+            let script =
+                recorded::steps(episode, vocabulary, card.dialect(), parser.scale(), prose_every);
             policy.begin_episode()?;
             for (step, frame) in script.iter().take(steps).zip(&mut frames) {
                 let (instruction, gripper) = (episode.instruction.clone(), step.gripper);

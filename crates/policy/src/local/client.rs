@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Card, GripperPoint, ModelFile, Tuning, Vocabulary, child::Child};
+use tendon_model::{Card, ModelFile, Tuning, Vocabulary, child::Child};
+use tendon_types::Action;
 
 use super::{
     LocalOptions, WORKER_COMMAND,
     wire::{Event, Request, Setup},
 };
 use crate::{
-    Policy, PolicyError, Progress, Question, Reply, Token, actions::Action, prompt,
-    widths::PassCosts,
+    Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Token, prompt, widths::PassCosts,
 };
 
 /// The longest side of a frame, in pixels.
@@ -26,7 +26,7 @@ pub struct LocalPolicy {
     options: LocalOptions,
     child: Child<Event>,
     failure: Option<PolicyError>,
-    description: String,
+    info: PolicyInfo,
     costs: Option<PassCosts>,
     file: ModelFile,
     has_frame: bool,
@@ -68,7 +68,11 @@ impl LocalPolicy {
             options: options.clone(),
             child,
             failure: None,
-            description: String::new(),
+            info: PolicyInfo {
+                fingerprint: file.fingerprint().into(),
+                needs: (&file.card).into(),
+                ..PolicyInfo::default()
+            },
             costs: None,
             file,
             has_frame: false,
@@ -78,7 +82,7 @@ impl LocalPolicy {
         };
         let model = options.model.clone().map(Into::into);
         policy.send(&Setup { options: options.clone(), model, fingerprint, stock }, &[])?;
-        while policy.description.is_empty() {
+        while policy.info.description.is_empty() {
             policy.wait_for_news()?;
         }
         Ok(policy)
@@ -158,25 +162,12 @@ impl LocalPolicy {
 }
 
 impl Policy for LocalPolicy {
-    /// Model, level, backend, vector instructions and threads.
-    fn description(&self) -> &str {
-        &self.description
-    }
-
-    fn fingerprint(&self) -> &str {
-        self.file.fingerprint()
+    fn info(&self) -> &PolicyInfo {
+        &self.info
     }
 
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
         prompt::check_instruction(self.vocabulary(), instruction)
-    }
-
-    fn wants_marker(&self) -> bool {
-        self.card().gripper_point == GripperPoint::Marker
-    }
-
-    fn takes_pixel(&self) -> bool {
-        self.card().dialect().takes_pixel()
     }
 
     fn pid(&self) -> Option<u32> {
@@ -187,7 +178,7 @@ impl Policy for LocalPolicy {
     fn restart(&mut self) -> Result<(), PolicyError> {
         self.child.end();
         let file = self.options.open()?;
-        if file.fingerprint() != self.fingerprint() {
+        if file.fingerprint() != self.info.fingerprint {
             return Err(file.changed().into());
         }
         Self::spawn(file, &self.options, false).map(|fresh| *self = fresh)
@@ -233,7 +224,8 @@ impl Policy for LocalPolicy {
                 }
                 Ok(Event::Working | Event::Writing { .. } | Event::Done { .. }) => {}
                 Ok(Event::Ready { description, costs }) => {
-                    (self.description, self.costs) = (description, costs)
+                    self.info.description = description;
+                    self.costs = costs;
                 }
                 Ok(Event::Failed(message)) => self.failure = Some(PolicyError::Model(message)),
                 Err(reason) => self.failure = Some(PolicyError::Crashed { reason }),

@@ -7,10 +7,10 @@ use tendon_model::{
     AnswerLayout, BOS, CONTEXT_LENGTH, Device, EOS, Heartbeat, LanguageModel, ModelFile,
     PromptFormat, Token, Tuning, Vision,
 };
+use tendon_types::Action;
 
 use crate::{
     LocalOptions, Parser, PolicyError, Question, Reply, Timings,
-    actions::Action,
     decode::{Drafts, MAX_ANSWER_TOKENS, Model, decode},
     draft::Drafter,
     prompt,
@@ -65,7 +65,8 @@ impl Engine {
     ) -> Result<Self, PolicyError> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let useful = usual_threads(cores, file.card.language.width, options.beside_arm);
-        let device = Device::open(options.threads.unwrap_or(useful).clamp(1, cores), heartbeat)?;
+        let device = Device::open(options.threads.unwrap_or(useful).clamp(1, cores), heartbeat)
+            .map_err(tendon_model::ModelError::from)?;
         let file = Rc::new(file);
         // OpenVLA's seven tokens have no template to guess from.
         let drafts = options.draft && file.card.prompt_format == PromptFormat::EmmaX;

@@ -35,7 +35,8 @@ impl Trace {
         prompt::check_instruction(vocabulary, instruction)?;
         let prompt = prompt::tokens(vocabulary, card.dialect(), instruction, gripper);
         let threads = thread::available_parallelism().map_or(1, usize::from);
-        let device = Device::open(threads, Heartbeat(Box::new(|| {})))?;
+        let device = Device::open(threads, Heartbeat(Box::new(|| {})))
+            .map_err(tendon_model::ModelError::from)?;
 
         let mut vision = Vision::load(&file, &device)?;
         vision.embed(frame)?;

@@ -1,8 +1,9 @@
 //! What the two processes say to each other: lines of JSON, and a frame's pixels after its line.
 
 use serde::{Deserialize, Serialize};
+use tendon_types::Action;
 
-use crate::{LocalOptions, Question, Reply, Token, actions::Action, widths::PassCosts};
+use crate::{LocalOptions, Question, Reply, Token, widths::PassCosts};
 
 /// The first message to the child.
 #[derive(Serialize, Deserialize)]

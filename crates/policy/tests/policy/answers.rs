@@ -46,7 +46,9 @@ fn check_case(vocabulary: &Vocabulary, header: &[Token], case: &Value) {
     };
     let actions: Vec<[f64; 7]> = serde_json::from_value(expected["actions"].clone()).unwrap();
     assert_eq!(answer.actions.len(), actions.len(), "{name}");
-    for (ours, theirs) in answer.actions.as_flattened().iter().zip(actions.as_flattened()) {
+    for (ours, theirs) in
+        answer.actions.iter().flat_map(|action| action.iter()).zip(actions.as_flattened())
+    {
         assert!((ours - theirs).abs() < 1e-8, "{name}: {ours} against {theirs}");
     }
     let plan = answer.plan.unwrap();
@@ -234,7 +236,10 @@ fn encoding_an_action_undoes_decoding_it() {
         assert_eq!(parser.scale().encode(&parser.scale().decode(&[token; 7])), [token; 7]);
     }
     let beyond = [1.0, -1.0, 1.0, -1.0, 1.0, -1.0, 0.0];
-    assert_eq!(parser.scale().encode(&beyond), [31744, 31999, 31744, 31999, 31744, 31999, 31872]);
+    assert_eq!(
+        parser.scale().encode(&tendon_types::Action(beyond)),
+        [31744, 31999, 31744, 31999, 31744, 31999, 31872]
+    );
 }
 
 #[test]

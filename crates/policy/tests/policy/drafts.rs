@@ -5,9 +5,10 @@ use tendon_policy::{
     Parser, PolicyError,
     decode::{Decoded, Drafts, Model, decode},
     draft::{Drafter, Guess},
-    recorded::Episode,
+    recorded,
     widths::{PassCosts, WIDTHS},
 };
+use tendon_types::{Action, BridgeEpisode};
 
 use crate::{byte_vocabulary, llama_vocabulary, shared, statistics};
 
@@ -58,12 +59,12 @@ fn play(answer: &[Token], given: usize, limit: usize, drafter: Option<&mut Draft
 fn answers(
     vocabulary: &Vocabulary,
     layout: AnswerLayout,
-    episode: &Episode,
+    episode: &BridgeEpisode,
     prose_every: usize,
 ) -> Vec<Vec<Token>> {
     let dialect = Dialect { layout, ..PromptFormat::EmmaX.into() };
     let parser = Parser::new(vocabulary, dialect, &statistics());
-    let steps = episode.steps(vocabulary, dialect, parser.scale(), prose_every);
+    let steps = recorded::steps(episode, vocabulary, dialect, parser.scale(), prose_every);
     assert!(steps.iter().all(|step| parser.parse(&step.tokens).is_ok()));
     steps.into_iter().map(|step| step.tokens).collect()
 }
@@ -72,7 +73,8 @@ fn answers(
 fn drafts_never_change_an_answer_however_broken_or_limited() {
     let (vocabulary, mut random) = (byte_vocabulary(), ChaCha8Rng::seed_from_u64(2));
     let mut drafter = Drafter::new(&vocabulary, AnswerLayout::PredAll, "put [it]\n down; now");
-    let of_layout = |&layout: &AnswerLayout| answers(&vocabulary, layout, &Episode::synthetic(), 2);
+    let of_layout =
+        |&layout: &AnswerLayout| answers(&vocabulary, layout, &recorded::synthetic(), 2);
     for mut answer in AnswerLayout::ALL.iter().flat_map(of_layout).cycle().take(300) {
         for _ in 0..random.random_range(0..6) {
             let [from, to] = [0; 2].map(|_| random.random_range(0..answer.len() - 1));
@@ -106,7 +108,7 @@ fn drafts_save_passes_on_bridge_episodes_in_every_layout() {
         let (mut tokens, mut passes, mut steps) = (0, 0, 0);
         for file in folder.read_dir().unwrap() {
             let json = std::fs::read_to_string(file.unwrap().path()).unwrap();
-            let episode: Episode = serde_json::from_str(&json).unwrap();
+            let episode: BridgeEpisode = serde_json::from_str(&json).unwrap();
             let mut drafter = Drafter::new(&vocabulary, layout, &episode.instruction);
             for answer in answers(&vocabulary, layout, &episode, prose_every) {
                 passes += play(&answer, 0, 512, Some(&mut drafter)).passes;
@@ -137,10 +139,11 @@ fn the_draft_is_as_long_as_the_costs_and_chances_warrant() {
 fn forced_actions_make_up_for_what_their_bins_clip() {
     let vocabulary = byte_vocabulary();
     let parser = Parser::new(&vocabulary, PromptFormat::EmmaX, &statistics());
-    let mut episode = Episode::synthetic();
-    episode.actions = vec![[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]; 3];
+    let mut episode = recorded::synthetic();
+    episode.actions = vec![Action([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]); 3];
     episode.actions[0][0] = 0.05;
-    let forward = episode.within(parser.scale()).actions.into_iter().map(|action| action[0]);
+    let forward =
+        recorded::within(&episode, parser.scale()).actions.into_iter().map(|action| action[0]);
     let forward: Vec<_> = forward.collect();
     assert!(forward[0] <= statistics().q99[0]);
     assert!((forward.iter().sum::<f64>() - 0.05).abs() < 2e-4, "{forward:?}");

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use image::{ImageFormat, ImageResult, RgbImage};
 use serde::{Deserialize, Serialize};
+use tendon_types::ToolState;
 
 /// A prompt's `gripper` when no detector ran.
 pub const NO_PIXEL: [i32; 2] = [0, 0];
@@ -188,15 +189,16 @@ pub struct Action {
     pub gripper: f64,
 }
 
-impl From<[f64; 7]> for Action {
-    fn from([dx, dy, dz, droll, dpitch, dyaw, gripper]: [f64; 7]) -> Self {
+impl From<tendon_types::Action> for Action {
+    fn from(action: tendon_types::Action) -> Self {
+        let [dx, dy, dz, droll, dpitch, dyaw, gripper] = action.0;
         Self { dx, dy, dz, droll, dpitch, dyaw, gripper }
     }
 }
 
-impl From<Action> for [f64; 7] {
+impl From<Action> for tendon_types::Action {
     fn from(Action { dx, dy, dz, droll, dpitch, dyaw, gripper }: Action) -> Self {
-        [dx, dy, dz, droll, dpitch, dyaw, gripper]
+        Self([dx, dy, dz, droll, dpitch, dyaw, gripper])
     }
 }
 
@@ -254,9 +256,9 @@ pub struct Done {
     pub step: usize,
     pub action: Action,
     /// The Bridge state that it began from.
-    pub origin: [f64; 7],
+    pub origin: ToolState,
     /// The one that it led to, after any limit.
-    pub target: [f64; 7],
+    pub target: ToolState,
     /// What held it back, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<String>,
@@ -274,7 +276,7 @@ pub struct Tick {
     /// Where the joints should be.
     pub intended: [f64; 6],
     /// The measured Bridge state.
-    pub state: [f64; 7],
+    pub state: ToolState,
     pub positions: [i32; 9],
     /// The last two servos measure no current.
     pub amperes: [f32; 7],

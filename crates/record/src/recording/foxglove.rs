@@ -82,7 +82,8 @@ pub fn joint_states(tick: &Tick) -> JointStates {
 }
 
 pub fn pose_in_frame(tick: &Tick) -> Value {
-    let ([x, y, z, ..], [i, j, k, w]) = (tick.state, tick.motion.orientation);
+    let [x, y, z, ..] = tick.state.0;
+    let [i, j, k, w] = tick.motion.orientation;
     json!({
         "frame_id": "base",
         "pose": { "position": { "x": x, "y": y, "z": z }, "orientation": { "x": i, "y": j, "z": k, "w": w } },

@@ -82,7 +82,7 @@ impl Run {
         })?;
         run.started = start.unwrap_or_default().as_millis() as u64;
         run.series = ticks.thin();
-        let actions: Vec<[f64; 7]> = run.done.iter().map(|(_, done)| done.action.into()).collect();
+        let actions: Vec<_> = run.done.iter().map(|(_, done)| done.action.into()).collect();
         run.spectra = spectra(&actions);
         Ok(run)
     }

@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 
 use serde::Serialize;
+use tendon_types::Action;
 
 /// A fixed window keeps the work in proportion to the run.
 const WINDOW: usize = 32;
@@ -16,14 +17,14 @@ pub struct Spectra {
     amplitudes: Vec<[f64; 6]>,
 }
 
-pub fn spectra(actions: &[[f64; 7]]) -> Spectra {
+pub fn spectra(actions: &[Action]) -> Spectra {
     if actions.len() < FEWEST_ACTIONS {
         return Spectra::default();
     }
     let length = actions.len().min(WINDOW) & !1;
     let windows: Vec<_> = actions.windows(length).step_by(length / 2).collect();
     let root_mean_square = |bin, axis| {
-        let power = |window: &&[[f64; 7]]| amplitude(window, bin, axis).powi(2);
+        let power = |window: &&[Action]| amplitude(window, bin, axis).powi(2);
         (windows.iter().map(power).sum::<f64>() / windows.len() as f64).sqrt()
     };
     let bins = 1..=length / 2;
@@ -36,7 +37,7 @@ pub fn spectra(actions: &[[f64; 7]]) -> Spectra {
 }
 
 /// Scaled so that a wave at the bin's frequency gives its own amplitude.
-fn amplitude(window: &[[f64; 7]], bin: usize, axis: usize) -> f64 {
+fn amplitude(window: &[Action], bin: usize, axis: usize) -> f64 {
     let length = window.len() as f64;
     let mean = window.iter().map(|action| action[axis]).sum::<f64>() / length;
     let (mut real, mut imaginary) = (0.0, 0.0);
@@ -59,7 +60,7 @@ mod tests {
     fn a_wave_and_a_dither_show_at_their_own_frequency_and_size() {
         let action = |step: i32| {
             let (wave, dither) = ((TAU * f64::from(step) / 8.0).sin(), f64::from(step % 2) * 2.0);
-            [0.01 * wave, 0.003 * dither, 0.02, 0.0, 0.0, 0.0, 1.0]
+            Action([0.01 * wave, 0.003 * dither, 0.02, 0.0, 0.0, 0.0, 1.0])
         };
         let Spectra { frequencies, amplitudes } =
             spectra(&(0..100).map(action).collect::<Vec<_>>());

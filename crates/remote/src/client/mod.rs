@@ -9,7 +9,10 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use image::RgbImage;
-use tendon_policy::{Cadence, Policy, PolicyError, Progress, Question, RemoteFault, Reply, prompt};
+use tendon_policy::{
+    Cadence, PixelNeeds, Policy, PolicyError, PolicyInfo, Progress, Question, RemoteFault, Reply,
+    prompt,
+};
 use tokio::sync::{mpsc as queue, oneshot};
 
 use crate::layout::Layout;
@@ -96,8 +99,7 @@ impl Connection {
 pub struct RemotePolicy {
     options: RemoteOptions,
     connection: Result<Connection, PolicyError>,
-    description: String,
-    fingerprint: String,
+    info: PolicyInfo,
     greeting: Greeting,
     frame: Option<RgbImage>,
     /// When the open question was put.
@@ -119,16 +121,27 @@ impl RemotePolicy {
             Ok(News::Failed(failure)) => return Err(options.explain(failure)),
             _ => return unreached(format!("it did not respond in {CONNECT_TIMEOUT:?}")),
         };
-        let Layout { rate_hz, as_poses, .. } = options.layout;
+        let Layout { rate_hz, as_poses, prefetch, blend_steps, .. } = options.layout;
         let model = greeting.model.as_ref().map(|model| format!("{}, at ", options.quote(model)));
         let kind = if as_poses { "poses" } else { "displacements" };
-        Ok(Self {
+        let takes_pixel = !options.layout.keys.gripper.is_empty() && !greeting.ignores_pixel;
+        let info = PolicyInfo {
             description: format!(
                 "{}{} ({kind} at {rate_hz} Hz)",
                 model.unwrap_or_default(),
                 options.address
             ),
             fingerprint: options.layout.fingerprint(),
+            needs: PixelNeeds { takes_pixel, wants_marker: greeting.wants_marker },
+            cadence: Some(Cadence {
+                step_seconds: rate_hz.recip(),
+                as_poses,
+                prefetch,
+                blend_steps,
+            }),
+        };
+        Ok(Self {
+            info,
             greeting,
             options: options.clone(),
             connection: Ok(connection),
@@ -173,29 +186,17 @@ impl RemotePolicy {
 }
 
 impl Policy for RemotePolicy {
-    fn description(&self) -> &str {
-        &self.description
-    }
-
-    fn fingerprint(&self) -> &str {
-        &self.fingerprint
+    fn info(&self) -> &PolicyInfo {
+        &self.info
     }
 
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
         prompt::check_text(instruction)
     }
 
-    fn wants_marker(&self) -> bool {
-        self.greeting.wants_marker
-    }
-
-    fn takes_pixel(&self) -> bool {
-        !self.options.layout.keys.gripper.is_empty() && !self.greeting.ignores_pixel
-    }
-
-    fn cadence(&self) -> Option<Cadence> {
-        let Layout { rate_hz, as_poses, prefetch, blend_steps, .. } = self.options.layout;
-        Some(Cadence { step_seconds: rate_hz.recip(), as_poses, prefetch, blend_steps })
+    /// It keeps a deadline of its own.
+    fn longest_silence(&self) -> Duration {
+        Duration::MAX
     }
 
     /// It also connects again if need be, and `poll` tells how that went.

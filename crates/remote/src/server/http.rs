@@ -100,7 +100,7 @@ async fn act(body: Bytes, service: &Service, seat: &Seat) -> Result<Value, Refus
     let served = service.ask(observation, seat).await?;
     let reply = match wants_chunk {
         true => messages::answer(service, &served, Format::Json, received),
-        false => pack_f64(Format::Json, &[7], &served.answer.actions[0]),
+        false => pack_f64(Format::Json, &[7], &served.answer.actions[0].0),
     };
     Ok(match is_nested {
         true => Value::Text(String::from_utf8_lossy(&reply.encode(Format::Json)).into()),

@@ -87,7 +87,7 @@ fn pixel(value: &Value) -> Result<[i32; 2], Refusal> {
 
 /// Only `actions` is an array, since openpi's broker takes every array for a chunk.
 pub fn answer(service: &Service, served: &Served, format: Format, received: Instant) -> Value {
-    let mut steps = served.answer.actions.clone();
+    let mut steps: Vec<_> = served.answer.actions.iter().map(|action| action.0).collect();
     let opening = steps.last().map_or(1.0, |last| last[6]);
     steps.resize(steps.len().max(service.pad_to), [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, opening]);
     let plan = served.answer.plan.as_ref();

@@ -6,9 +6,9 @@ use firmware_bridge::bus::Bus;
 use firmware_bridge::control_table::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_motion::arm::{self, GRIPPER, JOINTS, Joints, Purpose, largest_difference, poses};
+use tendon_driver::StopHandle;
+use tendon_motion::arm::{GRIPPER, JOINTS, Joints, Purpose, largest_difference, poses};
 use tendon_motion::kinematics::{ToolPose, inverse};
-use tendon_motion::realtime::StopHandle;
 use tendon_motion::safety::{Limits, Region};
 use tendon_sim::{Fault, Physics, Simulation};
 
@@ -54,7 +54,7 @@ fn attach_moves_neither_a_limp_nor_a_holding_arm() {
         let before = sim.world().mechanics.joints;
         let mut bench = Bench::attach(&sim, Limits::default());
         for _ in 0..100 {
-            assert_eq!(bench.pilot.next_report().cause.filter(|_| case % 3 != 2), None);
+            assert_eq!(bench.arm.next_report().cause.filter(|_| case % 3 != 2), None);
             assert!(
                 largest_difference(&sim.world().mechanics.joints, &before)
                     <= 2.0 * RADIANS_PER_TICK,
@@ -97,10 +97,10 @@ fn leftovers_in_ram_do_not_change_a_move() {
             }
         }
         let mut bench = Bench::attach(&sim, Limits::default());
-        let start = bench.pilot.now();
-        bench.pilot.travel(&poses::START).unwrap().unwrap();
+        let start = bench.arm.now();
+        bench.arm.travel(&poses::START).unwrap();
         assert!(largest_difference(&sim.world().mechanics.joints, &poses::START) < 0.01);
-        bench.pilot.now() - start
+        bench.arm.now() - start
     });
     assert!(durations.iter().all(|duration| *duration == durations[0]), "{durations:?}");
 }
@@ -186,16 +186,16 @@ fn park_folds_the_arm_before_torque_goes_off() {
         let sim = holding_at(&pose, if case % 2 == 0 { Physics::default() } else { soft() });
         let floor = (crate::checker::tool_at(&sim.world().mechanics.joints)[2] - 0.004).min(0.05);
         let mut bench = Bench::attach(&sim, Limits::default());
-        bench.pilot.park().unwrap_or_else(|error| panic!("case {case}: {error}"));
+        bench.arm.park().unwrap_or_else(|error| panic!("case {case}: {error}"));
         assert!(
-            bench.pilot.history().all(|report| report.measured_pose().position.z > floor),
+            bench.arm.history().all(|report| report.measured_pose().position.z > floor),
             "case {case} dipped"
         );
         let released =
-            bench.pilot.history().find(|report| report.released).unwrap().readings.joints();
+            bench.arm.history().find(|report| report.released).unwrap().readings.joints();
         assert!(largest_difference(&released, &poses::SLEEP) < 0.05, "case {case}");
         assert!(sim.world().chain.servos.iter().all(|servo| !servo.has_torque()));
-        assert!(!bench.pilot.latest().readings.torque_on());
+        assert!(!bench.arm.latest().readings.torque_on());
     }
 }
 
@@ -206,8 +206,8 @@ fn park_goes_round_a_keep_out() {
     limits.envelope.keep_outs.push(wall);
     let sim = holding_at(&joints_for([0.3, 0.24, 0.1, 0.0, 0.0, 0.0]), Physics::default());
     let mut bench = Bench::attach(&sim, limits);
-    bench.pilot.park().unwrap();
-    for tool in bench.pilot.history().map(|report| report.measured_pose().position) {
+    bench.arm.park().unwrap();
+    for tool in bench.arm.history().map(|report| report.measured_pose().position) {
         assert!((wall.clamp(&tool) - tool).norm() > 0.015);
     }
 }
@@ -217,11 +217,11 @@ fn a_blocked_park_keeps_torque_on() {
     let sim = holding_at(&poses::START, Physics::default());
     let mut bench = Bench::attach(&sim, Limits::default());
     sim.world().mechanics.blocked[1] = true;
-    assert!(bench.pilot.park().unwrap_err().to_string().contains("collision"));
+    assert!(bench.arm.park().unwrap_err().to_string().contains("collision"));
     assert!(sim.world().chain.servos.iter().all(|servo| servo.has_torque()));
     sim.world().mechanics.blocked[1] = false;
     bench.run(50);
-    bench.pilot.park().unwrap();
+    bench.arm.park().unwrap();
 }
 
 #[test]
@@ -235,9 +235,8 @@ fn a_new_start_can_park_an_arm_that_it_would_not_work_with() {
     ] {
         let sim = holding_at(&poses::START, Physics::default());
         sim.world().inject(fault);
-        let mut pilot =
-            sim.attach(Limits::default(), Purpose::Park, StopHandle::default()).unwrap();
-        pilot.park().unwrap_or_else(|error| panic!("{fault}: {error}"));
+        let mut arm = sim.attach(Limits::default(), Purpose::Park, StopHandle::default()).unwrap();
+        arm.park().unwrap_or_else(|error| panic!("{fault}: {error}"));
     }
 }
 
@@ -245,23 +244,23 @@ fn a_new_start_can_park_an_arm_that_it_would_not_work_with() {
 fn release_is_the_only_way_to_drop_a_raised_arm() {
     let sim = holding_at(&poses::START, Physics::default());
     let mut bench = Bench::attach(&sim, Limits::default());
-    bench.pilot.perform(tendon_motion::control::Command::Release).unwrap();
+    bench.arm.perform(tendon_motion::control::Command::Release).unwrap();
     drop(bench);
     assert!(JOINTS.iter().all(|joint| sim.world().chain.servos[joint.servos[0]].has_torque()));
-    arm::release(&mut Bus::new(sim.link())).unwrap();
+    tendon_driver::release(&mut Bus::new(sim.link())).unwrap();
     assert!(sim.world().chain.servos.iter().all(|servo| !servo.has_torque()));
 }
 
 #[test]
 fn a_diagnosis_finds_what_attaching_would_refuse_and_reads_the_currents_sign() {
     let sim = holding_at(&poses::HOME, Physics::default());
-    let sound = arm::diagnose(&mut Bus::new(sim.link())).unwrap();
+    let sound = tendon_driver::diagnose(&mut Bus::new(sim.link())).unwrap();
     assert!(sound.travel.is_ok() && sound.current_signs.unwrap() >= 2);
     assert!(sound.round_trip.unwrap().worst < Duration::from_millis(5));
 
     let sim = limp_arm(Physics::default());
     sim.world().place(&[0.0, -1.8, 1.55, 0.0, 0.8, 3.15]);
-    let turned = arm::diagnose(&mut Bus::new(sim.link())).unwrap();
+    let turned = tendon_driver::diagnose(&mut Bus::new(sim.link())).unwrap();
     assert_eq!(turned.travel.unwrap_err().to_string(), refusal(&sim));
     assert_eq!(turned.current_signs.unwrap(), 0);
 }

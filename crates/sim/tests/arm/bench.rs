@@ -1,13 +1,14 @@
-//! A simulated arm and a pilot, with shorthands for tests.
+//! A simulated arm and its handle, with shorthands for tests.
 
 use firmware_bridge::control_table::{GOAL_POSITION, GOAL_PWM};
+use tendon_driver::{ArmHandle, StopHandle};
 use tendon_motion::arm::{GRIPPER, JOINTS, Joints, Purpose, poses};
 use tendon_motion::control::{Chunk, Command, Finished};
-use tendon_motion::kinematics::{Action, RotationRule, ToolPose, inverse, tool_position};
-use tendon_motion::realtime::{Pilot, StopHandle};
+use tendon_motion::kinematics::{RotationRule, ToolPose, inverse, tool_position};
 use tendon_motion::safety::{Cause, Limits};
 use tendon_sim::{Physics, Simulation, World};
 use tendon_tabletop::Tabletop;
+use tendon_types::Action;
 
 pub fn limp_arm(physics: Physics) -> Simulation {
     Simulation::new(World::new(Tabletop::empty(), physics, 1))
@@ -18,7 +19,7 @@ pub fn joints_for(pose: [f64; 6]) -> Joints {
 }
 
 pub fn shift(x: f64, y: f64, z: f64, gripper: f64) -> Action {
-    [x, y, z, 0.0, 0.0, 0.0, gripper]
+    Action([x, y, z, 0.0, 0.0, 0.0, gripper])
 }
 
 pub fn soft() -> Physics {
@@ -32,14 +33,14 @@ pub fn worn() -> Physics {
 
 pub struct Bench {
     pub sim: Simulation,
-    pub pilot: Pilot,
+    pub arm: ArmHandle,
 }
 
 impl Bench {
     pub fn attach(sim: &Simulation, limits: Limits) -> Self {
         Self {
             sim: sim.clone(),
-            pilot: sim.attach(limits, Purpose::Work, StopHandle::default()).unwrap(),
+            arm: sim.attach(limits, Purpose::Work, StopHandle::default()).unwrap(),
         }
     }
 
@@ -47,11 +48,10 @@ impl Bench {
     pub fn at(position: [f64; 3], physics: Physics, limits: Limits) -> Self {
         let mut bench = Self::attach(&limp_arm(physics), limits);
         bench
-            .pilot
+            .arm
             .travel(&joints_for([position[0], position[1], position[2], 0.0, 0.0, 0.0]))
-            .unwrap()
             .unwrap();
-        bench.pilot.perform(Command::Grip(1.0)).unwrap();
+        bench.arm.perform(Command::Grip(1.0)).unwrap();
         bench
     }
 
@@ -63,7 +63,7 @@ impl Bench {
     pub fn carrying_with(physics: Physics, limits: Limits) -> Self {
         let mut bench = Self::at([0.28, -0.15, 0.1], physics, limits);
         bench.sim.world().mechanics.finger_stop = Some(0.022);
-        bench.pilot.perform(Command::Grip(0.0)).unwrap();
+        bench.arm.perform(Command::Grip(0.0)).unwrap();
         bench.sim.world().mechanics.payload = 0.1;
         bench.send(&[shift(0.012, 0.04, 0.015, 0.0); 8]);
         bench.run(50);
@@ -71,38 +71,38 @@ impl Bench {
     }
 
     pub fn chunk(&self, actions: &[Action]) -> Command {
-        Command::Act(Chunk::new(actions, RotationRule::Add, self.pilot.now()).unwrap())
+        Command::Act(Chunk::new(actions, RotationRule::Add, self.arm.now()).unwrap())
     }
 
     pub fn send(&mut self, actions: &[Action]) {
-        assert!(self.pilot.try_send(self.chunk(actions)));
+        assert!(self.arm.try_send(self.chunk(actions)));
     }
 
     /// Runs `actions` to rest, and returns how each ended.
     pub fn act(&mut self, actions: &[Action]) -> Result<Vec<Finished>, Cause> {
         self.send(actions);
         let mut finished = Vec::new();
-        while !self.pilot.is_settled() {
-            finished.extend(self.pilot.next_report().finished);
+        while !self.arm.is_settled() {
+            finished.extend(self.arm.next_report().finished);
         }
-        self.pilot.settle().map(|()| finished)
+        self.arm.settle().map(|()| finished)
     }
 
     /// As the operator would.
     pub fn reset(&mut self) -> Result<(), Cause> {
-        self.pilot.acknowledge_stop();
-        self.pilot.perform(Command::Reset)
+        self.arm.acknowledge_stop();
+        self.arm.perform(Command::Reset)
     }
 
     pub fn run(&mut self, ticks: usize) {
         for _ in 0..ticks {
-            self.pilot.next_report();
+            self.arm.next_report();
         }
     }
 
     /// The cause of a stop within `ticks`.
     pub fn stop_within(&mut self, ticks: usize) -> Option<Cause> {
-        (0..ticks).find_map(|_| self.pilot.next_report().cause)
+        (0..ticks).find_map(|_| self.arm.next_report().cause)
     }
 
     pub fn goals(&self) -> [i32; 6] {
@@ -118,7 +118,7 @@ impl Bench {
     /// The arm stays put for two seconds with the grip kept, and only `limp` servos lack torque.
     #[track_caller]
     pub fn assert_holds(&mut self, limp: &[usize]) {
-        self.pilot.settle().unwrap_err();
+        self.arm.settle().unwrap_err();
         self.let_time_pass(1);
         let (goals, tool) = (self.goals(), self.tool());
         self.let_time_pass(2);
@@ -134,7 +134,7 @@ impl Bench {
 
     /// Works whether or not the loop still ticks.
     fn let_time_pass(&mut self, seconds: u64) {
-        let until = self.pilot.now() + std::time::Duration::from_secs(seconds);
+        let until = self.arm.now() + std::time::Duration::from_secs(seconds);
         self.run(100 * seconds as usize);
         self.sim.world().advance_to(until);
     }

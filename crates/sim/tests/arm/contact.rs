@@ -1,13 +1,13 @@
 //! Touching things as part of a task, judged by the force on the emulator's table.
 
 use tendon_motion::control::{Command, Jog};
-use tendon_motion::kinematics::Action;
 use tendon_motion::safety::{Cause, Limit, Limits};
 use tendon_sim::Physics;
+use tendon_types::Action;
 
 use crate::bench::*;
 
-const DOWN: Action = [0.0, 0.0, -0.01, 0.0, 0.0, 0.0, 1.0];
+const DOWN: Action = Action([0.0, 0.0, -0.01, 0.0, 0.0, 0.0, 1.0]);
 
 /// With the fingertips 15 mm above a table that the limits know nothing of.
 fn over_a_table(reach: f64, physics: Physics, limits: Limits) -> Bench {
@@ -20,8 +20,8 @@ fn over_a_table(reach: f64, physics: Physics, limits: Limits) -> Bench {
 fn press(bench: &mut Bench, actions: &[Action]) -> (Vec<Limit>, f64) {
     bench.send(actions);
     let (mut limits, mut forces) = (Vec::new(), Vec::new());
-    while !bench.pilot.is_settled() {
-        limits.extend(bench.pilot.next_report().limited());
+    while !bench.arm.is_settled() {
+        limits.extend(bench.arm.next_report().limited());
         forces.push(bench.sim.world().mechanics.table_force);
     }
     (limits, forces.windows(10).map(|forces| forces.iter().sum::<f64>() / 10.0).fold(0.0, f64::max))
@@ -41,7 +41,7 @@ fn a_touch_ends_the_move_under_10_newtons_and_the_run_goes_on() {
                 assert!(force <= 10.0, "{force} N {place}");
             }
             assert_eq!(
-                (last.last(), bench.pilot.latest().cause),
+                (last.last(), bench.arm.latest().cause),
                 (Some(&Limit::Contact), None),
                 "{place}"
             );
@@ -62,7 +62,7 @@ fn the_hand_slides_along_what_it_touched_and_may_try_again_once_clear() {
         distance(bench.tool(), touching) < 0.001 && bench.sim.world().mechanics.table_force < 3.0
     );
     let (_, force) = press(&mut bench, &[shift(0.0, 0.01, -0.003, 1.0); 15]);
-    assert_eq!(bench.pilot.latest().cause, None);
+    assert_eq!(bench.arm.latest().cause, None);
     assert!(force <= 10.0 && bench.tool()[1] > 0.12, "{force} N, to {:?}", bench.tool());
 
     bench.sim.world().mechanics.table = None;
@@ -76,7 +76,7 @@ fn ten_blocked_moves_in_a_row_latch_and_nine_do_not() {
     for blocked in [9, 10] {
         while press(&mut bench, &[DOWN]).0.is_empty() {}
         for _ in 1..blocked {
-            assert_eq!(bench.pilot.latest().cause, None);
+            assert_eq!(bench.arm.latest().cause, None);
             press(&mut bench, &[DOWN]);
         }
         let lifted = bench.act(&[shift(0.0, 0.0, 0.015, 1.0)]);
@@ -94,7 +94,7 @@ fn a_touch_late_in_one_action_does_not_lose_the_lift_that_follows() {
         let [down, up] = [shift(0.0, 0.0, -depth / 2.0, 1.0), shift(0.0, 0.0, 0.03, 1.0)];
         let finished = bench.act(&[down, down, up]).unwrap();
         assert!(finished.len() == 3 && bench.tool()[2] > 0.1306 - depth + 0.027, "{depth}");
-        bench.pilot.history().any(|report| report.refused == Some(Limit::Contact))
+        bench.arm.history().any(|report| report.refused == Some(Limit::Contact))
     });
     assert!(touches.count() > 15);
 }
@@ -112,7 +112,7 @@ fn the_rig_can_raise_the_force() {
     let limits = Limits { contact_force: 30.0, ..Limits::default() };
     let mut bench = over_a_table(0.25, Physics::default(), limits);
     let (_, force) = press(&mut bench, &[shift(0.0, 0.0, -0.003, 1.0); 18]);
-    assert!((12.0..30.0).contains(&force) && bench.pilot.latest().cause.is_none(), "{force}");
+    assert!((12.0..30.0).contains(&force) && bench.arm.latest().cause.is_none(), "{force}");
 }
 
 #[test]
@@ -120,11 +120,11 @@ fn a_jog_stops_at_a_touch_and_goes_no_farther() {
     let mut bench = over_a_table(0.3, Physics::default(), Limits::default());
     let mut forces = Vec::new();
     for _ in 0..200 {
-        bench.pilot.try_send(Command::Jog(Jog::Tool([0.0, 0.0, -0.02, 0.0, 0.0, 0.0])));
+        bench.arm.try_send(Command::Jog(Jog::Tool([0.0, 0.0, -0.02, 0.0, 0.0, 0.0])));
         bench.run(3);
         forces.push(bench.sim.world().mechanics.table_force);
     }
-    assert_eq!(bench.pilot.settle(), Ok(()));
+    assert_eq!(bench.arm.settle(), Ok(()));
     assert!(forces.iter().all(|force| *force < 10.0) && forces[199] < 3.0, "{forces:?}");
 }
 
@@ -133,10 +133,10 @@ fn touches_with_a_lift_between_them_do_not_add_up() {
     let mut bench = over_a_table(0.3, Physics::default(), Limits::default());
     for (speed, repeats) in [[(-0.02, 70), (0.02, 30)]; 12].concat() {
         for _ in 0..repeats {
-            bench.pilot.try_send(Command::Jog(Jog::Tool([0.0, 0.0, speed, 0.0, 0.0, 0.0])));
+            bench.arm.try_send(Command::Jog(Jog::Tool([0.0, 0.0, speed, 0.0, 0.0, 0.0])));
             bench.run(3);
         }
-        assert_eq!(bench.pilot.settle(), Ok(()));
+        assert_eq!(bench.arm.settle(), Ok(()));
     }
 }
 
@@ -145,7 +145,7 @@ fn the_sag_correction_does_not_press_into_a_contact() {
     let mut bench = Bench::at([0.3, 0.0, 0.1], soft(), Limits::default());
     bench.sim.world().mechanics.blocked[0] = true;
     bench.act(&[shift(0.0, 0.005, 0.0, 1.0)]).expect("a light touch is no collision");
-    assert!(bench.pilot.latest().readings.servos[0].torque < 0.9);
+    assert!(bench.arm.latest().readings.servos[0].torque < 0.9);
 }
 
 #[test]
@@ -160,8 +160,8 @@ fn a_held_joint_leaves_the_tool_near_its_line() {
             bench.sim.world().mechanics.blocked[joint] = true;
             let (mut farthest, mut ticks_since_held) = (0.0f64, 0);
             // What comes after the move that it ends has a line of its own.
-            while ticks_since_held < 15 && !bench.pilot.is_settled() {
-                let report = bench.pilot.next_report();
+            while ticks_since_held < 15 && !bench.arm.is_settled() {
+                let report = bench.arm.next_report();
                 let has_ended = report.cause.is_some() || report.limited().is_some();
                 ticks_since_held += usize::from(has_ended || ticks_since_held > 0);
                 let [x, y, z] = [0, 1, 2].map(|axis| bench.tool()[axis] - start[axis]);

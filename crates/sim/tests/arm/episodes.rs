@@ -1,8 +1,9 @@
 //! Real Bridge episodes, through IK, the gate and the wire.
 
-use tendon_motion::kinematics::{Action, ToolPose, forward};
+use tendon_motion::kinematics::{ToolPose, forward};
 use tendon_motion::safety::Limits;
 use tendon_sim::Physics;
+use tendon_types::Action;
 
 use crate::bench::*;
 use crate::shared::shared;
@@ -35,15 +36,15 @@ fn steps_end_soon_and_within_3_mm_and_2_degrees() {
         let mut seconds = Vec::new();
         for (number, (states, actions)) in episodes().iter().enumerate() {
             let mut bench = Bench::attach(&limp_arm(physics), Limits::default());
-            bench.pilot.travel(&joints_for(pose_of(&states[0]))).unwrap().unwrap();
+            bench.arm.travel(&joints_for(pose_of(&states[0]))).unwrap();
             for (step, (action, state)) in actions.iter().zip(&states[1..]).enumerate() {
                 let place = format!("episode {} step {step} with {physics:?}", number + 1);
-                let start = bench.pilot.now();
+                let start = bench.arm.now();
                 let finished =
                     bench.act(&[*action]).unwrap_or_else(|cause| panic!("{cause:?} in {place}"));
-                seconds.push((bench.pilot.now() - start).as_secs_f64());
+                seconds.push((bench.arm.now() - start).as_secs_f64());
                 assert_eq!(finished[0].limit, None, "{place}");
-                assert!(bench.pilot.history().all(|report| report.refused.is_none()), "{place}");
+                assert!(bench.arm.history().all(|report| report.refused.is_none()), "{place}");
                 let error = ToolPose::from_array(pose_of(state))
                     .isometry()
                     .inv_mul(&forward(&bench.sim.world().mechanics.joints));
@@ -74,7 +75,7 @@ fn whole_episodes_run_as_one_chunk_with_the_rated_payload() {
                 &limp_arm(Physics { mass_scale, friction, ..Physics::default() }),
                 Limits::default(),
             );
-            bench.pilot.travel(&joints_for(pose_of(&states[0]))).unwrap().unwrap();
+            bench.arm.travel(&joints_for(pose_of(&states[0]))).unwrap();
             bench.sim.world().mechanics.payload = 0.25;
             let finished = bench.act(actions).unwrap_or_else(|cause| {
                 panic!("{cause:?} in episode {}, masses × {mass_scale}", number + 1)
@@ -100,7 +101,7 @@ fn no_episode_stops_on_worn_gears_or_touches_a_table_that_is_known() {
             bench.sim.world().mechanics.payload = payload;
             let mut start = ToolPose::from_array(pose_of(&states[0]));
             start.position = limits.envelope.nearest(&start.isometry()).0;
-            bench.pilot.travel(&joints_for(pose_of(&start.state(1.0)))).unwrap().unwrap();
+            bench.arm.travel(&joints_for(pose_of(&start.state(1.0)))).unwrap();
             for actions in actions.chunks(chunk) {
                 let place = format!("episode {} with {physics:?}", number + 1);
                 bench.act(actions).unwrap_or_else(|cause| panic!("{cause:?} in {place}"));

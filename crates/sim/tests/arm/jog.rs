@@ -1,9 +1,9 @@
 //! Hold-to-run, slowed moves and calibrated zeros.
 
+use tendon_driver::StopHandle;
 use tendon_motion::arm::{Purpose, largest_difference, poses};
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::kinematics::{forward, tool_position};
-use tendon_motion::realtime::StopHandle;
 use tendon_motion::safety::{Cause, Limit, Limits};
 use tendon_sim::Physics;
 
@@ -17,15 +17,15 @@ fn ready() -> Bench {
 fn hold(bench: &mut Bench, jog: Jog, gap: usize, repeats: usize) -> Option<Limit> {
     let mut limit = None;
     for _ in 0..repeats {
-        bench.pilot.try_send(Command::Jog(jog));
-        limit = (0..gap).filter_map(|_| bench.pilot.next_report().refused).last().or(limit);
+        bench.arm.try_send(Command::Jog(jog));
+        limit = (0..gap).filter_map(|_| bench.arm.next_report().refused).last().or(limit);
     }
     limit
 }
 
 fn speed(bench: &mut Bench) -> f64 {
-    let before = tool_position(&bench.pilot.latest().intended);
-    (tool_position(&bench.pilot.next_report().intended) - before).norm() * 100.0
+    let before = tool_position(&bench.arm.latest().intended);
+    (tool_position(&bench.arm.next_report().intended) - before).norm() * 100.0
 }
 
 #[test]
@@ -35,16 +35,16 @@ fn a_jog_runs_while_it_is_repeated_and_brakes_within_200_ms_of_the_last() {
     assert!((speed(&mut bench) - 0.05).abs() < 0.001, "repeats 140 ms apart keep it going");
     bench.run(3);
     assert!(speed(&mut bench) < 0.01);
-    assert_eq!(bench.pilot.settle(), Ok(()));
+    assert_eq!(bench.arm.settle(), Ok(()));
     assert!(distance(bench.tool(), [0.3, 0.044, 0.1]) < 0.004, "{:?}", bench.tool());
 }
 
 #[test]
 fn a_jog_turns_about_base_axes_without_moving_the_tool() {
     let mut bench = ready();
-    let before = forward(&bench.pilot.latest().intended);
+    let before = forward(&bench.arm.latest().intended);
     hold(&mut bench, Jog::Tool([0.0, 0.0, 0.0, 0.3, 0.0, 0.0]), 5, 20);
-    let after = forward(&bench.pilot.latest().intended);
+    let after = forward(&bench.arm.latest().intended);
     assert!((after.rotation * before.rotation.inverse()).axis().unwrap().x > 0.999);
     assert!((after.translation.vector - before.translation.vector).norm() < 0.001);
 }
@@ -65,11 +65,11 @@ fn a_latched_arm_can_be_jogged_and_stays_latched_and_nonsense_is_dropped() {
     let mut bench = ready();
     hold(&mut bench, Jog::Tool([f64::NAN; 6]), 3, 5);
     hold(&mut bench, Jog::Joints([9.0; 6]), 3, 5);
-    assert_eq!(bench.pilot.latest().commands_discarded, 10);
-    bench.pilot.stop(Cause::StopKey);
-    bench.pilot.acknowledge_stop();
+    assert_eq!(bench.arm.latest().commands_discarded, 10);
+    bench.arm.stop(Cause::StopKey);
+    bench.arm.acknowledge_stop();
     hold(&mut bench, Jog::Tool([0.0, 0.0, 0.05, 0.0, 0.0, 0.0]), 3, 30);
-    assert_eq!(bench.pilot.settle(), Err(Cause::StopKey));
+    assert_eq!(bench.arm.settle(), Err(Cause::StopKey));
     assert!(bench.tool()[2] > 0.135);
 }
 
@@ -95,7 +95,7 @@ fn zero_offsets_put_the_true_arm_where_it_is_asked() {
     );
     bench.run(50);
     assert!(largest_difference(&sim.world().mechanics.joints, &poses::SLEEP) < 0.004);
-    bench.pilot.travel(&poses::START).unwrap().unwrap();
+    bench.arm.travel(&poses::START).unwrap();
     assert!(largest_difference(&sim.world().mechanics.joints, &poses::START) < 0.008);
 }
 
@@ -103,7 +103,7 @@ fn zero_offsets_put_the_true_arm_where_it_is_asked() {
 fn a_watched_arm_is_never_written_to() {
     let sim = limp_arm(Physics::default());
     let mut bench = Bench {
-        pilot: sim.attach(Limits::default(), Purpose::Watch, StopHandle::default()).unwrap(),
+        arm: sim.attach(Limits::default(), Purpose::Watch, StopHandle::default()).unwrap(),
         sim,
     };
     assert_eq!(bench.act(&[shift(0.02, 0.0, 0.02, 1.0)]), Ok(Vec::new()));

@@ -5,6 +5,7 @@ use tendon_motion::control::Command;
 use tendon_motion::kinematics::{ToolPose, forward, tool_position};
 use tendon_motion::safety::{Limit, Limits, Region};
 use tendon_sim::Physics;
+use tendon_types::Action;
 
 use crate::bench::*;
 
@@ -13,8 +14,7 @@ fn ready() -> Bench {
 }
 
 fn tool_speeds(bench: &Bench, ticks: usize) -> Vec<f64> {
-    let path: Vec<_> =
-        bench.pilot.history().map(|report| tool_position(&report.intended)).collect();
+    let path: Vec<_> = bench.arm.history().map(|report| tool_position(&report.intended)).collect();
     path[path.len() - ticks..].windows(2).map(|pair| (pair[1] - pair[0]).norm() * 100.0).collect()
 }
 
@@ -44,7 +44,7 @@ fn an_action_is_a_velocity_and_chunks_join_without_a_pause() {
     for speed in tool_speeds(&bench, 160) {
         assert!((speed - 0.1).abs() < 0.002, "{speed}");
     }
-    bench.pilot.settle().unwrap();
+    bench.arm.settle().unwrap();
     assert!(distance(bench.tool(), [0.3, 0.1, 0.15]) < 0.002);
 }
 
@@ -91,7 +91,7 @@ fn a_keep_out_stops_the_hand_short() {
 #[test]
 fn the_wrist_is_kept_off_the_table() {
     let mut bench = Bench::at([0.4, 0.0, 0.0], Physics::default(), Limits::default());
-    let finished = bench.act(&[[0.0, 0.0, 0.0, 0.0, -0.4, 0.0, 1.0]; 5]).unwrap();
+    let finished = bench.act(&[Action([0.0, 0.0, 0.0, 0.0, -0.4, 0.0, 1.0]); 5]).unwrap();
     assert_eq!(finished[4].limit, Some(Limit::ArmSpace));
 }
 
@@ -100,12 +100,12 @@ fn the_tool_passes_through_a_straight_wrist() {
     for roll in [0.0, 0.01, 0.3] {
         let (from, to) = ([0.0, 0.0, 0.5, roll, 0.15, 0.0], [0.02, 0.0, 0.5, roll, -0.15, 0.0]);
         let mut bench = Bench::attach(&limp_arm(Physics::default()), Limits::default());
-        bench.pilot.travel(&from).unwrap().unwrap();
+        bench.arm.travel(&from).unwrap();
         let [start, end] =
             [from, to].map(|joints| ToolPose::from_isometry(&forward(&joints)).state(1.0));
         let mut action: [f64; 7] = std::array::from_fn(|axis| end[axis] - start[axis]);
         action[6] = 1.0;
-        assert_eq!(bench.act(&[action]).unwrap()[0].limit, None, "roll {roll}");
+        assert_eq!(bench.act(&[Action(action)]).unwrap()[0].limit, None, "roll {roll}");
         assert!(distance(bench.tool(), [end[0], end[1], end[2]]) < 0.002);
     }
 }
@@ -125,7 +125,7 @@ fn a_soft_arm_does_not_dip_when_it_reaches_out() {
     let mut bench = Bench::at([0.18, 0.0, 0.01], soft(), Limits::default());
     bench.act(&[shift(0.04, 0.0, 0.0, 1.0); 6]).unwrap();
     let lowest = bench
-        .pilot
+        .arm
         .history()
         .skip(700)
         .map(|report| report.measured_pose().position.z)
@@ -139,13 +139,13 @@ fn a_path_beside_a_straight_wrist_bends_or_holds_and_never_spins_it() {
         [(0.0, false), (0.001, false), (-0.002, false), (0.01, true), (-0.03, true)]
     {
         let mut bench = Bench::attach(&limp_arm(Physics::default()), Limits::default());
-        bench.pilot.travel(&joints_for([0.36, aside, 0.135, 0.0, -0.67, 0.0])).unwrap().unwrap();
-        let finished = bench.act(&[[0.0, 0.0, 0.0, 0.0, -0.03, 0.0, 1.0]; 20]).unwrap();
+        bench.arm.travel(&joints_for([0.36, aside, 0.135, 0.0, -0.67, 0.0])).unwrap();
+        let finished = bench.act(&[Action([0.0, 0.0, 0.0, 0.0, -0.03, 0.0, 1.0]); 20]).unwrap();
         assert_eq!(finished[19].limit, is_held.then_some(Limit::WristFlip), "{aside}");
-        for report in bench.pilot.history() {
+        for report in bench.arm.history() {
             assert!(report.intended[3].abs().max(report.intended[5].abs()) < 1.6, "{aside}");
         }
-        let miss = finished[19].target.isometry().inv_mul(&forward(&bench.pilot.latest().intended));
+        let miss = finished[19].target.isometry().inv_mul(&forward(&bench.arm.latest().intended));
         assert!(miss.translation.vector.norm() < 0.002 && miss.rotation.angle() < 0.011, "{aside}");
     }
 }
@@ -154,15 +154,15 @@ fn a_path_beside_a_straight_wrist_bends_or_holds_and_never_spins_it() {
 fn the_first_move_does_not_dip_and_may_be_a_small_one() {
     for physics in [Physics::default(), worn()] {
         let mut bench = Bench::attach(&limp_arm(physics), Limits::default());
-        let mut pose = forward(&bench.pilot.latest().intended);
+        let mut pose = forward(&bench.arm.latest().intended);
         let height = pose.translation.z;
         pose.translation.x += 0.02;
         let there = tendon_motion::kinematics::inverse(&pose, &poses::SLEEP).unwrap();
-        bench.pilot.travel_straight(&there).unwrap().unwrap();
+        bench.arm.travel_straight(&there).unwrap();
         assert!(distance(bench.tool(), pose.translation.vector.into()) < 0.003);
-        bench.pilot.travel(&poses::START).unwrap().unwrap();
+        bench.arm.travel(&poses::START).unwrap();
         assert!(
-            bench.pilot.history().all(|report| report.measured_pose().position.z > height - 0.005)
+            bench.arm.history().all(|report| report.measured_pose().position.z > height - 0.005)
         );
     }
 }
@@ -170,11 +170,11 @@ fn the_first_move_does_not_dip_and_may_be_a_small_one() {
 #[test]
 fn a_chunk_reaches_its_low_point_and_a_step_does_not_hunt() {
     let mut bench = ready();
-    let began = bench.pilot.now();
+    let began = bench.arm.now();
     let down_and_up = [[shift(0.0, 0.0, -0.01, 1.0); 8], [shift(0.0, 0.0, 0.01, 1.0); 8]];
     bench.act(down_and_up.as_flattened()).unwrap();
     let heights = bench
-        .pilot
+        .arm
         .history()
         .filter(|report| report.time > began)
         .map(|report| report.measured_pose().position.z);
@@ -183,10 +183,10 @@ fn a_chunk_reaches_its_low_point_and_a_step_does_not_hunt() {
 
     let mut seconds: Vec<_> = (0..20)
         .map(|step| {
-            let began = bench.pilot.now();
+            let began = bench.arm.now();
             let way = if step % 4 < 2 { 1.0 } else { -1.0 };
             bench.act(&[shift(0.005 * way, 0.01, -0.01 * way, 1.0)]).unwrap();
-            (bench.pilot.now() - began).as_secs_f64()
+            (bench.arm.now() - began).as_secs_f64()
         })
         .collect();
     seconds.sort_by(f64::total_cmp);
@@ -200,16 +200,16 @@ fn an_arm_outside_the_workspace_may_come_in_but_not_go_farther() {
     let mut bench = Bench::attach(&sim, Limits::default());
     assert_eq!(bench.act(&[shift(0.0, 0.0, 0.05, 1.0)]).unwrap()[0].limit, Some(Limit::Workspace));
     assert!((bench.tool()[2] - 0.3).abs() < 0.002);
-    bench.pilot.travel(&poses::START).unwrap().unwrap();
+    bench.arm.travel(&poses::START).unwrap();
 }
 
 #[test]
 fn a_long_grasp_neither_trips_nor_overloads() {
     let mut bench = Bench::carrying();
-    bench.pilot.settle().unwrap();
+    bench.arm.settle().unwrap();
     assert_eq!(bench.stop_within(6000), None);
     assert!(bench.sim.world().chain.servos[8].has_torque());
-    assert_eq!(bench.pilot.latest().gripper_pwm, -350);
-    bench.pilot.perform(Command::Grip(1.0)).unwrap();
-    assert!(bench.pilot.latest().readings.opening() > 0.97);
+    assert_eq!(bench.arm.latest().gripper_pwm, -350);
+    bench.arm.perform(Command::Grip(1.0)).unwrap();
+    assert!(bench.arm.latest().readings.opening() > 0.97);
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use tendon_driver::{ArmHandle, Clock, ControlLoop, StopHandle};
 use tendon_motion::arm::Purpose;
 use tendon_motion::control::{Chunk, Command};
-use tendon_motion::kinematics::{Action, RotationRule};
-use tendon_motion::realtime::{ControlLoop, Engine, Pilot, StopHandle};
+use tendon_motion::kinematics::RotationRule;
 use tendon_motion::safety::{Cause, Limits, Region};
 use tendon_sim::{Fault, Physics, SimLink, Simulation, World};
 use tendon_tabletop::Tabletop;
+use tendon_types::Action;
 
 use crate::bench::joints_for;
 use crate::checker::{Broken, Checker};
@@ -36,7 +37,7 @@ struct Counting {
     allocations: Rc<Cell<u64>>,
 }
 
-impl Engine for Counting {
+impl Clock for Counting {
     fn wait(&mut self) -> bool {
         self.sim.wake(&self.control);
         self.allocations.set(
@@ -51,14 +52,14 @@ impl Engine for Counting {
     }
 }
 
-fn hostile_actions(random: &mut impl Rng, pilot: &Pilot) -> Vec<Action> {
-    let mut action: Action = std::array::from_fn(|axis| match axis {
+fn hostile_actions(random: &mut impl Rng, arm: &ArmHandle) -> Vec<Action> {
+    let mut action: [f64; 7] = std::array::from_fn(|axis| match axis {
         0..3 => random.random_range(-0.055..0.055),
         3..6 if random.random_bool(0.5) => random.random_range(-0.45..0.45),
         3..6 => 0.0,
         _ => random.random(),
     });
-    let here = pilot.latest().measured_pose();
+    let here = arm.latest().measured_pose();
     match random.random_range(0..20) {
         0 => {
             action[random.random_range(0..7)] =
@@ -89,6 +90,7 @@ fn hostile_actions(random: &mut impl Rng, pilot: &Pilot) -> Vec<Action> {
         .map(|step| {
             std::array::from_fn(|axis| if axis < 6 { action[axis] * flip(step) } else { action[6] })
         })
+        .map(Action)
         .collect()
 }
 
@@ -116,20 +118,20 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
     let (control, channels) =
         sim.control_loop(limits.clone(), Purpose::Work, StopHandle::default()).unwrap();
     let allocations = Rc::new(Cell::new(0));
-    let mut pilot = Pilot::new(
+    let mut arm = ArmHandle::new(
         Box::new(Counting { sim: sim.clone(), control, allocations: allocations.clone() }),
         channels,
     );
 
     let (mut checker, mut sound, mut was_stopped) = (Checker::default(), true, false);
     for tick in 0..EPISODE_TICKS {
-        let latest = *pilot.latest();
+        let latest = *arm.latest();
         if latest.cause.is_some() && latest.settled && random.random_bool(0.2) {
             let mut world = sim.world();
             (world.mechanics.blocked, world.button_pressed, world.chain.faults.damage_rate) =
                 ([false; 6], false, 0.0);
-            pilot.acknowledge_stop();
-            pilot.try_send(Command::Reset);
+            arm.acknowledge_stop();
+            arm.try_send(Command::Reset);
         }
         if random.random_bool(if latest.queued < 2 { 0.05 } else { 0.002 }) {
             let age = Duration::from_millis(if random.random_bool(0.1) {
@@ -140,14 +142,14 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
             let rule =
                 if random.random_bool(0.2) { RotationRule::Compose } else { RotationRule::Add };
             let chunk = Chunk::new(
-                &hostile_actions(&mut random, &pilot),
+                &hostile_actions(&mut random, &arm),
                 rule,
-                pilot.now().saturating_sub(age),
+                arm.now().saturating_sub(age),
             );
-            pilot.try_send(Command::Act(chunk.unwrap()));
+            arm.try_send(Command::Act(chunk.unwrap()));
         }
         match random.random_range(0..4000) {
-            0..3 => pilot.stop_handle().stop(Cause::StopKey),
+            0..3 => arm.stop_handle().stop(Cause::StopKey),
             3..5 => sim.world().stall = Duration::from_millis(random.random_range(0..150)),
             5 => sim.world().inject(
                 *[Fault::StopButton, Fault::LostRead, Fault::GarbledReplies, Fault::NoisyLink]
@@ -178,7 +180,7 @@ fn episode(seed: u64, limits: &Limits, tally: &mut Tally) -> Result<(), Broken> 
             sound = matches!(fault, ServoSilent | SlowLink | Overheat | TwinsDisagree | Voltage);
         }
 
-        let report = *pilot.next_report();
+        let report = *arm.next_report();
         tally.actions += u64::from(report.finished.is_some());
         tally.limited += u64::from(report.finished.is_some_and(|action| action.limit.is_some()));
         tally.gate_refusals += u64::from(report.refused.is_some() && report.finished.is_none());

@@ -8,9 +8,9 @@ use firmware_bridge::control_table::GOAL_POSITION;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use tendon_driver::{ArmHandle, Clock, ControlLoop, StopHandle};
 use tendon_motion::arm::{GRIPPER, Joints, Purpose, poses};
 use tendon_motion::control::{Command, Jog};
-use tendon_motion::realtime::{ControlLoop, Engine, Pilot, StopHandle};
 use tendon_motion::safety::{Cause, Limits};
 use tendon_sim::{Fault, Physics, SimLink, Simulation};
 
@@ -37,7 +37,7 @@ struct Interrupting {
     since: Rc<RefCell<Vec<Seen>>>,
 }
 
-impl Engine for Interrupting {
+impl Clock for Interrupting {
     fn wait(&mut self) -> bool {
         self.ticks += 1;
         // The button is pressed for a single tick.
@@ -90,14 +90,14 @@ fn stop_at_every_tick(start: Joints, purpose: Purpose, script: impl Fn(&mut Benc
             ticks: 0,
             since: Rc::clone(&since),
         };
-        let mut bench = Bench { sim, pilot: Pilot::new(Box::new(engine), channels) };
+        let mut bench = Bench { sim, arm: ArmHandle::new(Box::new(engine), channels) };
         script(&mut bench);
         if since.borrow().is_empty() {
             assert!(at > 40, "the script took only {at} ticks");
             return;
         }
         bench.run(3 * BRAKING_TICKS);
-        assert!(bench.pilot.latest().cause.is_some(), "{cause:?} at tick {at} did not latch");
+        assert!(bench.arm.latest().cause.is_some(), "{cause:?} at tick {at} did not latch");
         let since = since.borrow();
         let braked = &since[BRAKING_TICKS];
         for seen in &since[BRAKING_TICKS..] {
@@ -115,7 +115,7 @@ fn near_the_table() -> Joints {
 
 #[test]
 fn while_parking() {
-    stop_at_every_tick(poses::LIFTED, Purpose::Park, |bench| drop(bench.pilot.park()));
+    stop_at_every_tick(poses::LIFTED, Purpose::Park, |bench| drop(bench.arm.park()));
 }
 
 #[test]
@@ -123,15 +123,15 @@ fn while_parking_a_latched_arm() {
     stop_at_every_tick(poses::LIFTED, Purpose::Park, |bench| {
         bench.sim.world().inject(Fault::Overheat);
         bench.run(5);
-        let _ = bench.pilot.park();
+        let _ = bench.arm.park();
     });
 }
 
 #[test]
 fn while_travelling_acting_and_gripping() {
     stop_at_every_tick(near_the_table(), Purpose::Work, |bench| {
-        let _ = bench.pilot.perform(Command::Grip(1.0));
-        let _ = bench.pilot.travel_straight(&joints_for([0.27, 0.02, 0.1, 0.0, 0.0, 0.0]));
+        let _ = bench.arm.perform(Command::Grip(1.0));
+        let _ = bench.arm.travel_straight(&joints_for([0.27, 0.02, 0.1, 0.0, 0.0, 0.0]));
         let _ = bench.act(&[shift(0.0, 0.04, -0.02, 1.0), shift(0.0, 0.0, 0.0, 0.3)]);
     });
 }
@@ -140,7 +140,7 @@ fn while_travelling_acting_and_gripping() {
 fn while_jogging() {
     stop_at_every_tick(near_the_table(), Purpose::Work, |bench| {
         for _ in 0..15 {
-            bench.pilot.try_send(Command::Jog(Jog::Tool([0.0, 0.1, 0.0, 0.0, 0.0, 0.0])));
+            bench.arm.try_send(Command::Jog(Jog::Tool([0.0, 0.1, 0.0, 0.0, 0.0, 0.0])));
             bench.run(4);
         }
     });
@@ -152,7 +152,7 @@ fn while_easing_off_a_collision() {
         bench.send(&[shift(0.0, 0.05, 0.0, 0.4); 3]);
         bench.run(30);
         bench.sim.world().mechanics.blocked[0] = true;
-        let _ = bench.pilot.settle();
+        let _ = bench.arm.settle();
     });
 }
 
@@ -161,19 +161,19 @@ fn a_stop_before_attaching_forbids_parking_until_the_operator_asks_again() {
     let (sim, stop) = (limp_arm(Physics::default()), StopHandle::default());
     sim.world().hold_at(&poses::START);
     stop.stop(Cause::Interrupt);
-    let mut pilot = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
-    assert!(pilot.park().unwrap_err().to_string().contains("interrupt"));
-    assert_eq!(pilot.perform(Command::Reset), Err(Cause::Interrupt));
+    let mut arm = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
+    assert!(arm.park().unwrap_err().to_string().contains("interrupt"));
+    assert_eq!(arm.perform(Command::Reset), Err(Cause::Interrupt));
     assert!(sim.world().mechanics.joints[1] > -0.2);
-    pilot.acknowledge_stop();
-    pilot.park().unwrap();
+    arm.acknowledge_stop();
+    arm.park().unwrap();
 }
 
 #[test]
 fn the_first_cause_outlives_its_loop() {
     let (sim, stop) = (limp_arm(Physics::default()), StopHandle::default());
     stop.latch(Cause::Overheat { servo: 3 });
-    let mut pilot = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
-    assert_eq!(pilot.settle(), Err(Cause::Overheat { servo: 3 }));
-    pilot.park().unwrap();
+    let mut arm = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
+    assert_eq!(arm.settle(), Err(Cause::Overheat { servo: 3 }));
+    arm.park().unwrap();
 }

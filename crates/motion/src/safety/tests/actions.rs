@@ -1,3 +1,5 @@
+use tendon_types::Action;
+
 use crate::safety::{Cause, check_actions};
 
 #[test]
@@ -7,8 +9,8 @@ fn each_bound_admits_its_edge_and_no_more() {
     {
         let judge = |value| {
             check_actions(&[
-                [0.0; 7],
-                std::array::from_fn(|index| if index == axis { value } else { 0.0 }),
+                Action([0.0; 7]),
+                Action(std::array::from_fn(|index| if index == axis { value } else { 0.0 })),
             ])
         };
         assert_eq!(judge(edge), Ok(()));
@@ -16,10 +18,13 @@ fn each_bound_admits_its_edge_and_no_more() {
             assert_eq!(judge(value), Err(Cause::AbsurdAction));
         }
     }
-    assert_eq!(check_actions(&[[0.08, 0.08, 0.0, 0.0, 0.0, 0.0, 1.0]]), Err(Cause::AbsurdAction));
+    assert_eq!(
+        check_actions(&[Action([0.08, 0.08, 0.0, 0.0, 0.0, 0.0, 1.0])]),
+        Err(Cause::AbsurdAction)
+    );
 }
 
 #[test]
 fn a_vector_of_minus_100_is_a_parse_failure() {
-    assert_eq!(check_actions(&[[-100.0; 7]]).map_err(Cause::name), Err("parse_failure"));
+    assert_eq!(check_actions(&[Action([-100.0; 7])]).map_err(Cause::name), Err("parse_failure"));
 }

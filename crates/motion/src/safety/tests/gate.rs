@@ -53,9 +53,9 @@ fn a_legal_move_comes_out_unchanged() {
             && !gate.is_at_rest()
     );
     let approved = gate.approve([-1, 0, 400, 885, 886, 9999], -351, [0; 6]);
-    assert_eq!(approved.goals, [2048, 2015, 2048, 2048, 2048, 2048].map(Ticks));
-    assert_eq!((approved.pwm_caps, approved.gripper_pwm), ([0, 0, 400, 885, 885, 885], -350));
-    assert_eq!([351, -7].map(|pwm| gate.approve([0; 6], pwm, [0; 6]).gripper_pwm), [350, -7]);
+    assert_eq!(approved.goals(), [2048, 2015, 2048, 2048, 2048, 2048].map(Ticks));
+    assert_eq!((approved.pwm_caps(), approved.gripper_pwm()), ([0, 0, 400, 885, 885, 885], -350));
+    assert_eq!([351, -7].map(|pwm| gate.approve([0; 6], pwm, [0; 6]).gripper_pwm()), [350, -7]);
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn the_latch_keeps_its_first_cause_until_a_reset() {
 fn only_on_a_latched_arm_does_a_shadow_get_its_own_goal() {
     let mut gate = gate_at(poses::START, Limits::default());
     let gaps = [0, 13, -13, 12, -600, 600];
-    assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets, [0; 6]);
+    assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets(), [0; 6]);
     gate.stop(Cause::TwinsDisagree { joint: 1 });
-    assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets, [0, 13, -13, 0, -512, 512]);
+    assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets(), [0, 13, -13, 0, -512, 512]);
 }

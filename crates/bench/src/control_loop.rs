@@ -1,0 +1,138 @@
+//! Times the real control thread while it drives an emulated arm over a pty.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use serde::Serialize;
+use tendon_driver::{Scheduling, StopHandle};
+use tendon_motion::arm::{Purpose, poses};
+use tendon_motion::control::Command;
+use tendon_motion::kinematics::RotationRule;
+use tendon_runtime::latency::{Latencies, percentile_us};
+use tendon_runtime::{Hardware, Rig, Robot};
+use tendon_sim::{Physics, PtyArm, World};
+use tendon_tabletop::Tabletop;
+use tendon_types::Action;
+
+/// Times are in microseconds.
+#[derive(Clone, Debug, Serialize)]
+pub struct LoopFigures {
+    /// How many ticks were timed.
+    pub ticks: usize,
+    /// Whether the thread had SCHED_FIFO and locked memory.
+    pub realtime: bool,
+    /// Safety stops, after each of which the benchmark reset and went on.
+    pub stops: usize,
+    /// From a tick's deadline to its start: the median.
+    pub wakeup_p50_us: f64,
+    /// Its 99th percentile.
+    pub wakeup_p99_us: f64,
+    /// Its worst.
+    pub wakeup_max_us: f64,
+    /// Monitors, planner, IK and gate, without the bus: the median.
+    pub compute_p50_us: f64,
+    /// Its 99th percentile.
+    pub compute_p99_us: f64,
+    /// Its worst.
+    pub compute_max_us: f64,
+}
+
+/// A benchmark in progress.
+pub struct LoopBench {
+    running: Arc<AtomicBool>,
+    thread: JoinHandle<anyhow::Result<LoopFigures>>,
+}
+
+impl LoopBench {
+    /// Returns once the arm is attached and moving.
+    pub fn start() -> anyhow::Result<Self> {
+        let running = Arc::new(AtomicBool::new(true));
+        let (attached, wait) = mpsc::channel::<()>();
+        let keep_going = running.clone();
+        let thread = std::thread::spawn(move || measure(&keep_going, attached));
+        let _ = wait.recv();
+        Ok(Self { running, thread })
+    }
+
+    /// Stops the arm's thread and sums up.
+    pub fn finish(self) -> anyhow::Result<LoopFigures> {
+        self.running.store(false, Ordering::Relaxed);
+        self.thread.join().map_err(|_| anyhow!("the loop benchmark panicked"))?
+    }
+}
+
+fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<LoopFigures> {
+    let mut world = World::new(Tabletop::empty(), Physics::default(), 0);
+    world.hold_at(&poses::START);
+    let served = PtyArm::start(world).context("cannot open a pty")?;
+    let rig = Rig::default();
+    let hardware = Hardware::on_port(served.path(), Scheduling::BestEffort, &rig)?;
+    let mut robot = Robot::attach(hardware, rig, Purpose::Work, StopHandle::default())?;
+    drop(attached);
+
+    // A square at full speed, so that every tick solves IK and plans a stop.
+    let sides = [(0.0, 0.04), (-0.04, 0.0), (0.0, -0.04), (0.04, 0.0)];
+    let lap: Vec<_> =
+        sides.iter().flat_map(|&(x, y)| [Action([x, y, 0.0, 0.0, 0.0, y, 1.0]); 2]).collect();
+    let mut times = Latencies::default();
+    let mut stops = 0;
+    let mut lap_sent = false;
+    while running.load(Ordering::Relaxed) {
+        let ticked = robot.tick();
+        times.push(robot.arm.latest());
+        let is_low = ticked.is_ok_and(|report| report.queued < 2);
+        if is_low && !lap_sent {
+            robot.send(&lap, RotationRule::Add, robot.arm.now()).map_err(anyhow::Error::msg)?;
+        }
+        lap_sent = is_low;
+        if let Err(cause) = ticked {
+            stops += 1;
+            robot.stop(cause.into());
+            robot.arm.acknowledge_stop();
+            robot
+                .arm
+                .perform(Command::Reset)
+                .map_err(|cause| anyhow!("the emulated arm stopped for good: {cause}"))?;
+        }
+    }
+    let at = |times: &mut [Duration], percent| percentile_us(times, percent).unwrap_or_default();
+    let Latencies { wakeups, computes } = &mut times;
+    Ok(LoopFigures {
+        ticks: wakeups.len(),
+        realtime: Scheduling::Required.check().is_ok(),
+        stops,
+        wakeup_p50_us: at(wakeups, 50),
+        wakeup_p99_us: at(wakeups, 99),
+        wakeup_max_us: at(wakeups, 100),
+        compute_p50_us: at(computes, 50),
+        compute_p99_us: at(computes, 99),
+        compute_max_us: at(computes, 100),
+    })
+}
+
+impl fmt::Display for LoopFigures {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { ticks, stops, .. } = self;
+        let with = if self.realtime { "with" } else { "WITHOUT" };
+        writeln!(
+            f,
+            "{ticks} ticks against the emulator, {with} real-time scheduling, {stops} stops"
+        )?;
+        writeln!(f, "         median     99%   worst (µs)")?;
+        writeln!(
+            f,
+            "wake-up {:7.1} {:7.1} {:7.1}",
+            self.wakeup_p50_us, self.wakeup_p99_us, self.wakeup_max_us
+        )?;
+        write!(
+            f,
+            "compute {:7.1} {:7.1} {:7.1}",
+            self.compute_p50_us, self.compute_p99_us, self.compute_max_us
+        )
+    }
+}

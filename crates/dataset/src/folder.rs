@@ -1,0 +1,235 @@
+//! A dataset on disk: `dataset.json`, and a folder for each episode under `episodes`.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tendon_host::{OutputFolder, WriteError};
+
+use super::{Episode, Fatal, VERSION};
+
+const MARK: &str = "dataset.json";
+const EPISODES: &str = "episodes";
+const EPISODE: &str = "episode.json";
+const PICTURES: &str = "pictures";
+const MAX_JSON_BYTES: u64 = 32 << 20;
+const MAX_STEM_CHARACTERS: usize = 40;
+
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    version: u32,
+}
+
+/// Episodes are only ever added, each whole or not at all.
+pub struct Dataset {
+    episodes: PathBuf,
+}
+
+/// One episode's folder.
+pub struct Stored(PathBuf);
+
+/// Which episodes a dataset holds, whatever their pictures.
+pub(super) struct Contents(HashSet<String>);
+
+impl Contents {
+    pub fn has(&self, stem: &str, episode: &Episode) -> anyhow::Result<bool> {
+        Ok(self.0.contains(&name(stem, episode, &[])?))
+    }
+}
+
+impl Dataset {
+    /// Opens an existing one.
+    pub fn open(folder: &Path) -> anyhow::Result<Self> {
+        ensure!(
+            folder.join(MARK).exists(),
+            "{} is not a dataset; make one with `tendon dataset record`, `tendon dataset import` or `tendon jog --demonstrate`",
+            folder.display()
+        );
+        let Mark { version } = read_json(&folder.join(MARK))?;
+        check_version(version).with_context(|| format!("in the dataset {}", folder.display()))?;
+        Ok(Self { episodes: folder.join(EPISODES) })
+    }
+
+    /// Opens one, or makes it in a folder that is new or empty.
+    pub fn open_or_create(folder: &Path) -> anyhow::Result<Self> {
+        if !folder.join(MARK).exists() {
+            // A hidden file may be another writer's, which is making the same dataset.
+            let others = super::pictures::listed(folder).unwrap_or_default();
+            ensure!(
+                others.is_empty() || folder.join(MARK).exists(),
+                "{} holds other files; name a new folder for the dataset",
+                folder.display()
+            );
+            let mark = serde_json::to_vec(&Mark { version: VERSION })?;
+            tendon_host::write(&folder.join(MARK), &mark)?;
+        }
+        let dataset = Self::open(folder)?;
+        fs::create_dir_all(&dataset.episodes).with_context(|| {
+            format!("cannot write in {}; check its permissions", folder.display())
+        })?;
+        Ok(dataset)
+    }
+
+    /// Every episode, by name. There is at least one.
+    pub fn episodes(&self) -> anyhow::Result<Vec<Stored>> {
+        let folders = super::pictures::listed(&self.episodes).unwrap_or_default();
+        let episodes: Vec<_> = folders.into_iter().filter(|f| f.is_dir()).map(Stored).collect();
+        ensure!(
+            !episodes.is_empty(),
+            "{} is empty; record or import some",
+            self.episodes.display()
+        );
+        Ok(episodes)
+    }
+
+    /// Whether an episode has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.episodes.join(name).exists()
+    }
+
+    /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
+    /// `view` tells one camera's pictures from another's, without their being decoded. If the
+    /// episode is there with no pictures, it gets these.
+    pub fn add_once<P: AsRef<[Vec<u8>]>>(
+        &self,
+        stem: &str,
+        episode: Episode,
+        view: &[u8],
+        pictures: impl FnOnce() -> anyhow::Result<P>,
+    ) -> anyhow::Result<bool> {
+        let own = name(stem, &episode, view)?;
+        if self.has(&own) {
+            return Ok(false);
+        }
+        let pictures = pictures()?;
+        let bare = Stored(self.episodes.join(name(stem, &episode, &[])?));
+        let earlier = bare.0.exists().then(|| bare.episode()).transpose()?;
+        let Some(earlier) = earlier.filter(|earlier| earlier.picture_bytes.is_empty()) else {
+            return self.add(&own, episode, pictures.as_ref());
+        };
+        // The stored one keeps any notes that were written into it.
+        let picture_bytes = lengths(pictures.as_ref());
+        tendon_host::write(&bare.pictures_path(), &pictures.as_ref().concat()).context(Fatal)?;
+        bare.write(EPISODE, &Episode { picture_bytes, ..earlier })?;
+        fs::rename(&bare.0, self.episodes.join(own)).context(Fatal)?;
+        Ok(true)
+    }
+
+    /// The episodes that were added under one of these stems.
+    pub(super) fn contents(&self, stems: &BTreeSet<String>) -> Contents {
+        let stems: BTreeSet<_> = stems.iter().map(|stem| plain_stem(stem)).collect();
+        let bare_name = |stored: Stored| {
+            let own = stored.to_string();
+            let (stem, _) = own.rsplit_once('-').filter(|(stem, _)| stems.contains(*stem))?;
+            name(stem, &stored.episode().ok()?, &[]).ok()
+        };
+        Contents(self.episodes().into_iter().flatten().filter_map(bare_name).collect())
+    }
+
+    /// Adds an episode with its encoded pictures. False if the name is taken.
+    pub fn add(
+        &self,
+        name: &str,
+        mut episode: Episode,
+        pictures: &[Vec<u8>],
+    ) -> anyhow::Result<bool> {
+        episode.picture_bytes = lengths(pictures);
+        episode.check()?;
+        if self.has(name) {
+            return Ok(false);
+        }
+        let path = self.episodes.join(name);
+        let json = serde_json::to_vec(&episode)?;
+        let write = || {
+            let folder = OutputFolder::begin(&path)?;
+            for (file, bytes) in [(PICTURES, &pictures.concat()), (EPISODE, &json)] {
+                fs::write(folder.partial().join(file), bytes).map_err(WriteError::at(&path))?;
+            }
+            folder.commit()
+        };
+        match write() {
+            Ok(()) => Ok(true),
+            // Another process was given the same episode.
+            Err(WriteError::Taken(_)) => Ok(false),
+            Err(error) => Err(error).context(Fatal),
+        }
+    }
+}
+
+fn name(stem: &str, episode: &Episode, view: &[u8]) -> anyhow::Result<String> {
+    let content = (&episode.instruction, &episode.states, &episode.actions);
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&serde_json::to_vec(&content)?);
+    checksum.update(view);
+    Ok(format!("{}-{:08x}", plain_stem(stem), checksum.finalize()))
+}
+
+fn lengths(pictures: &[Vec<u8>]) -> Vec<u32> {
+    pictures.iter().map(|picture| picture.len() as u32).collect()
+}
+
+fn plain_stem(stem: &str) -> String {
+    let plain = |c: char| if c.is_alphanumeric() { c } else { '-' };
+    stem.chars().map(plain).take(MAX_STEM_CHARACTERS).collect()
+}
+
+impl Stored {
+    /// Reads and checks it.
+    pub fn episode(&self) -> anyhow::Result<Episode> {
+        let episode: Episode = read_json(&self.0.join(EPISODE))?;
+        episode.check()?;
+        Ok(episode)
+    }
+
+    pub(super) fn file_checksum(&self) -> anyhow::Result<u32> {
+        Ok(crc32fast::hash(&fs::read(self.0.join(EPISODE))?))
+    }
+
+    pub(super) fn remove(&self, name: &str) -> anyhow::Result<()> {
+        let path = self.0.join(name);
+        if path.exists() { fs::remove_file(path).context(Fatal) } else { Ok(()) }
+    }
+
+    pub(super) fn pictures_path(&self) -> PathBuf {
+        self.0.join(PICTURES)
+    }
+
+    /// A file that was made from the episode, or `None` if there is none yet.
+    pub(super) fn read<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<Option<T>> {
+        let path = self.0.join(name);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let text = tendon_host::read_text(&path, MAX_JSON_BYTES)?;
+        let damaged = || format!("{} is damaged; mend it, or delete it", path.display());
+        check_version(serde_json::from_str::<Mark>(&text).with_context(damaged)?.version)?;
+        serde_json::from_str(&text).map(Some).with_context(damaged)
+    }
+
+    pub(super) fn write(&self, name: &str, fields: &impl Serialize) -> anyhow::Result<()> {
+        tendon_host::write(&self.0.join(name), &serde_json::to_vec(fields)?).context(Fatal)
+    }
+}
+
+impl fmt::Display for Stored {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.file_name().unwrap_or_default().display().fmt(formatter)
+    }
+}
+
+fn check_version(version: u32) -> anyhow::Result<()> {
+    ensure!(
+        version == VERSION,
+        "it is version {version}, and this Tendon reads {VERSION}; upgrade Tendon"
+    );
+    Ok(())
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    serde_json::from_str(&tendon_host::read_text(path, MAX_JSON_BYTES)?)
+        .with_context(|| format!("{} is damaged; mend it, or copy it again", path.display()))
+}

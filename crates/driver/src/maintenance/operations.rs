@@ -1,0 +1,159 @@
+//! What a user may do to a servo. Nothing here can send it a goal, or drop an arm that nobody holds.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use firmware_bridge::control_table::*;
+use tendon_motion::arm::{BAUD, SERVOS};
+use tracing::info;
+
+use super::reports::{Change, Changes, Found, Scan};
+use super::{Address, Snapshot, Workbench};
+
+/// The only registers in RAM that may be written. None of them is a goal.
+const SETTINGS_IN_RAM: [Register; 10] = [
+    LED,
+    STATUS_RETURN_LEVEL,
+    VELOCITY_I_GAIN,
+    VELOCITY_P_GAIN,
+    POSITION_D_GAIN,
+    POSITION_I_GAIN,
+    POSITION_P_GAIN,
+    BUS_WATCHDOG,
+    PROFILE_ACCELERATION,
+    PROFILE_VELOCITY,
+];
+
+/// Asked before the EEPROM is written.
+type Confirm<'a> = &'a dyn Fn() -> bool;
+
+impl Workbench {
+    /// Looks at every bit rate, or `only` one. It writes nothing.
+    pub fn scan(&mut self, only: Option<u32>) -> anyhow::Result<Scan> {
+        let mut servos = Vec::new();
+        for baud in BAUD_RATES.into_iter().filter(|baud| only.is_none_or(|only| only == *baud)) {
+            for (address, model) in self.scan_at(baud)? {
+                let known = SERVOS.iter().find(|servo| servo.id == address.id && baud == BAUD);
+                servos.push(Found { address, model, name: known.map(|servo| servo.name) });
+            }
+        }
+        ensure!(
+            !servos.is_empty(),
+            "no servo answers; check that the 12 V supply is on and the servo cable is in the adapter"
+        );
+        Ok(Scan { servos })
+    }
+
+    /// Changes one register. `is_supported` says that somebody holds the arm.
+    pub fn write(
+        &mut self,
+        address: Address,
+        (register, value): (Register, i32),
+        is_supported: bool,
+        confirm: Confirm,
+    ) -> anyhow::Result<Changes> {
+        let servo = self.read(address)?;
+        check_write(register, value)?;
+        let is_harmless =
+            register.address < RAM_START || [LED, STATUS_RETURN_LEVEL].contains(&register);
+        ensure!(
+            is_harmless || is_supported || !self.reaches_torque(&servo),
+            "this could drop or move the arm; run `tendon park` first, or hold the arm and add --supported"
+        );
+        self.change(&servo, vec![(register, value)], confirm)
+    }
+
+    /// Restarts a servo, which clears its hardware error and leaves it limp.
+    pub fn reboot(&mut self, address: Address, is_supported: bool) -> anyhow::Result<()> {
+        ensure!(
+            self.read(address)?.get(TORQUE_ENABLE) == 0 || is_supported,
+            "servo {} is holding, and a reboot would let go; run `tendon park` first, or hold the arm and add --supported",
+            address.id
+        );
+        self.restart(address)
+    }
+
+    /// Gives the servo with this id, or else a new one, the profile's settings for that id.
+    pub fn provision(&mut self, id: u8, confirm: Confirm) -> anyhow::Result<Changes> {
+        let index =
+            SERVOS.iter().position(|spec| spec.id == id).context("the profile has ids 1 to 9")?;
+        let servo = self.find_replacement(index)?;
+        let settings = self.profile_settings(index, &servo)?;
+        self.change(&servo, settings, confirm)
+    }
+
+    /// Puts a backup's settings back.
+    pub fn restore(
+        &mut self,
+        address: Address,
+        backup: &Path,
+        confirm: Confirm,
+    ) -> anyhow::Result<Changes> {
+        let servo = self.read(address)?;
+        self.change(&servo, servo.settings_from(backup)?, confirm)
+    }
+
+    fn change(
+        &mut self,
+        servo: &Snapshot,
+        wanted: Vec<(Register, i32)>,
+        confirm: Confirm,
+    ) -> anyhow::Result<Changes> {
+        let id = servo.address.id;
+        let writes = servo.changes(wanted);
+        let describe = |&(register, to): &(Register, i32)| Change {
+            register: register.name,
+            from: servo.get(register),
+            to,
+        };
+        let changes: Vec<_> = writes.iter().map(describe).collect();
+        for Change { register, from, to } in &changes {
+            info!("servo {id}: {register} {from} → {to}");
+        }
+        let mut backup = None;
+        if writes.iter().any(|(register, _)| register.address < RAM_START) {
+            ensure!(
+                servo.get(TORQUE_ENABLE) == 0,
+                "the EEPROM is locked while the servo holds; run `tendon park`, or hold the arm and run `tendon park --release`"
+            );
+            ensure!(confirm(), "nothing was written; answer y, or add --yes");
+            let path = backup.insert(servo.back_up()?).display();
+            info!("The old settings are in {path}; `tendon servo restore` puts them back.");
+        }
+        self.apply(servo.address, &writes)?;
+        Ok(Changes { id, changes, backup })
+    }
+}
+
+fn check_write(register: Register, value: i32) -> anyhow::Result<()> {
+    ensure!(register.writable, "{} is read-only", register.name);
+    let fits = register.extract(register.address, &register.encode(value).collect::<Vec<_>>())
+        == Some(value);
+    ensure!(fits, "{value} does not fit in {}, which has {} bytes", register.name, register.size);
+    // The EEPROM takes writes only with torque off. Torque on would send a servo to a stale goal.
+    let is_allowed = register.address < RAM_START
+        || SETTINGS_IN_RAM.contains(&register)
+        || (register == TORQUE_ENABLE && value == 0);
+    ensure!(is_allowed, "that would move the arm past every limit check; use `tendon jog`");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_goal_can_be_written_and_torque_only_goes_off() {
+        let goals: Vec<_> = REGISTERS.iter().filter(|r| r.name.starts_with("Goal")).collect();
+        assert_eq!(goals.len(), 4);
+        for (register, value) in
+            goals.into_iter().map(|goal| (*goal, 0)).chain([(TORQUE_ENABLE, 1)])
+        {
+            let refusal = check_write(register, value).unwrap_err().to_string();
+            assert!(refusal.contains("tendon jog"), "{}", register.name);
+        }
+        for (register, value) in [(TORQUE_ENABLE, 0), (LED, 1), (RETURN_DELAY_TIME, 0)] {
+            assert!(check_write(register, value).is_ok(), "{}", register.name);
+        }
+    }
+}

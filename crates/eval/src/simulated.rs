@@ -1,0 +1,157 @@
+//! Trials in the simulator, scored by its judge. Every model meets the same scenes.
+
+use std::rc::Rc;
+
+use tendon_motion::arm::Purpose;
+use tendon_motion::safety::Cause;
+use tendon_policy::{Policy, PolicyError, Token};
+use tendon_record::evaluation::Plan;
+use tendon_runtime::camera::NoCamera;
+use tendon_runtime::journal::{Recording, describe_model};
+use tendon_runtime::locator::GripperLocator;
+use tendon_runtime::{Ending, Episode, Event, Observer, Session, Stop, Unattended};
+use tendon_sim::{Scene, Simulator, Table};
+use tendon_tabletop::{Challenge, Verdict};
+use tracing::info;
+
+use crate::{Evaluation, SeedsReport, Simulated, SuiteReport, Trial};
+
+/// One loaded model.
+struct Contestant<'a> {
+    evaluation: &'a Evaluation,
+    simulated: &'a Simulated,
+    policy: Box<dyn Policy>,
+    locator: GripperLocator,
+}
+
+#[derive(Default)]
+struct Answers {
+    forward_passes: usize,
+    tokens: Vec<Vec<Token>>,
+}
+
+impl Observer for Answers {
+    fn observe(&mut self, event: Event) {
+        if let Event::Answered { reply, .. } = event {
+            self.forward_passes += reply.forward_passes;
+            self.tokens.push(reply.tokens.clone());
+        }
+    }
+}
+
+impl Evaluation {
+    /// Tries the first model on `trials` seeds. Nothing is kept, and the report holds each
+    /// answer's tokens only `with_answers`.
+    pub fn run_seeds(
+        &self,
+        simulated: &Simulated,
+        trials: usize,
+        with_answers: bool,
+    ) -> anyhow::Result<SeedsReport> {
+        let mut contestant = self.load(0, simulated)?;
+        let run = |round| {
+            let scene = contestant.scene(round, simulated.scene.table);
+            let mut trial = contestant.run_trial(scene, Recording::default())?;
+            trial.answers.retain(|_| with_answers);
+            Ok(trial)
+        };
+        (0..trials).map(run).collect::<anyhow::Result<Vec<_>>>().map(Into::into)
+    }
+
+    /// Runs what is left of the simulator's own suite.
+    pub fn run_judged(&self, simulated: &Simulated, plan: Plan) -> anyhow::Result<SuiteReport> {
+        let mut ledger = self.open_ledger(plan)?;
+        let mut slots = ledger.remaining();
+        // The judge needs no blinding, so each model is loaded once.
+        slots.sort_by_key(|slot| slot.model);
+        for turns in slots.chunk_by(|slot, next| slot.model == next.model) {
+            let mut contestant = self.load(turns[0].model, simulated)?;
+            ledger.check_model(turns[0].model, &contestant.policy.info().fingerprint)?;
+            for &slot in turns {
+                let scene = contestant.scene(slot.round, Table::Staged(Challenge::ALL[slot.task]));
+                let path = ledger.begin(slot, &scene.lay().1, self.is_recorded)?;
+                let trial = contestant.run_trial(scene, self.recording(&path))?;
+                ledger.settle(Ok(trial.score), Some(trial.reason), trial.cause, trial.steps)?;
+            }
+        }
+        SuiteReport::new(&ledger, None)
+    }
+
+    fn load<'a>(
+        &'a self,
+        model: usize,
+        simulated: &'a Simulated,
+    ) -> anyhow::Result<Contestant<'a>> {
+        let policy = self.models[model].start()?;
+        info!("Model: {}", policy.info().description);
+        let locator =
+            self.rig.start_locator(&self.detector, policy.info().needs, true, &mut NoCamera)?;
+        Ok(Contestant { evaluation: self, simulated, policy, locator })
+    }
+}
+
+impl Contestant<'_> {
+    fn scene(&self, round: usize, table: Table) -> Scene {
+        let first = &self.simulated.scene;
+        Scene { seed: first.seed.wrapping_add(round as u64), table, ..first.clone() }
+    }
+
+    /// Runs the scene's own task from a limp arm.
+    fn run_trial(&mut self, scene: Scene, recording: Recording) -> anyhow::Result<Trial> {
+        let Evaluation { rig, options, .. } = self.evaluation;
+        let instruction = scene.lay().1;
+        let simulator = Simulator::new(scene.clone());
+        let mut session = Session::open(
+            simulator.hardware(),
+            rig.clone(),
+            Purpose::Work,
+            Rc::new(Unattended::default()),
+        )?;
+        session.record(recording, Some(describe_model(self.policy.as_ref(), &self.locator)), None);
+        let answers = session.robot.events.subscribe(Answers::default());
+        let mut policy = simulator.time(self.policy.as_mut(), self.simulated.thinking);
+        let mut episode =
+            Episode::new(&mut session.robot, &mut self.locator, &mut policy, *options);
+        let ending = episode.start(&instruction)?;
+        let steps = episode.steps;
+        if let Ending::Stopped(stop) = &ending {
+            check_fairness(stop)?;
+            if stop.needs_new_policy() && scene.harms_policy() {
+                policy.restart()?;
+            }
+        }
+
+        let success = ending == Ending::Success;
+        let verdict = simulator.simulation.world().table.verdict();
+        let Answers { forward_passes, tokens } = answers.take();
+        let trial = Trial {
+            seed: scene.seed,
+            instruction,
+            // A task that ends in a stop is not done, wherever the block lies.
+            score: verdict.score().min(if success { 1.0 } else { 0.5 }),
+            success,
+            reason: match verdict {
+                Verdict::Success if success => "the block is where it should be",
+                Verdict::Success => "the block is where it should be, but the run ended in a stop",
+                Verdict::Half => "the named block was grasped, but is not where it should be",
+                Verdict::Failure => "the named block was never grasped",
+            },
+            cause: ending.cause(),
+            steps,
+            forward_passes,
+            answers: tokens,
+        };
+        info!("{trial}");
+        Ok(trial)
+    }
+}
+
+/// A broken answer is the model's doing. A server's other failures would be scored as if it had tried.
+fn check_fairness(stop: &Stop) -> anyhow::Result<()> {
+    if let Stop::Policy(failure @ PolicyError::Remote { .. }) = stop
+        && !matches!(stop.cause(), Cause::ParseFailure | Cause::AbsurdAction)
+    {
+        anyhow::bail!("{failure}; the trial is not scored, so check the server and run this again");
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The operator's part in a calibration.
+
+use std::path::Path;
+use std::task::Poll;
+
+use anyhow::{anyhow, ensure};
+use tendon_motion::PERIOD;
+
+use super::{CalibrationReport, Fit};
+use crate::{Operator, RunError, Session, typed};
+
+/// Fails unless the operator says that the arm may move.
+pub fn agree_to_move(operator: &dyn Operator) -> anyhow::Result<()> {
+    ensure!(
+        operator.is_present(),
+        "the arm would move, and there is no terminal to ask at; clear the space around it, and add --yes"
+    );
+    let question = "The arm will move. Clear the space around it, then press Enter. While it moves, any key stops it.";
+    let any_key: Vec<u8> = (0..=u8::MAX).collect();
+    let key = operator.choose(question, &any_key, &mut || std::thread::sleep(PERIOD));
+    ensure!(key == Some(b'\n'), "cancelled; nothing moved");
+    Ok(())
+}
+
+/// Runs `routine`, and stores what it finds in the rig file at `path`.
+pub fn guide(
+    mut session: Session,
+    path: &Path,
+    routine: impl FnOnce(&mut Session) -> Result<Fit, RunError>,
+) -> anyhow::Result<CalibrationReport> {
+    let fit = match routine(&mut session) {
+        Ok(fit) => Ok(fit),
+        Err(RunError::Failed(error)) => Err(error.context("the rig file is unchanged")),
+        Err(RunError::Stopped(stop)) => {
+            let cause = session.halt(stop).cause();
+            session.offer_menu(false);
+            session.close();
+            return Ok(CalibrationReport::Stopped { cause });
+        }
+    };
+    session.close();
+    fit?.store(path)
+}
+
+/// Asks for a number, while the arm holds.
+pub(super) fn ask_number(session: &mut Session, question: &str) -> Result<f64, RunError> {
+    loop {
+        match session.operator.poll_line(question) {
+            Poll::Pending => session.hold(),
+            Poll::Ready(None) => {
+                session.robot.arm.settle()?;
+                session.operator.check_input()?;
+                return Err(anyhow!("the input ended before every question was answered").into());
+            }
+            Poll::Ready(Some(line)) => match typed::measurement(&line) {
+                Some(number) => return Ok(number),
+                None if session.operator.is_present() || line.trim().is_empty() => {
+                    tracing::info!("Type one number, such as -1.5")
+                }
+                None => {
+                    let line = line.trim();
+                    return Err(
+                        anyhow!("expected one number, such as -1.5, and got {line:?}").into()
+                    );
+                }
+            },
+        }
+        if let Some(cause) = session.robot.arm.latest().cause {
+            return Err(cause.into());
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Checks of everything between the box and a first run. None moves the arm.
+
+mod arm;
+mod check;
+mod host;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use tendon_driver::{ButtonWiring, Scheduling, StopButton};
+use tendon_policy::{LocalOptions, LocalPolicy, Policy};
+
+pub use check::{Check, Checkup};
+
+use crate::camera::{self, FROZEN_AFTER};
+use crate::rig::{Rig, button_test, choice};
+use host::Host;
+
+const PRESS_WITHIN: Duration = Duration::from_secs(30);
+
+/// What to check. Each part that is `None` has its default.
+#[allow(missing_docs)]
+pub struct Patient {
+    pub port: Option<PathBuf>,
+    pub camera: Option<String>,
+    pub model: Option<PathBuf>,
+    pub rig: Option<PathBuf>,
+    /// The folder that holds `sys`, `proc` and `etc`.
+    pub root: PathBuf,
+    /// Whether this build can use a GPU.
+    pub has_cuda: bool,
+}
+
+/// Makes every check. `will_press` asks the operator to test a stop button that is new.
+pub fn examine(patient: Patient, will_press: impl FnOnce() -> bool) -> Checkup {
+    let host = Host(patient.root);
+    let mut checks = match patient.port.map_or_else(|| host.find_adapter(), Ok) {
+        Ok(port) => arm::check(&port).into_iter().chain(host.check_latency(&port)).collect(),
+        Err(missing) => vec![Check::new("adapter", Err::<&str, _>(missing))],
+    };
+    let rights = Scheduling::Required.check().map(|()| "SCHED_FIFO and locked memory are allowed");
+    checks.push(Check::new("realtime", rights));
+
+    let mut button = None;
+    checks.push(Check::new("rig", check_rig(patient.rig, &mut button)));
+    if let Some((is_pressed, wiring)) = button {
+        checks.push(Check::new("stop_button", check_button(is_pressed, &wiring, will_press)));
+    }
+    checks
+        .extend(patient.camera.as_deref().map(|source| Check::new("camera", check_camera(source))));
+
+    let file = patient.model.as_ref().and_then(|path| path.metadata().ok());
+    let memory = host.check_memory(file.map_or(0, |file| file.len()));
+    // Loading a model that does not fit would bring the machine to a crawl.
+    let fits = memory.ok;
+    checks.push(memory);
+    if fits {
+        let policy =
+            LocalPolicy::start(&LocalOptions { model: patient.model, ..LocalOptions::default() });
+        checks.push(Check::new("model", policy.map(|policy| policy.info().description.clone())));
+    }
+    checks.extend(host.check_jetson(patient.has_cuda));
+    Checkup::new(checks)
+}
+
+/// Also opens the rig's stop button.
+fn check_rig(
+    named: Option<PathBuf>,
+    button: &mut Option<(StopButton, ButtonWiring)>,
+) -> anyhow::Result<String> {
+    let Some(path) = choice::find(named)? else { return Ok(choice::describe_none()) };
+    if let Some(wiring) = Rig::load(&path)?.stop_button {
+        *button = Some((wiring.open()?, wiring));
+    }
+    Ok(path.display().to_string())
+}
+
+fn check_button(
+    mut is_pressed: StopButton,
+    wiring: &ButtonWiring,
+    will_press: impl FnOnce() -> bool,
+) -> anyhow::Result<String> {
+    ensure!(!is_pressed(), "its circuit is open; release the button, or check its wiring");
+    if !button_test::is_tested(wiring) {
+        ensure!(
+            will_press(),
+            "no press has been seen yet, so it may do nothing; run `tendon doctor` at a terminal, and press it when asked"
+        );
+        let start = Instant::now();
+        button_test::watch_press(std::iter::from_fn(|| {
+            std::thread::sleep(button_test::READ_EVERY);
+            (start.elapsed() < PRESS_WITHIN).then(&mut is_pressed)
+        }))?;
+        button_test::mark_tested(wiring)?;
+    }
+    Ok(format!("line {}: released, and a press has been seen", wiring.line))
+}
+
+fn check_camera(source: &str) -> anyhow::Result<String> {
+    let mut camera = camera::open(source)?;
+    camera.request();
+    std::thread::sleep(2 * FROZEN_AFTER);
+    let frame = camera.take().filter(|_| camera.age() < FROZEN_AFTER);
+    let frame =
+        frame.context("the picture does not change; unplug the camera and plug it in again")?;
+    Ok(format!("live, {}×{}", frame.width(), frame.height()))
+}

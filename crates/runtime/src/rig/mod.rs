@@ -1,0 +1,11 @@
+//! One bench's settings: its limits, poses, calibration and stop button.
+
+pub(crate) mod button_test;
+pub(crate) mod choice;
+mod file;
+pub(crate) mod parse;
+mod settings;
+
+pub use choice::RigChoice;
+pub(crate) use file::set_value;
+pub use settings::Rig;

@@ -1,0 +1,19 @@
+//! Arguments that several commands share, and what each group of them opens.
+
+mod arm;
+mod detector;
+mod dialect;
+mod plan;
+mod planner;
+mod policy;
+mod record;
+mod remote;
+
+pub use arm::{ArmArgs, NewRigArgs, challenge};
+pub use detector::{DetectorArgs, PixelArgs, WeightsArgs};
+pub use dialect::DialectArgs;
+pub use plan::PlanArgs;
+pub use planner::PlannerArgs;
+pub use policy::{PolicyArgs, Rotation, Switch};
+pub use record::{RecordArgs, USUAL_VIEW, ViewArgs};
+pub use remote::{MAX_PEM_BYTES, api_key};

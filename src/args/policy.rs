@@ -1,0 +1,118 @@
+//! The arguments that choose a policy, and how its episodes run.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tendon_motion::kinematics::RotationRule;
+use tendon_policy::LocalOptions;
+use tendon_runtime::{EpisodeOptions, PolicySource};
+use tendon_sim::Table;
+
+use super::remote::RemoteArgs;
+use super::{ArmArgs, DialectArgs};
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Rotation {
+    /// Add an action's angles to the target's, as in Emma-X's training data
+    #[default]
+    Add,
+    /// Clip the action and turn about base axes, as Bridge's controller does
+    Compose,
+}
+
+impl From<Rotation> for RotationRule {
+    fn from(rotation: Rotation) -> Self {
+        match rotation {
+            Rotation::Add => Self::Add,
+            Rotation::Compose => Self::Compose,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Policy")]
+pub struct PolicyArgs {
+    /// A GGUF made by `model convert` [default with --sim: the built-in demo model]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    #[command(flatten)]
+    dialect: DialectArgs,
+    /// Threads for inference [default: as many as help]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Decode with verified drafts
+    #[arg(long, value_enum, default_value = "on")]
+    draft: Switch,
+    /// End after this many answers [default: 100; with a plan, --answers-per-step bounds a run]
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<usize>,
+    /// How an action's angles turn the tool
+    #[arg(long, value_enum, default_value_t)]
+    rotation: Rotation,
+    /// Reason afresh only every N steps. Faster, and may change what the arm does
+    #[arg(long, value_name = "N", default_value = "1")]
+    think_every: NonZeroUsize,
+    /// Think about the next step while moving. Faster, and may change what the arm does
+    #[arg(long)]
+    overlap: bool,
+    /// How long an answer takes on the simulator's clock
+    #[arg(long, value_name = "MS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=600_000))]
+    think_ms: u64,
+    #[command(flatten)]
+    remote: RemoteArgs,
+}
+
+impl PolicyArgs {
+    /// For a real arm.
+    pub fn require_named_model(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.model.is_some() || self.remote.url.is_some(),
+            "the built-in demo model knows only the simulator; name a model with --model (models/demo.gguf, for `sim serve`), or a server with --policy"
+        );
+        Ok(())
+    }
+
+    /// The policy that was asked for.
+    pub fn source(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
+        let Some(remote) = self.remote.options(!arm.sim)? else {
+            return Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)));
+        };
+        anyhow::ensure!(
+            !arm.scene(Table::Empty).harms_policy(),
+            "that fault happens to a local model's process; with --policy, end or pause the server yourself"
+        );
+        Ok(PolicySource::Remote(Box::new(remote)))
+    }
+
+    pub fn local(&self, model: Option<PathBuf>, reproducible: bool) -> LocalOptions {
+        LocalOptions {
+            model,
+            dialect: self.dialect.choice(),
+            threads: self.threads.map(NonZeroUsize::get),
+            draft: self.draft == Switch::On,
+            beside_arm: !reproducible,
+            reproducible,
+        }
+    }
+
+    pub fn episode(&self) -> EpisodeOptions {
+        EpisodeOptions {
+            max_steps: self.max_steps.unwrap_or(EpisodeOptions::default().max_steps),
+            rotation: self.rotation.into(),
+            think_every: self.think_every.get(),
+            overlap: self.overlap,
+        }
+    }
+
+    /// What an answer takes on the simulator's clock.
+    pub fn thinking(&self) -> Duration {
+        Duration::from_millis(self.think_ms)
+    }
+}
