@@ -183,7 +183,7 @@ def test_a_wrong_policy_file_is_refused_before_connecting(tendon, peers, text, w
 
 
 def test_the_manuals_policy_file_loads_as_windows_saves_it(tendon, peers, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/tasks/remote-policies.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/policy-file.md").read_text()
     text = re.search(r"```toml\n(.*?)```", manual, re.S)[1].replace("rate_hz", "Rate_Hz")
     (tmp_path / "p.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     options = ["--policy-file", tmp_path / "p.toml", "--max-steps", 0]
