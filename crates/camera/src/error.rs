@@ -18,7 +18,7 @@ pub enum CameraError {
     Device { path: String, cause: String },
     #[error("cannot read the video {}: {cause}; give a whole video file", path.display())]
     Video { path: PathBuf, cause: String },
-    #[error("{}", crate::NEEDS_FFMPEG)]
+    #[error("reading a video needs ffmpeg; run `sudo apt install ffmpeg`")]
     NoFfmpeg,
     #[error("camera frame {number} is unusable: {cause}; check the camera and its connection")]
     Frame { number: u64, cause: String },

@@ -34,4 +34,4 @@ pub use picture::{decode_image, is_picture, read_image};
 pub use projection::{Lens, Projection, distance};
 pub use stream::{CameraStream, Viewfinder};
 pub use v4l2::{VideoDevice, list_devices};
-pub use video::{NEEDS_FFMPEG, Video, ffmpeg};
+pub use video::{Video, ffmpeg};

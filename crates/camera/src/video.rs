@@ -12,9 +12,6 @@ use image::RgbImage;
 use crate::CameraError;
 use crate::picture::check_size;
 
-/// What to say when [`ffmpeg`] cannot be started.
-pub const NEEDS_FFMPEG: &str = "reading a video needs ffmpeg; run `sudo apt install ffmpeg`";
-
 /// A command that decodes each frame of `video` once, from `start` seconds on. The caller adds
 /// the output.
 pub fn ffmpeg(video: &Path, start: f64) -> io::Result<Command> {

@@ -27,7 +27,7 @@ pub fn files_in(source: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !source.is_dir() {
         return Ok(vec![source.into()]);
     }
-    let mut files = pictures::listed(source)?;
+    let mut files = crate::folder::listed(source)?;
     files.retain(|file| has_extension(file, "json"));
     ensure!(!files.is_empty(), "{} has no JSON files; check the path", source.display());
     Ok(files)

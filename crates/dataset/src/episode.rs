@@ -184,3 +184,9 @@ pub(super) fn check_instruction(instruction: &str) -> anyhow::Result<()> {
 pub(super) fn rounded<const N: usize>(values: [f64; N]) -> [f64; N] {
     values.map(|value| (value * 1e6).round() / 1e6 + 0.0)
 }
+
+/// On one line, so that no text can pass for a section of the prompt or the answer.
+pub(super) fn plain(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}

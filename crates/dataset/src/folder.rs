@@ -58,7 +58,7 @@ impl Dataset {
     pub fn open_or_create(folder: &Path) -> anyhow::Result<Self> {
         if !folder.join(MARK).exists() {
             // A hidden file may be another writer's, which is making the same dataset.
-            let others = super::pictures::listed(folder).unwrap_or_default();
+            let others = listed(folder).unwrap_or_default();
             ensure!(
                 others.is_empty() || folder.join(MARK).exists(),
                 "{} holds other files; name a new folder for the dataset",
@@ -76,7 +76,7 @@ impl Dataset {
 
     /// Every episode, by name. There is at least one.
     pub fn episodes(&self) -> anyhow::Result<Vec<Stored>> {
-        let folders = super::pictures::listed(&self.episodes).unwrap_or_default();
+        let folders = listed(&self.episodes).unwrap_or_default();
         let episodes: Vec<_> = folders.into_iter().filter(|f| f.is_dir()).map(Stored).collect();
         ensure!(
             !episodes.is_empty(),
@@ -232,4 +232,15 @@ fn check_version(version: u32) -> anyhow::Result<()> {
 pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     serde_json::from_str(&tendon_host::read_text(path, MAX_JSON_BYTES)?)
         .with_context(|| format!("{} is damaged; mend it, or copy it again", path.display()))
+}
+
+/// What is in a folder and not hidden, by name.
+pub(super) fn listed(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries =
+        entries.with_context(|| format!("cannot list {}; check the path", folder.display()))?;
+    let shown = entries.iter().filter(|e| !e.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = shown.map(|entry| entry.path()).collect();
+    paths.sort();
+    Ok(paths)
 }

@@ -8,14 +8,15 @@ use tendon_model::{ACTION_BINS, ActionStatistics, PromptFormat, Token};
 use tendon_policy::actions::ActionScale;
 use tendon_policy::{movement, prompt};
 
-use super::episode::Truth;
+use super::episode::{Truth, plain};
 use super::narrate::{self, Narrator};
 use super::pictures::Pictures;
 use super::segment::{self, Distance};
 use super::track::track;
-use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel, questions};
+use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel};
 
 const FILE: &str = "labels.json";
+pub(super) const QUESTIONS_FILE: &str = "questions.json";
 
 /// Everything that is made from one episode.
 #[derive(Serialize, Deserialize)]
@@ -189,7 +190,7 @@ impl Labeller<'_> {
             ),
         };
         // They quote the old labels.
-        stored.remove(questions::FILE)?;
+        stored.remove(QUESTIONS_FILE)?;
         stored.write(FILE, &labels)?;
         Ok((labels, true))
     }
@@ -253,10 +254,4 @@ impl Labeller<'_> {
         };
         (0..count).map(label).collect()
     }
-}
-
-/// On one line, so that no text can pass for a section of the prompt or the answer.
-pub(super) fn plain(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use image::RgbImage;
 use tendon_planner::{Answer, Part, VisionLanguage, reply};
 
-use super::label::plain;
+use super::episode::plain;
 use super::pictures::Pictures;
 use super::{Episode, Fatal, Note, Notes};
 

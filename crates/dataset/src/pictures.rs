@@ -12,6 +12,7 @@ use jpeg_encoder::{ColorType, Encoder};
 use tendon_camera::decode_image;
 use tendon_host::has_extension;
 
+use super::folder::listed;
 use super::{Episode, Stored, frame_order};
 
 /// From 90 up the encoder keeps colour at full resolution.
@@ -111,15 +112,4 @@ pub(super) fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
 pub(super) fn check_size(bytes: u64) -> anyhow::Result<()> {
     ensure!(bytes <= MAX_EPISODE_BYTES, "its pictures take over 2 GiB; make them smaller");
     Ok(())
-}
-
-/// What is in a folder and not hidden, by name.
-pub(super) fn listed(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let entries =
-        entries.with_context(|| format!("cannot list {}; check the path", folder.display()))?;
-    let shown = entries.iter().filter(|e| !e.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> = shown.map(|entry| entry.path()).collect();
-    paths.sort();
-    Ok(paths)
 }

@@ -15,13 +15,13 @@ use tendon_model::PromptFormat;
 use tendon_motion::arm::gripper::HOLDING_OPENING;
 use tendon_policy::prompt;
 
-use super::label::{Labels, plain};
+use super::episode::plain;
+use super::label::{Labels, QUESTIONS_FILE};
 use super::narrate::direction;
 use super::pictures::Pictures;
 use super::spread::Spread;
 use super::{Episode, Stored, Tally, VERSION, in_parallel};
 
-pub(super) const FILE: &str = "questions.json";
 /// What a model writes before its answer. No such reply can be parsed as an action.
 pub const ANSWER_HEADER: &str = "ANSWER:";
 /// Wrong task descriptions are drawn from this many of the dataset's own.
@@ -56,7 +56,7 @@ struct File {
 
 /// An episode's questions.
 pub fn read(stored: &Stored) -> anyhow::Result<Vec<Pair>> {
-    let file: Option<File> = stored.read(FILE)?;
+    let file: Option<File> = stored.read(QUESTIONS_FILE)?;
     Ok(file.context("it has no questions; run `tendon dataset vqa`")?.pairs)
 }
 
@@ -96,7 +96,7 @@ pub fn write_all(
         };
         let seed = crc32fast::hash(stored.to_string().as_bytes());
         let file = File { version: VERSION, pairs: quiz.pairs(per_kind, seed.into()) };
-        stored.write(FILE, &file)?;
+        stored.write(QUESTIONS_FILE, &file)?;
         let mut counts = counts.lock().expect("counting does not panic");
         file.pairs.into_iter().for_each(|pair| *counts.entry(pair.kind).or_default() += 1);
         Ok(true)

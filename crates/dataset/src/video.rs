@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use tendon_camera::{NEEDS_FFMPEG, ffmpeg};
+use tendon_camera::{CameraError, ffmpeg};
 
 use super::{Fatal, pictures};
 
@@ -14,7 +14,7 @@ pub fn frames(video: &Path, start: f64, count: usize) -> anyhow::Result<Vec<Vec<
         .args(["-frames:v", &count.to_string(), "-q:v", "2", "%06d.jpg"])
         .current_dir(folder.path())
         .output()
-        .context(NEEDS_FFMPEG)
+        .context(CameraError::NoFfmpeg)
         .context(Fatal)?;
     ensure!(
         done.status.success(),

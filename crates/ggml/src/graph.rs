@@ -158,3 +158,32 @@ unsafe fn place_weights(
         Ok(buffer)
     }
 }
+
+#[cfg(all(test, not(feature = "cuda")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn attention_laid_out_for_a_gpu_gives_the_plain_result() {
+        let device = Device::open(1, Heartbeat(Box::new(|| {}))).unwrap();
+        let weights = Weights::copy(&[0; 64], Vec::new()).unwrap();
+        // The demo model's heads, DINOv2's and SigLIP's.
+        for (size, room) in [(32, 64), (64, 64), (72, 80)] {
+            let width = 3 * size;
+            let rows = 21;
+            let mut graph = Graph::build(&device, &weights, 32, |builder| {
+                let input = builder.input(3 * width, rows);
+                let attended = [false, true].map(|is_for_gpu| input.attention(3, is_for_gpu));
+                assert_eq!(attended.map(Tensor::columns), [size, room]);
+                Ok(attended.map(|heads| heads.merge_heads(width)).into())
+            })
+            .unwrap();
+            let noise = (0..3 * width * rows).map(|at| 2.0 * ((at * at) as f64).sin() as f32);
+            graph.run(&[noise.collect()]).unwrap();
+            let (plain, padded) = (graph.output(0), graph.output(1));
+            assert_eq!(padded.len(), width * rows);
+            assert!(plain.iter().any(|value| value.abs() > 1.0));
+            assert!(plain.iter().zip(padded).all(|(plain, padded)| (plain - padded).abs() < 0.02));
+        }
+    }
+}

@@ -11,7 +11,7 @@ use crate::{Device, Error, Storage, Weights, kernel};
 /// The sizes of head that ggml has tensor-core attention for. Most others abort on a GPU.
 const TENSOR_CORE_HEADS: [usize; 6] = [64, 80, 96, 112, 128, 256];
 
-/// Gives a graph its inputs and weights, while [`crate::Graph::build`] runs.
+/// Gives a graph its inputs and weights, while it is being built.
 pub struct Builder<'b> {
     pub(crate) context: *mut sys::ggml_context,
     pub(crate) device: &'b Device,
@@ -146,7 +146,7 @@ impl<'b> Tensor<'b> {
     }
 
     /// Tensor cores take halves, and heads of a few sizes only. Zeros in a head change no sum.
-    fn attention(self, heads: usize, for_tensor_cores: bool) -> Self {
+    pub(crate) fn attention(self, heads: usize, for_tensor_cores: bool) -> Self {
         let sys::ggml_tensor { ne: [_, rows, ..], nb: [_, stride, ..], .. } = self.fields();
         let width = self.columns() / 3;
         let size = width / heads;
@@ -168,7 +168,7 @@ impl<'b> Tensor<'b> {
     }
 
     /// The result of `attention` as a matrix again, of the `width` that went in.
-    fn merge_heads(self, width: usize) -> Self {
+    pub(crate) fn merge_heads(self, width: usize) -> Self {
         let sys::ggml_tensor { ne: [room, heads, rows, _], nb, .. } = self.fields();
         let size = width as i64 / heads;
         if size == room {
@@ -185,35 +185,5 @@ impl<'b> Tensor<'b> {
             unsafe { kernel::adopt(self.raw, &self.builder.device.jobs) };
         }
         self
-    }
-}
-
-#[cfg(all(test, not(feature = "cuda")))]
-mod tests {
-    use super::*;
-    use crate::{Graph, Heartbeat};
-
-    #[test]
-    fn attention_laid_out_for_a_gpu_gives_the_plain_result() {
-        let device = Device::open(1, Heartbeat(Box::new(|| {}))).unwrap();
-        let weights = Weights::copy(&[0; 64], Vec::new()).unwrap();
-        // The demo model's heads, DINOv2's and SigLIP's.
-        for (size, room) in [(32, 64), (64, 64), (72, 80)] {
-            let width = 3 * size;
-            let rows = 21;
-            let mut graph = Graph::build(&device, &weights, 32, |builder| {
-                let input = builder.input(3 * width, rows);
-                let attended = [false, true].map(|is_for_gpu| input.attention(3, is_for_gpu));
-                assert_eq!(attended.map(Tensor::columns), [size, room]);
-                Ok(attended.map(|heads| heads.merge_heads(width)).into())
-            })
-            .unwrap();
-            let noise = (0..3 * width * rows).map(|at| 2.0 * ((at * at) as f64).sin() as f32);
-            graph.run(&[noise.collect()]).unwrap();
-            let (plain, padded) = (graph.output(0), graph.output(1));
-            assert_eq!(padded.len(), width * rows);
-            assert!(plain.iter().any(|value| value.abs() > 1.0));
-            assert!(plain.iter().zip(padded).all(|(plain, padded)| (plain - padded).abs() < 0.02));
-        }
     }
 }

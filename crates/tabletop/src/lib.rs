@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arm_state;
 mod challenge;
 mod demonstration;
 mod expert;
@@ -22,10 +23,9 @@ use image::RgbImage;
 use nalgebra::{Isometry3, Vector3};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET};
-use tendon_motion::arm::{Joints, poses};
-use tendon_motion::kinematics;
+use tendon_motion::arm::gripper::CLOSED_OFFSET;
 
+pub use arm_state::ArmState;
 pub use challenge::Challenge;
 pub use demonstration::Moment;
 pub use expert::{Advice, Phase};
@@ -39,36 +39,6 @@ use render::Look;
 
 /// Apart from the streams of scenes, demonstrations, challenges and sensor noise.
 const LOOK_STREAM: u64 = 1 << 32;
-
-/// The arm as measured.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ArmState {
-    /// Joint angles.
-    pub joints: Joints,
-    /// As [`tendon_motion::arm::gripper`] measures it. Each pad moves as far as this does.
-    pub finger_offset: f64,
-    /// How far the arm stands above its usual place, which is on a plate on the table.
-    pub base_height: f64,
-}
-
-impl ArmState {
-    /// In its usual place, at Emma-X's start pose, with the fingers open.
-    pub const START: Self =
-        Self { joints: poses::START, finger_offset: OPEN_OFFSET, base_height: 0.0 };
-
-    fn base(&self) -> Isometry3<f64> {
-        Isometry3::translation(0.0, 0.0, self.base_height)
-    }
-
-    fn base_from_tool(&self) -> Isometry3<f64> {
-        self.base() * kinematics::forward(&self.joints)
-    }
-
-    /// From the tool's centre line to each pad.
-    fn half_gap(&self) -> f64 {
-        self.finger_offset - CLOSED_OFFSET
-    }
-}
 
 /// The table, what is on it, and what the arm is asked to do.
 #[derive(Clone, Debug)]

@@ -16,6 +16,7 @@ use crate::Features;
 use affine_fit::AffineFit;
 pub use hand_model::HandModel;
 use hand_model::is_at_top_edge;
+pub use odds::Located;
 use odds::{Odds, Peak};
 use sighting::LastSighting;
 
@@ -46,15 +47,6 @@ pub struct Hint {
     pub tool: Option<Point3<f64>>,
     /// Where a calibrated camera shows them, in shares of the frame's width and height.
     pub place: Option<[f64; 2]>,
-}
-
-/// What was made of a frame.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Located {
-    /// The point between the fingertips, in shares of the frame's width and height, if it was seen.
-    pub place: Option<[f64; 2]>,
-    /// From 0 to 1. From a half up, the gripper counts as seen.
-    pub score: f64,
 }
 
 /// Finds the gripper in each of an episode's frames.

@@ -1,6 +1,5 @@
 //! The odds that the fingertips are in each patch of a frame, as natural logarithms.
 
-use super::Located;
 use crate::features::Grid;
 
 /// In patches. Odds within this of the best patch are for the same hand, such as one for each finger.
@@ -17,6 +16,15 @@ pub(super) struct Odds {
 pub(super) struct Peak {
     pub place: [f64; 2],
     pub odds: f32,
+}
+
+/// What was made of a frame.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Located {
+    /// The point between the fingertips, in shares of the frame's width and height, if it was seen.
+    pub place: Option<[f64; 2]>,
+    /// From 0 to 1. From a half up, the gripper counts as seen.
+    pub score: f64,
 }
 
 impl Odds {

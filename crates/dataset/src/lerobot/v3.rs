@@ -7,7 +7,7 @@ use super::info::Info;
 use super::source::{Credits, Listed, Source, Tasks, gather};
 use super::table::{Row, Rows, rows};
 use super::{LABELLED_BY, SOURCE, TASKS};
-use crate::pictures::listed;
+use crate::folder::listed;
 
 const EPISODE: &str = "episode_index";
 

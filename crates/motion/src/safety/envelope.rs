@@ -2,12 +2,42 @@
 
 use nalgebra::{Isometry3, Point3, Translation3, Vector3};
 
-use super::{Limit, WALL_TOLERANCE};
 use crate::arm::{Joints, TOOL_LENGTH};
 use crate::kinematics::{joint_frames, lowest_point, tool_position};
 
+/// Targets lie on a boundary, and a blend or a stop may bulge this far past it, in metres.
+pub const WALL_TOLERANCE: f64 = 0.003;
 /// How many keep-out boxes a rig may have.
 pub const MAX_KEEP_OUTS: usize = 16;
+
+/// A limit that held a move back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// The fingers' box, other than its floor.
+    Workspace,
+    /// The floor of the fingers' box.
+    Floor,
+    /// The table, under the fingertips.
+    Table,
+    /// The box for the wrist and elbow.
+    ArmSpace,
+    /// The arm's own base.
+    Base,
+    /// The keep-out box with this index.
+    KeepOut(usize),
+    /// The range of the joint with this index.
+    Joint(usize),
+    /// No joint angles give the pose, or only by swinging to another branch.
+    Reach,
+    /// The wrist is straight, and its two rolls would have to spin half a turn.
+    WristFlip,
+    /// Something that the arm has touched.
+    Contact,
+    /// The tool's or a joint's speed, acceleration or jerk.
+    Speed,
+    /// The set-point is not finite, or its sag correction is out of bounds.
+    Invalid,
+}
 
 /// Spheres that cover the arm, as (joint, centre in its frame, radius). They overlap, so that even a
 /// thin box cannot pass between two. The radii are estimates from drawings.

@@ -9,13 +9,11 @@ use std::iter::Zip;
 use firmware_bridge::control_table::FULL_PWM;
 
 use super::motion::{Brake, Motion};
-use super::{Cause, Excess, Limit, Limits, Zone};
+use super::{Cause, Excess, Limit, Limits, WALL_TOLERANCE, Zone};
 use crate::DT;
 use crate::arm::{Joints, MAX_SAG, TWIN_TOLERANCE, Ticks, gripper, ticks_of};
 use crate::kinematics::tool_position;
 
-/// Targets lie on a boundary, and a blend or a stop may bulge this far past it, in metres.
-pub const WALL_TOLERANCE: f64 = 0.003;
 /// Radians. A stop may leave a correction beyond its bound, and it must be able to stay there.
 const ROUNDING: f64 = 1e-12;
 /// Ticks: a horn that is mounted one hole off.

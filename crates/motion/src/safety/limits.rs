@@ -83,32 +83,3 @@ impl Limits {
         }
     }
 }
-
-/// A limit that held a move back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
-    /// The fingers' box, other than its floor.
-    Workspace,
-    /// The floor of the fingers' box.
-    Floor,
-    /// The table, under the fingertips.
-    Table,
-    /// The box for the wrist and elbow.
-    ArmSpace,
-    /// The arm's own base.
-    Base,
-    /// The keep-out box with this index.
-    KeepOut(usize),
-    /// The range of the joint with this index.
-    Joint(usize),
-    /// No joint angles give the pose, or only by swinging to another branch.
-    Reach,
-    /// The wrist is straight, and its two rolls would have to spin half a turn.
-    WristFlip,
-    /// Something that the arm has touched.
-    Contact,
-    /// The tool's or a joint's speed, acceleration or jerk.
-    Speed,
-    /// The set-point is not finite, or its sag correction is out of bounds.
-    Invalid,
-}

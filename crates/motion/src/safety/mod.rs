@@ -14,10 +14,10 @@ mod torque;
 
 pub use actions::{MAX_STEP_METRES, MAX_STEP_RADIANS, PARSE_FAILURE_VALUE, check_actions};
 pub use cause::Cause;
-pub use envelope::{Envelope, Excess, MAX_KEEP_OUTS, Region, Zone};
-pub use gate::{Approved, WALL_TOLERANCE};
+pub use envelope::{Envelope, Excess, Limit, MAX_KEEP_OUTS, Region, WALL_TOLERANCE, Zone};
+pub use gate::Approved;
 pub(crate) use gate::{Gate, SetPoint};
-pub use limits::{Limit, Limits};
+pub use limits::Limits;
 pub(crate) use monitors::Monitors;
 pub use monitors::{HEAT_WARNING_MARGIN, VOLTS};
 pub use torque::{Lowering, TorqueBand};

@@ -2,10 +2,11 @@
 
 use serde::Deserialize;
 
+use super::error::{FORM, PlanError, SET_ASIDE, TOO_EARLY};
 use super::line::{Body, Bullet, Heading, Line, negates};
+use super::list::{StepList, sections};
 use super::wording::{self, Entry};
 use super::words::{CAVEATS, NO_MOVES};
-use super::{FORM, PlanError, SET_ASIDE, StepList, TOO_EARLY, sections};
 
 const ONE_LIST: &str = "number the steps from 1, in one list";
 

@@ -1,8 +1,8 @@
 //! One line of a plan, taken apart once: its heading, its bullet or number, and what follows.
 
+use super::error::{FORM, MAX_STEPS, PlanError};
 use super::wording::{self, Entry};
 use super::words::{NEGATIONS, OTHER_SECTIONS};
-use super::{FORM, MAX_STEPS, PlanError};
 
 /// How much of a line an error quotes, in characters.
 const QUOTED: usize = 60;

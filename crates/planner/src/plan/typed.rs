@@ -1,7 +1,9 @@
 //! A person's plan. It may list plain sentences too, and marks whatever is no step.
 
+use super::error::{FORM, PlanError, SET_ASIDE, TOO_EARLY};
 use super::line::{Body, Bullet, Heading, Line};
-use super::{FORM, PlanError, SET_ASIDE, StepList, TOO_EARLY, sections, wording};
+use super::list::{StepList, sections};
+use super::wording;
 
 /// So much further in than the step before it, Markdown takes an item for a part of that step.
 const NESTED_INDENT: usize = 2;

@@ -1,7 +1,7 @@
 //! The sentence that a call or a listed line becomes. Each error says what to write instead.
 
 use super::words::*;
-use super::{FORM, Step};
+use super::{error::FORM, step::Step};
 
 /// The longest step, in characters.
 const MAX_LENGTH: usize = 200;

@@ -9,7 +9,7 @@ use rustls::pki_types::ServerName;
 use tendon_policy::RemoteFault;
 use tokio::net::{TcpStream, lookup_host};
 
-use super::{Failure, RemoteOptions};
+use super::request::{Failure, RemoteOptions};
 use crate::{REAL_ARM_HEADER, Stream, Trust};
 
 pub async fn connect(options: &RemoteOptions) -> Result<Box<dyn Stream>, Failure> {

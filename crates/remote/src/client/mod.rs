@@ -1,69 +1,32 @@
 //! A policy on a server. A thread owns the connection, so a stuck one blocks no caller.
 
+mod errand;
 mod link;
 mod openpi;
 mod openvla;
 mod replies;
+mod request;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use image::RgbImage;
 use tendon_policy::{
-    Cadence, PixelNeeds, Policy, PolicyError, PolicyInfo, Progress, Question, RemoteFault, Reply,
-    prompt,
+    Cadence, PixelNeeds, Policy, PolicyError, PolicyInfo, Progress, Question, RemoteFault, prompt,
 };
 use tokio::sync::{mpsc as queue, oneshot};
 
+use crate::Protocol;
 use crate::layout::Layout;
-use crate::{Address, ApiKey, Protocol, Trust};
+use errand::{Errand, News};
 use replies::Greeting;
+use request::Asked;
+pub use request::RemoteOptions;
 
 /// For reaching a server, and hearing its first message.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A first answer may include compiling the model, so it gets this many times the usual time.
 const WARM_UP_TIMEOUTS: u32 = 10;
-/// Room for the longest chunk many times over.
-const MAX_REPLY_BYTES: usize = 4 << 20;
-/// Of a server's own words.
-const MAX_QUOTED_CHARS: usize = 600;
-
-/// How to reach a server, and what it expects.
-#[derive(Clone)]
-#[allow(missing_docs)]
-pub struct RemoteOptions {
-    pub address: Address,
-    pub layout: Layout,
-    pub key: Option<ApiKey>,
-    /// Needed if the address is encrypted.
-    pub trust: Option<Trust>,
-    /// Send a key or password even where the network can read it.
-    pub allow_unencrypted_key: bool,
-    pub drives_real_arm: bool,
-}
-
-/// What went wrong, in words that may still hold a secret.
-type Failure = (RemoteFault, String);
-
-struct Asked {
-    frame: RgbImage,
-    question: Question,
-    at: Instant,
-}
-
-enum News {
-    Connected(Greeting),
-    Answered(Box<Reply>),
-    Failed(Failure),
-}
-
-/// The thread's ends of a [`Connection`].
-struct Errand {
-    options: RemoteOptions,
-    questions: queue::UnboundedReceiver<Asked>,
-    news: mpsc::Sender<News>,
-}
-
 /// Dropping it ends the thread, whatever that is waiting for.
 struct Connection {
     questions: queue::UnboundedSender<Asked>,
@@ -248,33 +211,4 @@ impl Policy for RemotePolicy {
         (self.connection, self.asked_at) = (Err(error.clone()), None);
         Err(error)
     }
-}
-
-impl RemoteOptions {
-    fn explain(&self, (fault, problem): Failure) -> PolicyError {
-        let message = format!("the policy at {} failed: {}", self.address, self.quote(&problem));
-        PolicyError::Remote { fault, message }
-    }
-
-    /// A server may repeat what it was sent.
-    fn hide_secrets(&self, text: &str) -> String {
-        let mut secrets = self.address.secrets();
-        secrets.extend(self.key.iter().map(|key| key.reveal().into()));
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.iter().fold(text.into(), |text: String, secret| text.replace(secret, "…"))
-    }
-
-    /// On one line, and short. A traceback says what matters last, so the middle goes.
-    fn quote(&self, text: &str) -> String {
-        let text = self.hide_secrets(text.trim()).replace(['\n', '\r'], " ");
-        let (length, kept) = (text.chars().count(), MAX_QUOTED_CHARS / 2);
-        if length <= MAX_QUOTED_CHARS {
-            return text;
-        }
-        text.chars().take(kept).chain(['…']).chain(text.chars().skip(length - kept)).collect()
-    }
-}
-
-fn too_large() -> Failure {
-    (RemoteFault::Oversized, format!("its reply is over {} MiB", MAX_REPLY_BYTES >> 20))
 }

@@ -9,8 +9,10 @@ use tokio_tungstenite::tungstenite::error::CapacityError;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
+use super::errand::{Errand, News};
+use super::link;
 use super::replies::{self, Greeting};
-use super::{Errand, Failure, MAX_REPLY_BYTES, News, link, too_large};
+use super::request::{Failure, MAX_REPLY_BYTES, too_large};
 use crate::value::Format;
 use crate::{Stream, websocket_limits};
 

@@ -7,8 +7,10 @@ use hyper::header::{CONTENT_TYPE, HOST};
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 
+use super::errand::{Errand, News};
+use super::link;
 use super::replies::{self, Greeting};
-use super::{Errand, Failure, MAX_REPLY_BYTES, News, RemoteOptions, link, too_large};
+use super::request::{Failure, MAX_REPLY_BYTES, RemoteOptions, too_large};
 use crate::value::{Format, Value};
 
 /// Until it fails, or there can be no more questions.

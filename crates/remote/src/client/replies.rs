@@ -2,7 +2,7 @@
 
 use tendon_policy::{Answer, Plan, RemoteFault, Reply, Timings};
 
-use super::{Asked, Failure, RemoteOptions};
+use super::request::{Asked, Failure, RemoteOptions};
 use crate::OWN_NAME;
 use crate::value::{Format, Value};
 
