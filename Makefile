@@ -8,13 +8,18 @@ EPISODES = 20000
 STEPS = 21000
 export PATH := $(PATH):/usr/local/cuda/bin
 
-.PHONY: build demo test lint deb retrain build-tools test-tools
+.PHONY: build demo check test lint deb retrain build-tools test-tools
 
 build: build-tools
 	cargo build $(CARGO_FLAGS)
 
 demo: build
 	$(TENDON) run --sim --animation out/demo.gif
+
+check: build-tools
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
+	cargo test $(CARGO_FLAGS) --workspace
 
 test: test-tools .venv/installed
 	cargo build $(CARGO_FLAGS) --workspace --all-targets

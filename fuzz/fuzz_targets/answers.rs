@@ -50,7 +50,11 @@ libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
         };
         assert!(
             !answer.actions.is_empty()
-                && answer.actions.iter().flatten().all(|value| value.abs() <= 1.0)
+                && answer
+                    .actions
+                    .iter()
+                    .flat_map(|action| action.0)
+                    .all(|value| value.abs() <= 1.0)
         );
         if dialect.format == PromptFormat::EmmaX {
             assert_eq!(tokens.last(), Some(&EOS));

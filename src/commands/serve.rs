@@ -62,6 +62,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         is_demo: args.model.is_none(),
     };
     let listener = http::listen(args.listen, "--listen")?;
+    options.warn_if_exposed(args.listen);
     args.load()?.serve(listener, options, |endpoints| output.show(endpoints).map(drop))?;
     Ok(Exit::Normal)
 }

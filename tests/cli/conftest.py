@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import time
 import urllib.request
@@ -25,39 +24,17 @@ def private_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-REAL_TIME = {"server", "mujoco"}
-HOST_STALL = "servo_silent|late_cycles|too slow for a 10 ms"
+@pytest.fixture
+def one_core():
+    """Puts an emulator and its client on the same core.
 
-
-class HostStalled(Exception):
-    pass
-
-
-def saved_stops(tmp_path):
-    return " ".join(path.name for path in tmp_path.glob("state/tendon/stops/*"))
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if REAL_TIME & set(item.fixturenames):
-            item.add_marker(pytest.mark.flaky(reruns=3, only_rerun="HostStalled"))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """A virtual machine can freeze the emulator for 30 ms, and Tendon then rightly stops the arm.
-
-    A real-time test that failed after such a stop has shown nothing, so it is run again.
+    A hypervisor can freeze one core for 30 ms. To a client on another, the servos have then fallen
+    silent, and it rightly stops the arm. On the same core, the two only lose three ticks together.
     """
-    if not REAL_TIME & set(item.fixturenames):
-        return (yield)
-    try:
-        return (yield)
-    except Exception as failure:
-        evidence = saved_stops(item.funcargs["tmp_path"]) + str(failure)
-        if re.search(HOST_STALL, evidence):
-            raise HostStalled from failure
-        raise
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
 
 
 class Tendon:
@@ -113,13 +90,12 @@ class Server:
         give_up = time.monotonic() + timeout
         while not condition(state := self.state()):
             assert time.monotonic() < give_up, state
-            assert not re.search(HOST_STALL, saved_stops(Path(self.link).parent))
             time.sleep(0.02)
         return state
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, one_core):
     """Call it, with further arguments for `sim serve`, to start a server."""
     started = []
 

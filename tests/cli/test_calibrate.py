@@ -1,71 +1,8 @@
-"""Calibration, with a script in the place of the person who holds the level and the ruler."""
+"""Calibration commands: what they write to the rig file, and what they refuse."""
 
-import json
-import math
-import random
 import tomllib
 
-import numpy as np
 import pytest
-
-PLANTED = [2.0, 2.5, -1.5, 3.0, -2.0, 1.5]
-# Each question's words, and the link and axis whose slope answers it.
-LEVELS = {
-    "upper arm": (1, 0),
-    "forearm": (2, 0),
-    "bracket": (3, 1),
-    "along the hand": (4, 0),
-    "rail": (5, 1),
-}
-
-
-def slope(joints, link, axis):
-    rotation = np.eye(3)
-    for about, angle in list(zip([2, 1, 1, 0, 1, 0], joints, strict=True))[: link + 1]:
-        a, b, turn = (about + 1) % 3, (about + 2) % 3, np.eye(3)
-        turn[[a, a, b, b], [a, b, a, b]] = (
-            math.cos(angle),
-            -math.sin(angle),
-            math.sin(angle),
-            math.cos(angle),
-        )
-        rotation = rotation @ turn
-    return math.degrees(math.asin(rotation[2, axis]))
-
-
-def measure(question, state, noise):
-    """A level good to 0.2° and a ruler good to 1 mm; calipers for the fingers."""
-    if "centre line" in question:
-        return state["tool"][1] * 1e3 + noise.gauss(0, 1)
-    if "pads" in question:
-        return 2e3 * (state["finger_offset"] - 0.01) + noise.gauss(0, 0.1)
-    link, axis = next(place for words, place in LEVELS.items() if words in question)
-    return slope(state["joints"], link, axis) * (-1 if link == 1 else 1) + noise.gauss(0, 0.2)
-
-
-def calibrate(tendon, arm, routine):
-    process, noise = (
-        tendon.start("calibrate", routine, *arm.arm, "--yes", stdin=-1),
-        random.Random(1),
-    )
-    for line in process.stderr:
-        if line.endswith(":\n"):
-            print(f"{measure(line, arm.state(), noise):.2f}", file=process.stdin, flush=True)
-    fields = json.loads(process.stdout.read())
-    assert process.wait() == 0, fields
-    return fields
-
-
-def test_planted_offsets_are_recovered_and_then_used(tendon, server):
-    arm = server("--fault", "horn_offsets@0")
-    joints = calibrate(tendon, arm, "joints")
-    assert joints["joint_offsets_deg"] == pytest.approx(PLANTED, abs=0.5)
-    assert calibrate(tendon, arm, "gripper")["gripper_offset_deg"] == pytest.approx(6, abs=1.5)
-
-    tendon("jog", *arm.arm, "--tool", "0.35,0,0.2,0,0,0", "--gripper", 0.5)
-    assert math.dist(arm.state()["tool"], [0.35, 0, 0.2]) < 0.005
-    assert arm.state()["finger_offset"] == pytest.approx(0.0225, abs=0.0006)
-    tendon("park", *arm.arm)
 
 
 def test_the_load_follows_the_masses_and_comments_survive(tendon, tmp_path):

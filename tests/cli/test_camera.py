@@ -17,8 +17,9 @@ import recordings
 from PIL import Image
 from playwright.sync_api import expect
 from streams import stream_of
-from terminal import Terminal
 from test_pages import browser, page  # noqa: F401
+
+from terminal import Terminal
 
 BARS = [(200, 30, 40), (20, 180, 60), (40, 60, 220), (235, 235, 235)]
 SIMULATED_LENS = """image_width: 960

@@ -11,6 +11,7 @@ import pytest
 from chat_server import chat_server, completion
 from conftest import Tendon
 from PIL import Image
+
 from terminal import Terminal
 
 

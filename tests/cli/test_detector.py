@@ -15,8 +15,9 @@ import pytest
 import recordings
 from PIL import Image
 from streams import stream_of
-from terminal import Terminal
 from test_camera import error_in_pixels, run_that_sees_the_gripper
+
+from terminal import Terminal
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ LOW_FLOOR = "version = 1\n[workspace]\nlow = [0.1, -0.2, -0.01]\nhigh = [0.45, 0
 
 
 @pytest.fixture
-def mujoco(tendon, shared, tmp_path):
+def mujoco(tendon, shared, tmp_path, one_core):
     def run(name, *options, rig=None):
         if rig:
             (tmp_path / "rig.toml").write_text(rig)

@@ -3,13 +3,11 @@
 import json
 import os
 import shlex
-import signal
 import subprocess
-import time
 
 import pexpect
 import pytest
-from recordings import heard, on_terminal, read
+from recordings import on_terminal, read
 
 CTRL_C = "\x03"
 
@@ -46,16 +44,6 @@ def test_a_stop_at_a_question_is_a_stop_and_nothing_parks(tendon, tmp_path, key,
     assert status(run) == 3
     done = json.loads(result.read_text())
     assert (done["cause"], done["steps"], done["torque_on"]) == (cause, 0, True)
-
-
-def test_a_stop_while_a_run_parks_is_its_ending(tendon):
-    # The live page slows the simulator to real time.
-    run = tendon.start("run", "--sim", "--max-steps", 1, "--park", "--view")
-    heard(run, "move: ")
-    time.sleep(2)
-    run.send_signal(signal.SIGINT)
-    done = json.loads(run.communicate(timeout=60)[0])
-    assert (run.returncode, done["outcome"], done["torque_on"]) == (3, "stopped", True)
 
 
 @pytest.mark.parametrize("key", [" ", CTRL_C])

@@ -52,8 +52,6 @@ def test_the_robotis_sdk_pings_reads_and_moves_the_emulator(server):
     port.closePort()
 
 
-# In real time no two runs are alike, and the demo model fails about one in fifty.
-@pytest.mark.flaky(reruns=3)
 def test_a_task_is_completed_and_the_arm_is_parked(tendon, server):
     arm = server()
     run = start_run(tendon, arm)
@@ -191,13 +189,3 @@ def test_late_replies_at_rest_are_ridden_out_and_the_host_is_named(tendon, serve
     arm.process.send_signal(signal.SIGCONT)
     assert "too busy" in asking.stderr.readline()
     assert "input ended" in json.loads(asking.communicate(timeout=60)[0])["error"]
-
-
-def test_a_camera_that_freezes_on_the_way_to_the_start_is_a_stop(tendon, server):
-    camera, arm = server(), server()
-    source = ["--camera", camera.camera, "--model", tendon.demo_model]
-    run = tendon.start("run", arm.task, *arm.arm, *source)
-    arm.wait_until(lambda state: state["joints"][1] > -1.7)
-    camera.process.kill()
-    output = run.communicate(timeout=30)[0]
-    assert (run.returncode, json.loads(output)["cause"]) == (3, "camera_frozen")

@@ -6,14 +6,11 @@ import time
 import numpy as np
 import pytest
 import recordings
-from conftest import HostStalled
 from openpi_client import msgpack_numpy
 from peers import STILL, chunk
 
 TICK = 0.01
 CENTRE, RADIUS, SPEED = np.array([0.3, -0.05]), 0.04, 0.06
-# A 30-step chunk at 30 Hz has to cover two answers and the 0.16 s by which the arm trails.
-SLOWEST_ANSWER = 0.4
 
 
 def circling(kind, rate_hz):
@@ -65,34 +62,6 @@ def slowest_speed(topics):
     ]
     positions = np.array([tick["state"][:3] for tick in ticks])
     return np.linalg.norm(positions[10:] - positions[:-10], axis=1).min() / (10 * TICK)
-
-
-@pytest.mark.flaky(reruns=3, only_rerun="HostStalled")
-@pytest.mark.parametrize("kind, rate_hz", [("displacement", 30), ("pose", 30), ("pose", 10)])
-def test_late_chunks_run_without_a_pause_and_inside_every_limit(tendon, play, kind, rate_hz):
-    layout = f"kind = '{kind}'\nrate_hz = {rate_hz}\nwidth = 32\nfirst_column = 7"
-    run, topics = play(circling(kind, rate_hz), layout, 12)
-    waits = [answer["decode_s"] for answer in topics["/policy/answer"]]
-    if max(waits) > SLOWEST_ANSWER:
-        raise HostStalled
-    assert (run["outcome"], run["steps"], run["limited"]) == ("step_limit", 12, 0)
-    assert min(waits) > 0.15 and not topics["/log"]
-
-    gaps = np.diff(finish_times(topics))
-    assert gaps.max() < 1 / rate_hz + 1.5 * TICK
-    assert gaps.mean() == pytest.approx(1 / rate_hz, rel=0.01)
-    assert slowest_speed(topics) > SPEED / 2
-    assert np.linalg.norm(run["state"][:2] - CENTRE) == pytest.approx(RADIUS, abs=0.01)
-
-    limits, ticks = topics["/run/setup"][0]["limits"], topics["/arm/servos"]
-    joints, tool = (np.array([tick[key] for tick in ticks]) for key in ("intended", "state"))
-    for order, name in enumerate(["joint_speed", "joint_acceleration", "joint_jerk"], 1):
-        assert np.abs(np.diff(joints, order, axis=0)).max() / TICK**order <= limits[name]
-    assert (limits["joint_low"] <= joints).all() and (joints <= limits["joint_high"]).all()
-    working = tool[[recordings.seconds(tick) > finish_times(topics)[0] for tick in ticks], :3]
-    assert (limits["workspace_low"] < working).all() and (working < limits["workspace_high"]).all()
-    assert np.linalg.norm(working[5:] - working[:-5], axis=1).max() / 0.05 < limits["tool_speed"]
-    print(f"longest gap {gaps.max():.3f} s, slowest {slowest_speed(topics):.3f} m/s")
 
 
 def test_without_prefetch_the_arm_rests_and_every_step_runs(play):

@@ -17,6 +17,7 @@ import recordings
 from openpi_client import image_tools, msgpack_numpy
 from peers import STILL, chunk, peak_megabytes
 from PIL import Image
+
 from terminal import Terminal
 
 KEY = "k3y-0f-the-lab"

@@ -76,11 +76,12 @@ pub fn run(
     let source = if is_synthetic { "a synthetic episode" } else { "recorded episodes" };
     let answers = format!("Answers are forced, made from {source} with invented reasoning.");
     let timed = outcomes.iter().map(|outcome| &outcome.model).filter(|model| model.usual.steps > 0);
-    plot_file.write(plot::stages(timed, &answers)?.as_bytes())?;
+    let plot = plot::stages(timed, &answers);
     let wrote = format!("Wrote bench-policy.json and bench-policy.svg in {}.", out.display());
     let words = format!("{}\n{answers}\n{wrote}", table::table(&outcomes)?);
     let report = PolicyReport { answers, models: outcomes, words };
     figures_file.write(&serde_json::to_vec_pretty(&report)?)?;
+    plot_file.write(plot?.as_bytes())?;
     Ok(report)
 }
 

@@ -187,6 +187,9 @@ impl Guide<'_> {
         if let Ending::Stopped(stop) = &ending {
             self.session.report_stop(stop);
             self.is_camera_frozen = stop.cause() == Cause::CameraFrozen;
+            if self.is_camera_frozen {
+                self.session.robot.camera.close();
+            }
             self.policy.take_if(|_| stop.needs_new_policy());
         }
         self.session.end_recording();

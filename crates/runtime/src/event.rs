@@ -52,9 +52,11 @@ pub trait Observer {
     fn observe(&mut self, event: Event);
 }
 
+type Subscriber = Weak<RefCell<dyn Observer>>;
+
 /// A handle on the stream.
 #[derive(Clone, Default)]
-pub struct Events(Rc<RefCell<Vec<Weak<RefCell<dyn Observer>>>>>);
+pub struct Events(Rc<RefCell<Vec<Subscriber>>>);
 
 impl Events {
     /// `observer` hears every event until what is returned has been dropped.

@@ -31,6 +31,7 @@ impl Observer for ProgressLog {
     fn observe(&mut self, event: Event) {
         match event {
             Event::Answered { step, .. } if self.is_blind => info!("{step:>3}"),
+            Event::Sent(..) | Event::Asked { .. } | Event::Found(_) if self.is_blind => {}
             Event::Answered { step, reply, .. } => print_answer(step, reply),
             Event::NotLocated { frames, why } => warn!("     Holding ({frames} of 3): {why}."),
             Event::Limited(limit) => warn!("     Held at {}.", self.rig.describe(limit)),

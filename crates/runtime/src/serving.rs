@@ -58,6 +58,20 @@ pub struct Answerer {
     pub locator: GripperLocator,
 }
 
+impl ServeOptions {
+    /// Says so if the network could ask, or read the key.
+    pub fn warn_if_exposed(&self, address: std::net::SocketAddr) {
+        if address.ip().to_canonical().is_loopback() {
+            return;
+        }
+        if self.key.is_none() {
+            warn!("Warning: anyone on the network may ask; set TENDON_API_KEY.");
+        } else if self.identity.is_none() {
+            warn!("Warning: the network can read the key; give --tls-cert.");
+        }
+    }
+}
+
 /// Why a question has no answer.
 #[derive(derive_more::From)]
 enum Unanswered {
@@ -77,15 +91,6 @@ impl Answerer {
         let ServeOptions { key, identity, host_names, queue, pad_to, is_demo } = options;
         let address = listener.local_addr()?;
         let is_loopback = address.ip().to_canonical().is_loopback();
-        match (is_loopback, key.is_some(), identity.is_some()) {
-            (false, false, _) => {
-                warn!("Warning: anyone on the network may ask; set TENDON_API_KEY.")
-            }
-            (false, true, false) => {
-                warn!("Warning: the network can read the key; give --tls-cert.")
-            }
-            _ => {}
-        }
         let tls = if identity.is_some() { "s" } else { "" };
         let endpoints = Endpoints {
             address,

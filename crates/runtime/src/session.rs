@@ -1,6 +1,7 @@
 //! A robot and the operator beside it: reporting a stop, and their choices while the arm holds.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::task::Poll;
 
@@ -21,6 +22,8 @@ use crate::{Hardware, Operator, Rig, Robot, Stop, stop_report};
 pub struct Session {
     pub robot: Robot,
     pub operator: Rc<dyn Operator>,
+    /// Where the time before each stop is saved.
+    pub stops_folder: PathBuf,
     journal: Option<Rc<RefCell<Journal>>>,
 }
 
@@ -43,7 +46,8 @@ impl Session {
         operator.take_over();
         let mut robot = Robot::attach(hardware, rig, purpose, operator.stop_handle().clone())?;
         robot.supervisors.push(Rc::new(FinishKey(operator.clone())));
-        Ok(Self { robot, operator, journal: None })
+        let stops_folder = tendon_host::state_folder().join("stops");
+        Ok(Self { robot, operator, stops_folder, journal: None })
     }
 
     /// From now on everything goes to `recording` and `view`, in place of any before.
@@ -78,7 +82,7 @@ impl Session {
         let explanation = stop_report::explain_stop(stop, &self.robot.arm);
         error!("Safety stop ({}): {explanation}.", stop.cause());
         self.robot.events.note(NoteKind::Remedy, &explanation);
-        match stop_report::save(stop, &self.robot.arm) {
+        match stop_report::save(stop, &self.robot.arm, &self.stops_folder) {
             Ok(path) => info!("The last ten seconds are in {}", path.display()),
             Err(failure) => warn!("The last ten seconds were not saved: {failure:#}"),
         }
@@ -101,7 +105,7 @@ impl Session {
                     Ok(()) => break,
                     Err(failure) => error!("Not parked: {failure}"),
                 },
-                Some(b'o') => drop(self.open_gripper()),
+                Some(b'o') if self.take_request() => drop(self.open_gripper()),
                 Some(b'r') if latched && self.reset() => {
                     info!("Reset. Nothing moves until you say so.")
                 }
@@ -127,10 +131,8 @@ impl Session {
 
     /// At the operator's request. Fails with the latched cause, if there is one afterwards.
     pub fn open_gripper(&mut self) -> Result<(), Cause> {
-        match self.take_request() {
-            true => self.robot.arm.perform(Command::Grip(1.0)),
-            false => Err(Cause::LinkLost),
-        }
+        self.robot.arm.acknowledge_stop();
+        self.robot.arm.perform(Command::Grip(1.0))
     }
 
     /// Clears the latch at the operator's request, or says why not.
@@ -185,7 +187,7 @@ impl Session {
 
     /// Says how the arm is left, and lets go of it and of the operator.
     pub fn close(self) -> Closed {
-        let Self { robot, operator, journal } = self;
+        let Self { robot, operator, journal, .. } = self;
         report_rest(&robot);
         let last = *robot.arm.latest();
         drop((robot, operator));

@@ -1,6 +1,6 @@
 //! After a stop: its cause and remedy in words, and the ten seconds before it in a file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use firmware_bridge::control_table::hardware_error;
@@ -146,11 +146,10 @@ fn describe_silence(arm: &ArmHandle) -> String {
     }
 }
 
-/// Writes the arm's history to a new file in the user's state folder.
-pub fn save(stop: &Stop, arm: &ArmHandle) -> anyhow::Result<PathBuf> {
+/// Writes the arm's history to a new file in `folder`.
+pub fn save(stop: &Stop, arm: &ArmHandle, folder: &Path) -> anyhow::Result<PathBuf> {
     let stamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    let name = format!("stops/{stamp}-{}-{}.json", std::process::id(), stop.cause());
-    let path = tendon_host::state_folder().join(name);
+    let path = folder.join(format!("{stamp}-{}-{}.json", std::process::id(), stop.cause()));
     let record = json!({
         "format": "tendon-stop",
         "version": VERSION,

@@ -81,7 +81,6 @@ impl<P: DerefMut<Target: Policy>> Policy for TimedPolicy<P> {
         }
         let Some(reply) = &open.reply else {
             let is_hung = open.heard_at.elapsed() >= self.policy.longest_silence();
-            self.is_frozen = is_hung;
             return Ok(if is_remote || is_hung { Progress::Silent } else { Progress::Working });
         };
         let takes = if is_remote {
@@ -104,6 +103,10 @@ impl<P: DerefMut<Target: Policy>> Policy for TimedPolicy<P> {
     fn longest_silence(&self) -> Duration {
         match &self.open {
             Some(OpenQuestion { reply: Some(_), .. }) => Duration::MAX,
+            // It has had that long on the wall's clock, while the virtual one stood still.
+            Some(open) if open.heard_at.elapsed() >= self.policy.longest_silence() => {
+                Duration::ZERO
+            }
             _ => self.policy.longest_silence(),
         }
     }

@@ -38,6 +38,8 @@ pub fn guide(
             return Ok(CalibrationReport::Stopped { cause });
         }
     };
+    // While the operator is watched, a signal cannot end the program before the fit is stored.
+    let _operator = session.operator.clone();
     session.close();
     fit?.store(path)
 }

@@ -51,6 +51,8 @@ pub fn teach(
     let mut touches = Touches(Vec::new());
     jog::by_hand(&mut session, pendant, &mut touches);
     let has_left = !session.operator.is_present();
+    // While the operator is watched, a signal cannot end the program before the fit is stored.
+    let _operator = session.operator.clone();
     match session.close().last.cause {
         Some(cause) if has_left => Ok(CalibrationReport::Stopped { cause }),
         _ => fit(&touches.0, top)?.store(path),

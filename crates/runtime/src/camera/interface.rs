@@ -24,7 +24,9 @@ pub trait Camera {
     fn failure(&self) -> Option<String> {
         None
     }
-    /// Closes it after it has frozen, and opens it again.
+    /// Lets go of it after it has frozen, so that whoever mends it can open it.
+    fn close(&mut self) {}
+    /// Closes it, and opens it again.
     fn reopen(&mut self) -> anyhow::Result<()> {
         Ok(())
     }

@@ -45,9 +45,13 @@ impl Camera for LiveCamera {
         self.stream.as_ref()?.failure()
     }
 
+    fn close(&mut self) {
+        self.stream = None;
+    }
+
     fn reopen(&mut self) -> anyhow::Result<()> {
         // A device must be closed before it can be opened again.
-        self.stream = None;
+        self.close();
         *self = Self::new(&self.source, CameraStream::open(&self.source)?);
         Ok(())
     }

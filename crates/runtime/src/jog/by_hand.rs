@@ -196,7 +196,8 @@ impl Jogger<'_> {
     fn reset(&mut self) {
         let Some(cause) = self.session.robot.arm.latest().cause else { return };
         // The stop's record is saved before the reset makes it history.
-        if let Err(failure) = stop_report::save(&cause.into(), &self.session.robot.arm) {
+        let Session { robot, stops_folder, .. } = &self.session;
+        if let Err(failure) = stop_report::save(&cause.into(), &robot.arm, stops_folder) {
             self.status = format!("{failure:#}");
         }
         self.answer_stop();
