@@ -53,6 +53,9 @@ retrain: build .venv/installed
 
 build-tools:
 	@packaging/need cmake g++ libclang-dev
+	@# llama.cpp is configured once, so cargo does not notice when its options change.
+	@cmp -s .cargo/config.toml target/config.toml || { cargo clean --release -p llama-cpp-sys-2 \
+		&& install -Dm644 .cargo/config.toml target/config.toml; }
 
 test-tools: build-tools
 	@packaging/need python3-venv chromium ffmpeg openssl procps

@@ -1,5 +1,7 @@
 //! `tendon model` and `tendon bench policy`, as a user runs them.
 
+#[path = "model_cli/devices.rs"]
+mod devices;
 #[path = "model_cli/foreign.rs"]
 mod foreign;
 #[path = "model_cli/hub.rs"]

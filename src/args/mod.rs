@@ -8,6 +8,8 @@ mod planner;
 mod policy;
 mod record;
 mod remote;
+mod shapes;
+pub use shapes::ShapeArgs;
 
 pub use arm::{ArmArgs, NewRigArgs, challenge};
 pub use detector::{DetectorArgs, PixelArgs, WeightsArgs};

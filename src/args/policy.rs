@@ -10,7 +10,7 @@ use tendon_runtime::{EpisodeOptions, PolicySource};
 use tendon_sim::Table;
 
 use super::remote::RemoteArgs;
-use super::{ArmArgs, DialectArgs};
+use super::{ArmArgs, DialectArgs, ShapeArgs};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Rotation {
@@ -50,6 +50,8 @@ pub struct PolicyArgs {
     /// Decode with verified drafts
     #[arg(long, value_enum, default_value = "on")]
     draft: Switch,
+    #[command(flatten)]
+    shapes: ShapeArgs,
     /// End after this many answers [default: 100; with a plan, --answers-per-step bounds a run]
     #[arg(long, value_name = "N")]
     pub max_steps: Option<usize>,
@@ -99,6 +101,7 @@ impl PolicyArgs {
             draft: self.draft == Switch::On,
             beside_arm: !reproducible,
             reproducible,
+            shapes: self.shapes.shapes(),
         }
     }
 

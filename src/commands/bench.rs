@@ -10,7 +10,7 @@ use tendon_policy::LocalOptions;
 use tendon_policy::bench::Workload;
 use tendon_sim::Table;
 
-use crate::args::{ArmArgs, DetectorArgs, DialectArgs};
+use crate::args::{ArmArgs, DetectorArgs, DialectArgs, ShapeArgs};
 use crate::terminal::{Exit, Output, Terminal};
 
 const USUAL_STEPS: usize = 12;
@@ -63,6 +63,8 @@ pub struct PolicyArgs {
     #[command(flatten)]
     dialect: DialectArgs,
     #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
     on_arm: OnArmArgs,
 }
 
@@ -107,6 +109,7 @@ impl PolicyArgs {
             dialect: self.dialect.choice(),
             threads: self.threads.map(usize::from),
             beside_arm: true,
+            shapes: self.shapes.shapes(),
             ..LocalOptions::default()
         };
         paths.into_iter().map(options).collect()

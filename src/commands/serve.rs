@@ -78,14 +78,11 @@ impl Args {
 
     fn load(&self) -> anyhow::Result<Answerer> {
         let rig = Rig::load_or_default(self.rig.as_deref())?;
-        // As `model ask` runs it, so that the answers are the same.
         let policy = LocalPolicy::start(&LocalOptions {
             model: self.model.clone(),
             dialect: self.dialect.choice(),
             threads: self.threads.map(NonZeroUsize::get),
-            beside_arm: false,
-            draft: true,
-            reproducible: true,
+            ..LocalOptions::default()
         })?;
         tracing::info!("Model: {}", policy.info().description);
         let locator = self.detector.choice().locator(rig.exemplar(), policy.info().needs, false)?;

@@ -109,11 +109,12 @@ def test_both_clients_get_what_model_ask_gives(served, questions):
     assert json_numpy.loads(nested).tolist() == expected["actions"][0]
 
 
-def test_an_answer_owes_nothing_to_earlier_ones(served, questions):
-    # Drafts kept from the first time would save passes the second time.
-    client = WebsocketClientPolicy(served.websocket)
-    passes = [client.infer(observe(questions[0]))["forward_passes"] for _ in range(3)]
-    assert passes == [questions[0][2]["forward_passes"]] * 3
+def test_earlier_answers_save_passes_and_change_no_token(peers, questions):
+    client = WebsocketClientPolicy(peers.serve().websocket)
+    order = [0, 1, 0, 0, 0]
+    replies = [client.infer(observe(questions[index])) for index in order]
+    assert [reply["tokens"] for reply in replies] == [questions[i][2]["tokens"] for i in order]
+    assert replies[-1]["forward_passes"] < replies[0]["forward_passes"] / 2
 
 
 def test_a_given_pixel_replaces_the_detector(tendon, served, questions, tmp_path):

@@ -86,7 +86,7 @@ fn speed_rows(
     models: &[&ModelFigures],
     pick: impl Fn(&ModelFigures) -> Option<&Figures>,
 ) -> std::fmt::Result {
-    *text += "level    towers prefill  decode  action     p95  passes  fewer  decode  +prefill\n";
+    *text += "level    towers prefill  decode  action     p95  passes  fewer  decode  +prefill  Orin, estimated\n";
     for (model, f) in models.iter().filter_map(|model| Some((model, pick(model)?))) {
         write!(text, "{:<7}", model.quant)?;
         let (median, tail) = (f.seconds_per_action, f.seconds_per_action_p95);
@@ -95,7 +95,8 @@ fn speed_rows(
         }
         write!(text, " {:>7.1} {:>5.1}×", f.forward_passes, f.pass_ratio)?;
         let show = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}×"));
-        writeln!(text, " {:>7} {:>9}", show(f.decode_speedup), show(f.prefill_and_decode_speedup))?;
+        write!(text, " {:>7} {:>9}", show(f.decode_speedup), show(f.prefill_and_decode_speedup))?;
+        writeln!(text, " {:>16.3}", f.estimated_seconds_per_action)?;
     }
     Ok(())
 }

@@ -5,16 +5,17 @@ use std::{ffi::c_void, ptr::NonNull, rc::Rc};
 use llama_cpp_sys_2 as sys;
 
 use crate::{
-    Error,
+    Error, Processor,
     ffi::owned_string,
     kernel::{self, Jobs},
-    log,
+    log, stand_in,
 };
 
-/// The GPU in a CUDA build, else the CPU.
+/// A processor that has been found.
 #[derive(Clone)]
 pub struct Device {
     pub(crate) raw: NonNull<sys::ggml_backend_device>,
+    processor: Processor,
     /// Threads for whatever runs on the CPU.
     pub threads: usize,
     heartbeat: Rc<Heartbeat>,
@@ -38,27 +39,52 @@ impl Heartbeat {
 }
 
 impl Device {
-    /// Whether this build runs on a GPU. It never falls back to the CPU.
-    pub const IS_GPU: bool = cfg!(feature = "cuda");
-    /// Whether our own kernels stand in for ggml's.
-    pub const HAS_KERNEL: bool = kernel::AVAILABLE && !Self::IS_GPU;
+    /// Whether this build's CPU can run our own kernels.
+    pub const KERNELS_FIT: bool = kernel::AVAILABLE;
 
-    /// Finds the device.
+    /// Finds the [chosen](Processor::chosen) device.
     pub fn open(threads: usize, heartbeat: Heartbeat) -> Result<Self, Error> {
+        Self::open_on(Processor::chosen()?, threads, heartbeat)
+    }
+
+    /// Finds this one.
+    pub fn open_on(
+        processor: Processor,
+        threads: usize,
+        heartbeat: Heartbeat,
+    ) -> Result<Self, Error> {
         log::capture();
-        let kinds: &[_] = if Self::IS_GPU {
-            // A Jetson's GPU counts as integrated.
-            &[sys::GGML_BACKEND_DEVICE_TYPE_GPU, sys::GGML_BACKEND_DEVICE_TYPE_IGPU]
-        } else {
-            &[sys::GGML_BACKEND_DEVICE_TYPE_CPU]
-        };
         // SAFETY: neither call has a precondition; devices live as long as the process.
-        let raw = unsafe {
+        let find = |kind| unsafe {
             sys::llama_backend_init();
-            kinds.iter().find_map(|&kind| NonNull::new(sys::ggml_backend_dev_by_type(kind)))
+            NonNull::new(sys::ggml_backend_dev_by_type(kind))
+        };
+        let cpu = find(sys::GGML_BACKEND_DEVICE_TYPE_CPU);
+        let raw = match processor {
+            Processor::Cpu => cpu,
+            Processor::Gpu if !cfg!(feature = "cuda") => return Err(Error::NoCuda),
+            // A Jetson's GPU counts as integrated.
+            Processor::Gpu => find(sys::GGML_BACKEND_DEVICE_TYPE_GPU)
+                .or_else(|| find(sys::GGML_BACKEND_DEVICE_TYPE_IGPU)),
+            Processor::StandIn(address) => NonNull::new(stand_in::connect(address)?),
         };
         let raw = raw.ok_or_else(|| Error::NoGpu(log::take_errors()))?;
-        Ok(Self { raw, threads, heartbeat: Rc::new(heartbeat), jobs: Rc::default() })
+        Ok(Self { raw, processor, threads, heartbeat: Rc::new(heartbeat), jobs: Rc::default() })
+    }
+
+    /// Whether it has memory of its own, to which weights are copied.
+    pub fn is_gpu(&self) -> bool {
+        self.processor != Processor::Cpu
+    }
+
+    /// Whether our own kernels stand in for ggml's.
+    pub fn has_kernels(&self) -> bool {
+        Self::KERNELS_FIT && !self.is_gpu()
+    }
+
+    /// How many operations they have finished on it.
+    pub fn kernel_operations(&self) -> usize {
+        self.jobs.finished()
     }
 
     /// The heartbeat that it was opened with.
@@ -72,7 +98,10 @@ impl Device {
 
     /// The backend, the vector instructions that ggml was built with, and the threads.
     pub fn description(&self) -> String {
-        if Self::IS_GPU {
+        if let Processor::StandIn(_) = self.processor {
+            return "a stand-in for a GPU".into();
+        }
+        if self.is_gpu() {
             // SAFETY: the device is live, and its description is a C string.
             let name =
                 unsafe { owned_string(sys::ggml_backend_dev_description(self.raw.as_ptr())) };
@@ -102,6 +131,6 @@ impl Device {
     /// llama.cpp's evaluation callback and its data, which put our kernels into its graphs.
     pub(crate) fn kernel_callback(&self) -> (sys::ggml_backend_sched_eval_callback, *mut c_void) {
         let jobs = Rc::as_ptr(&self.jobs).cast_mut().cast();
-        (Self::HAS_KERNEL.then_some(kernel::adopt_before_running), jobs)
+        (self.has_kernels().then_some(kernel::adopt_before_running), jobs)
     }
 }

@@ -6,14 +6,15 @@ use crate::log;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
-    #[error(
-        "this is a CUDA build, but it finds no GPU ({0}); check the driver with nvidia-smi, \
-         or build without the cuda feature"
-    )]
+    #[error("no GPU was found ({0}); check the driver with nvidia-smi, or set TENDON_DEVICE=cpu")]
     NoGpu(String),
-    #[error(
-        "this device cannot run the model's {0} operation; use a build without the cuda feature"
-    )]
+    #[error("this build cannot use a GPU; unset TENDON_DEVICE, or build with `make FEATURES=cuda`")]
+    NoCuda,
+    #[error("TENDON_DEVICE is {0:?}; set it to cpu or gpu, or unset it")]
+    UnknownDevice(String),
+    #[error("this build has no stand-in for a GPU; build it with `make`, in Tendon's own folder")]
+    NoStandIn,
+    #[error("this device cannot run the model's {0} operation; set TENDON_DEVICE=cpu")]
     Unsupported(String),
     #[error("it has no tensor {0}")]
     NoTensor(String),

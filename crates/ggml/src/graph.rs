@@ -70,7 +70,7 @@ impl Graph {
                 _weights: buffer,
                 backend,
                 _context: context,
-                _bytes: (!Device::IS_GPU).then(|| weights.bytes.clone()),
+                _bytes: (!device.is_gpu()).then(|| weights.bytes.clone()),
                 _device: device.clone(),
             })
         }
@@ -111,7 +111,7 @@ fn start_backend(device: &Device) -> Result<Owned<sys::ggml_backend>, Error> {
         let raw = sys::ggml_backend_dev_init(device.raw.as_ptr(), ptr::null());
         let backend = Owned::new(raw, sys::ggml_backend_free)
             .ok_or_else(|| Error::logged("starting the device"))?;
-        if !Device::IS_GPU {
+        if !device.is_gpu() {
             let heartbeat = device.heartbeat_data();
             sys::ggml_backend_cpu_set_n_threads(raw, device.threads as i32);
             sys::ggml_backend_cpu_set_abort_callback(raw, Some(Heartbeat::beat), heartbeat);
@@ -134,7 +134,7 @@ unsafe fn place_weights(
     // nothing writes to a weight. A GPU's buffer has room for them all at its alignment.
     unsafe {
         let bytes = |weight, offset: usize| &file[offset..][..sys::ggml_nbytes(weight)];
-        if !Device::IS_GPU {
+        if !builder.device.is_gpu() {
             let buffer = sys::ggml_backend_cpu_buffer_from_ptr(file.as_ptr() as _, file.len());
             for (weight, offset) in used {
                 sys::ggml_backend_tensor_alloc(buffer, weight, bytes(weight, offset).as_ptr() as _);

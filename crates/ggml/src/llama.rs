@@ -31,7 +31,8 @@ impl Llama {
     /// Loads an ordinary GGUF file.
     pub fn load(path: &Path, device: &Device) -> Result<Self, String> {
         let path = c_path(path)?;
-        let params = model_params(device, !Device::HAS_KERNEL);
+        let mut gpus = gpus(device);
+        let params = model_params(device, &mut gpus, !device.has_kernels());
         // SAFETY: the path is a C string, and the model is ours.
         unsafe { Self::own(sys::llama_model_load_from_file(path.as_ptr(), params), device) }
     }
@@ -39,11 +40,8 @@ impl Llama {
     /// Loads the GGUF that starts at `file`'s position. With `repack`, llama.cpp may copy weights
     /// into an interleaved layout.
     pub fn load_embedded(file: File, device: &Device, repack: bool) -> Result<Self, String> {
-        let mut params = model_params(device, repack);
-        let mut devices = [device.raw.as_ptr(), ptr::null_mut()];
-        if Device::IS_GPU {
-            params.devices = devices.as_mut_ptr();
-        }
+        let mut gpus = gpus(device);
+        let params = model_params(device, &mut gpus, repack);
         // SAFETY: the stream is checked, and closed once llama.cpp has mapped or copied it.
         unsafe {
             let stream = fdopen(file.into_raw_fd(), c"rb".as_ptr());
@@ -99,7 +97,17 @@ impl Llama {
     }
 }
 
-fn model_params(device: &Device, repack: bool) -> sys::llama_model_params {
+/// As llama.cpp lists them. Given no list, it would take every GPU that it finds.
+fn gpus(device: &Device) -> [sys::ggml_backend_dev_t; 2] {
+    [if device.is_gpu() { device.raw.as_ptr() } else { ptr::null_mut() }, ptr::null_mut()]
+}
+
+/// They point into `gpus`.
+fn model_params(
+    device: &Device,
+    gpus: &mut [sys::ggml_backend_dev_t; 2],
+    repack: bool,
+) -> sys::llama_model_params {
     unsafe extern "C" fn progress(_: f32, heartbeat: *mut c_void) -> bool {
         // SAFETY: the device lends its heartbeat for the whole load.
         !unsafe { Heartbeat::beat(heartbeat) }
@@ -109,6 +117,7 @@ fn model_params(device: &Device, repack: bool) -> sys::llama_model_params {
     let mut params = unsafe { sys::llama_model_default_params() };
     params.progress_callback = Some(progress);
     params.progress_callback_user_data = device.heartbeat_data();
+    params.devices = gpus.as_mut_ptr();
     params.use_extra_bufts = repack;
     params
 }

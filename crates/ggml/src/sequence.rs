@@ -1,10 +1,13 @@
 //! One sequence in a language model's cache, which can be extended and rolled back.
+//!
+//! A tree of guesses is tried in one pass by giving each branch one of llama.cpp's sequence ids.
+//! Everything before the tree carries all the ids, so that every branch sees it.
 
 use std::{ops::Range, slice};
 
 use llama_cpp_sys_2 as sys;
 
-use crate::{Device, Error, Llama, ffi::Owned};
+use crate::{Error, Llama, ffi::Owned};
 
 /// The settings that llama.cpp runs with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,16 +30,27 @@ pub struct Sequence {
     queued: usize,
     /// The batch indices that the last pass gave logits for.
     outputs: Range<usize>,
+    branches: usize,
+    /// For each output of the last tree: a branch that it is on, and the length up to it.
+    tree: Vec<(usize, usize)>,
 }
 
 impl Sequence {
-    /// Allocates a cache of `capacity` positions.
-    pub fn new(llama: Llama, capacity: usize, profile: Profile) -> Result<Self, Error> {
+    /// Allocates a cache of `capacity` positions, for trees of up to 64 `branches`.
+    pub fn new(
+        llama: Llama,
+        capacity: usize,
+        branches: usize,
+        profile: Profile,
+    ) -> Result<Self, Error> {
+        assert!((1..=64).contains(&branches));
         let mut params = llama.context_params(capacity);
+        params.n_seq_max = branches as u32;
+        params.kv_unified = branches > 1;
         match profile {
             Profile::Stock => params.cb_eval = None,
             // llama.cpp's own probe decides, or heads that the GPU lacks would go to the CPU.
-            Profile::Fast if Device::IS_GPU => {}
+            Profile::Fast if llama.device.is_gpu() => {}
             Profile::Fast => params.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_ENABLED,
             Profile::Exact => {
                 params.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_DISABLED;
@@ -51,7 +65,16 @@ impl Sequence {
                 .ok_or_else(|| Error::logged("allocating the language model's cache"))?;
             let batch = sys::llama_batch_ext_init(context.raw());
             let batch = Owned::new(batch, sys::llama_batch_ext_free).expect("out of memory");
-            Ok(Self { batch, context, llama, length: 0, queued: 0, outputs: 0..0 })
+            Ok(Self {
+                batch,
+                context,
+                llama,
+                length: 0,
+                queued: 0,
+                outputs: 0..0,
+                branches,
+                tree: Vec::new(),
+            })
         }
     }
 
@@ -64,23 +87,35 @@ impl Sequence {
     pub fn start(&mut self, token: u32, rows: &[f32]) -> Result<(), Error> {
         self.clear_batch();
         self.truncate(0);
-        self.queue_token(token, false)?;
+        self.append(token, false)?;
         for row in rows.chunks_exact(self.llama.width()) {
             let row = sys::llama_embd { data: row.as_ptr(), n_rows: 1, n_embd: row.len() };
             // SAFETY: the batch is live and copies the row.
             let index = unsafe { sys::llama_batch_ext_add_embd(self.batch.raw(), 0, row) };
-            self.place(index, false)?;
+            self.place(index, self.length, self.all_branches(), false)?;
+            self.length += 1;
         }
         Ok(())
     }
 
-    /// Runs one pass over what is waiting and `tokens`, with logits for the last `outputs` of them.
-    pub fn pass(&mut self, tokens: &[u32], outputs: usize, keep_hidden: bool) -> Result<(), Error> {
+    /// Runs one pass over what is waiting, `tokens` and a tree of `guesses`. Output 0 follows the
+    /// last token, and output 1 the first guess. Each guess is a token and the earlier output that it
+    /// follows. None stays unless [`Self::keep`] says so, which must be called if there are any.
+    pub fn pass(
+        &mut self,
+        tokens: &[u32],
+        guesses: &[(u32, usize)],
+        keep_hidden: bool,
+    ) -> Result<(), Error> {
         for (index, &token) in tokens.iter().enumerate() {
             // Hidden states come for all tokens or for none.
-            self.queue_token(token, keep_hidden || index + outputs >= tokens.len())?;
+            self.append(token, keep_hidden || index + 1 == tokens.len())?;
         }
-        self.outputs = self.queued - outputs..self.queued;
+        let members = self.grow_tree(guesses);
+        for (index, &(token, _)) in guesses.iter().enumerate() {
+            self.queue(token, self.tree[index + 1].1 - 1, members[index + 1], true)?;
+        }
+        self.outputs = self.queued - guesses.len() - tokens.len().min(1)..self.queued;
         let context = self.context.raw();
         // SAFETY: the context and batch are live, and the batch fits, or `place` would have failed.
         let status = unsafe {
@@ -98,12 +133,33 @@ impl Sequence {
         Ok(())
     }
 
+    /// Keeps the last pass's guesses that lead to `output`, and forgets the others.
+    pub fn keep(&mut self, output: usize) {
+        let (kept, length) = self.tree[output];
+        // SAFETY: the context is live, and each id is under its limit.
+        unsafe {
+            let cache = sys::llama_get_memory(self.context.raw());
+            for other in (0..self.branches).filter(|&branch| branch != kept) {
+                sys::llama_memory_seq_rm(cache, other as i32, self.length as i32, -1);
+                sys::llama_memory_seq_cp(cache, kept as i32, other as i32, self.length as i32, -1);
+            }
+        }
+        self.length = length;
+        self.truncate(length);
+    }
+
+    /// How many passes so far have used the graph of the one before.
+    pub fn graphs_reused(&self) -> usize {
+        // SAFETY: the context is live.
+        unsafe { sys::llama_perf_context(self.context.raw()).n_reused as usize }
+    }
+
     /// Forgets every position from `length` on.
     pub fn truncate(&mut self, length: usize) {
         // SAFETY: the context is live.
         unsafe {
             let cache = sys::llama_get_memory(self.context.raw());
-            sys::llama_memory_seq_rm(cache, 0, length as i32, -1);
+            sys::llama_memory_seq_rm(cache, -1, length as i32, -1);
         }
         self.length = self.length.min(length);
     }
@@ -132,23 +188,68 @@ impl Sequence {
         self.outputs.clone().nth(output).expect("the last pass had this output") as i32
     }
 
-    fn queue_token(&mut self, token: u32, output: bool) -> Result<(), Error> {
-        // SAFETY: the batch is live, and refuses an id outside the vocabulary.
-        let index = unsafe { sys::llama_batch_ext_add_token(self.batch.raw(), 0, token as i32) };
-        self.place(index, output)
+    /// Lays out `tree`. Returns the branches that each output is on, as bits.
+    fn grow_tree(&mut self, guesses: &[(u32, usize)]) -> Vec<u64> {
+        self.tree = vec![(0, self.length)];
+        let mut used = 0;
+        for (index, &(_, parent)) in guesses.iter().enumerate() {
+            let (branch, length) = self.tree[parent];
+            let is_first_child = guesses[..index].iter().all(|earlier| earlier.1 != parent);
+            used += usize::from(!is_first_child);
+            self.tree.push((if is_first_child { branch } else { used }, length + 1));
+        }
+        assert!(used < self.branches, "the tree has too many branches");
+        let mut members: Vec<u64> = self.tree.iter().map(|(branch, _)| 1 << branch).collect();
+        for (index, &(_, parent)) in guesses.iter().enumerate().rev() {
+            members[parent] |= members[index + 1];
+        }
+        members
     }
 
-    fn place(&mut self, index: i32, output: bool) -> Result<(), Error> {
+    fn all_branches(&self) -> u64 {
+        u64::MAX >> (64 - self.branches)
+    }
+
+    fn append(&mut self, token: u32, output: bool) -> Result<(), Error> {
+        self.queue(token, self.length, self.all_branches(), output)?;
+        self.length += 1;
+        Ok(())
+    }
+
+    fn queue(
+        &mut self,
+        token: u32,
+        position: usize,
+        branches: u64,
+        output: bool,
+    ) -> Result<(), Error> {
+        let first = branches.trailing_zeros() as i32;
+        // SAFETY: the batch is live, and refuses an id outside the vocabulary.
+        let index =
+            unsafe { sys::llama_batch_ext_add_token(self.batch.raw(), first, token as i32) };
+        self.place(index, position, branches, output)
+    }
+
+    /// Completes an entry that has been added to the first of its `branches`.
+    fn place(
+        &mut self,
+        index: i32,
+        position: usize,
+        branches: u64,
+        output: bool,
+    ) -> Result<(), Error> {
         if index < 0 {
-            let reason = format!("position {} was refused with code {index}", self.length);
+            let reason = format!("position {position} was refused with code {index}");
             return Err(Error::Failed { step: "building a batch", reason });
         }
-        // SAFETY: the batch has just given this index.
+        // SAFETY: the batch has just given this index, and each id is under the context's limit.
         unsafe {
-            sys::llama_batch_ext_set_pos(self.batch.raw(), index, &(self.length as i32));
+            for branch in (0..64).filter(|branch| branches >> branch & 1 == 1).skip(1) {
+                sys::llama_batch_ext_add_seq(self.batch.raw(), index, branch);
+            }
+            sys::llama_batch_ext_set_pos(self.batch.raw(), index, &(position as i32));
             sys::llama_batch_ext_set_output_logits(self.batch.raw(), index, output);
         }
-        self.length += 1;
         self.queued += 1;
         Ok(())
     }

@@ -97,7 +97,7 @@ impl<'b> Tensor<'b> {
     /// A linear layer without its bias.
     pub fn matmul(self, weight: Self) -> Self {
         let product = node!(self, ggml_mul_mat(weight.raw, self.raw));
-        if Device::IS_GPU && weight.fields().type_ == sys::GGML_TYPE_F16 {
+        if self.builder.device.is_gpu() && weight.fields().type_ == sys::GGML_TYPE_F16 {
             // SAFETY: the node is live. Left alone, cuBLAS sums in halves, which can overflow.
             unsafe { sys::ggml_prec_set_acc(product.raw, sys::GGML_PREC_F32) };
         }
@@ -142,7 +142,9 @@ impl<'b> Tensor<'b> {
 
     /// Unmasked flash attention over rows that each hold all queries, all keys and all values.
     pub fn self_attention(self, heads: usize) -> Self {
-        self.attention(heads, Device::IS_GPU).with_kernel().merge_heads(self.columns() / 3)
+        self.attention(heads, self.builder.device.is_gpu())
+            .with_kernel()
+            .merge_heads(self.columns() / 3)
     }
 
     /// Tensor cores take halves, and heads of a few sizes only. Zeros in a head change no sum.
@@ -180,7 +182,7 @@ impl<'b> Tensor<'b> {
 
     /// Hands the operation to our own kernel, if there is one for it.
     fn with_kernel(self) -> Self {
-        if Device::HAS_KERNEL {
+        if self.builder.device.has_kernels() {
             // SAFETY: the node is live and not running, and its graph keeps the device.
             unsafe { kernel::adopt(self.raw, &self.builder.device.jobs) };
         }

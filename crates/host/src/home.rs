@@ -17,6 +17,11 @@ pub fn state_folder() -> PathBuf {
     xdg_folder("XDG_STATE_HOME", ".local/state")
 }
 
+/// For what can be worked out again.
+pub fn cache_folder() -> PathBuf {
+    xdg_folder("XDG_CACHE_HOME", ".cache")
+}
+
 fn xdg_folder(variable: &str, under_home: &str) -> PathBuf {
     let base = std::env::var_os(variable).filter(|base| !base.is_empty()).map(PathBuf::from);
     base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(under_home)).join("tendon")

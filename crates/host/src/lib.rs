@@ -16,6 +16,6 @@ mod read;
 pub use error::WriteError;
 pub use file::{OutputFile, PartialFile, check_writable, write};
 pub use folder::OutputFolder;
-pub use home::{config_folder, data_folder, expand_home, state_folder};
+pub use home::{cache_folder, config_folder, data_folder, expand_home, state_folder};
 pub use kind::Kind;
 pub use read::{files_in, has_extension, read_text, read_text_exactly};

@@ -24,15 +24,21 @@ pub enum Tuning {
 /// A loaded language model and its cache.
 pub struct LanguageModel {
     sequence: Sequence,
+    is_on_gpu: bool,
     action_tokens: Range<usize>,
     /// Empty unless the output layer is quantized and the tuning is ours.
     action_rows: Vec<f32>,
 }
 
 impl LanguageModel {
-    /// Loads the weights, all on the GPU if there is one.
-    pub fn load(file: &ModelFile, device: &Device, tuning: Tuning) -> Result<Self, ModelError> {
-        let repack = tuning == Tuning::Stock || repacking_pays(file);
+    /// Loads the weights, all on the GPU if there is one. Trees of guesses may have `branches`.
+    pub fn load(
+        file: &ModelFile,
+        device: &Device,
+        tuning: Tuning,
+        branches: usize,
+    ) -> Result<Self, ModelError> {
+        let repack = tuning == Tuning::Stock || (!device.has_kernels() && repacking_pays(file));
         let llama = Llama::load_embedded(file.open_llama()?, device, repack).map_err(|reason| {
             let reason = format!("{}: {reason}", file.name());
             Error::Failed { step: "loading the language model", reason }
@@ -52,10 +58,16 @@ impl LanguageModel {
             (Tuning::Tendon, _) => Profile::Fast,
         };
         Ok(Self {
-            sequence: Sequence::new(llama, CONTEXT_LENGTH, profile)?,
+            sequence: Sequence::new(llama, CONTEXT_LENGTH, branches, profile)?,
+            is_on_gpu: device.is_gpu(),
             action_tokens,
             action_rows: if tuning == Tuning::Tendon { file.action_rows()? } else { Vec::new() },
         })
+    }
+
+    /// Whether its device has memory of its own.
+    pub fn is_on_gpu(&self) -> bool {
+        self.is_on_gpu
     }
 
     /// Positions in the sequence so far.
@@ -68,11 +80,21 @@ impl LanguageModel {
         Ok(self.sequence.start(BOS, image_rows)?)
     }
 
-    /// Runs one pass over what is waiting and `tokens`, with logits for the last `outputs` of them.
-    pub fn pass(&mut self, tokens: &[Token], outputs: usize) -> Result<(), ModelError> {
+    /// As [`Sequence::pass`].
+    pub fn pass(&mut self, tokens: &[Token], guesses: &[(Token, usize)]) -> Result<(), ModelError> {
         // The precise action rows need the last hidden state.
-        let keep_hidden = outputs > 0 && !self.action_rows.is_empty();
-        Ok(self.sequence.pass(tokens, outputs, keep_hidden)?)
+        let keep_hidden = !tokens.is_empty() && !self.action_rows.is_empty();
+        Ok(self.sequence.pass(tokens, guesses, keep_hidden)?)
+    }
+
+    /// As [`Sequence::keep`].
+    pub fn keep(&mut self, output: usize) {
+        self.sequence.keep(output);
+    }
+
+    /// As [`Sequence::graphs_reused`].
+    pub fn graphs_reused(&self) -> usize {
+        self.sequence.graphs_reused()
     }
 
     /// Forgets every position from `length` on.
@@ -113,7 +135,7 @@ impl LanguageModel {
 fn repacking_pays(file: &ModelFile) -> bool {
     let faster = file.card.quant == Level::Q4_0 || cfg!(target_arch = "aarch64");
     let fits = memory::available().is_some_and(|free| free >= 2 * file.size() + HEADROOM);
-    faster && fits && !Device::HAS_KERNEL
+    faster && fits
 }
 
 /// The first of the largest values, as PyTorch picks.

@@ -46,7 +46,6 @@ pub use {
     file::{ModelFile, TensorGroup},
     language::{CONTEXT_LENGTH, LanguageModel, Tuning},
     resize::{model_input, resize_like_pillow, resize_to},
-    tendon_ggml::Device,
-    tendon_ggml::Heartbeat,
+    tendon_ggml::{Device, Heartbeat, Processor},
     vision::Vision,
 };

@@ -5,36 +5,51 @@
 
 use std::time::Instant;
 
-use tendon_model::{EOS, Token};
+use tendon_model::{BOS, EOS, Token};
 
-use crate::{PolicyError, draft::Drafter, widths::PassCosts};
+use crate::PolicyError;
+use crate::draft::{Drafter, Guess};
+use crate::shapes::Shapes;
 
 /// The reference implementation's limit.
 pub const MAX_ANSWER_TOKENS: usize = 512;
 
-/// Guesses looked at when choosing a width: a little more than the widest pass.
-const HORIZON: usize = 56;
-
 /// What decoding needs of a language model.
 pub trait Model {
-    /// Appends tokens in one pass, and predicts what follows each of the last `outputs`.
-    fn pass(&mut self, tokens: &[Token], outputs: usize) -> Result<(), PolicyError>;
+    /// Appends `tokens`, and tries a tree of guesses after them, in one pass. Output 0 follows the
+    /// last token, and output 1 the first guess.
+    fn pass(&mut self, tokens: &[Token], guesses: &[Guess]) -> Result<(), PolicyError>;
 
     /// The choice at one of those outputs, which is token number `position` of the answer.
     fn choice(&mut self, output: usize, position: usize) -> Result<Token, PolicyError>;
 
-    /// Forgets the last `count` tokens.
-    fn retract(&mut self, count: usize);
+    /// Keeps the guesses that lead to `output`, and forgets the others.
+    fn keep(&mut self, output: usize);
 }
 
 /// Where guesses come from, and what checking them costs.
 pub struct Drafts<'a> {
-    /// The episode's drafter.
+    /// At the start of its answer.
     pub drafter: &'a mut Drafter,
-    /// The device's costs.
-    pub costs: &'a mut PassCosts,
-    /// Whether the costs are seconds, to be kept up to date.
+    /// The device's shapes.
+    pub shapes: &'a mut Shapes,
+    /// Whether their costs are this device's seconds, to be kept up to date.
     pub timed: bool,
+}
+
+impl Drafts<'_> {
+    /// The guesses for the next pass, of which there may be `room`.
+    fn next(&self, room: usize) -> Vec<Guess> {
+        let Self { drafter, shapes, .. } = self;
+        let most = shapes.most_guesses().min(room);
+        let mut guesses = drafter.guesses(most, shapes.branches);
+        guesses.truncate(shapes.best_draft(&guesses));
+        // Any token will do for padding. The last guess is a leaf, so this adds no branch.
+        while shapes.fixed_width().is_some() && guesses.len() < most {
+            guesses.push(Guess { token: BOS, parent: guesses.len(), chance: 0.0, doubt: 1.0 });
+        }
+        guesses
+    }
 }
 
 /// An answer's tokens and what they took.
@@ -42,8 +57,8 @@ pub struct Drafts<'a> {
 pub struct Decoded {
     /// With EOS, if the model wrote it within the limit.
     pub tokens: Vec<Token>,
-    /// Forward passes, the prompt's included.
-    pub passes: usize,
+    /// Each forward pass's outputs. The first pass holds the prompt too.
+    pub widths: Vec<usize>,
     /// Seconds for the pass that held the prompt.
     pub first_pass_s: f64,
     /// Seconds for all the rest.
@@ -61,44 +76,39 @@ pub fn decode(
     let given = &given[..given.len().min(limit)];
     let mut answer = Decoded { tokens: given.to_vec(), ..Decoded::default() };
     if let Some(Drafts { drafter, .. }) = &mut drafts {
-        drafter.begin_answer();
         given.iter().for_each(|&token| drafter.remember(token));
     }
     let mut batch = [prompt, given].concat();
     while answer.tokens.len() < limit && answer.tokens.last() != Some(&EOS) {
         let started = Instant::now();
-        let settled = batch.len();
-        if let Some(Drafts { drafter, costs, .. }) = &drafts {
-            let guesses = drafter.guesses(HORIZON.min(limit - answer.tokens.len() - 1));
-            batch.extend(guesses[..costs.best_draft(&guesses)].iter().map(|guess| guess.token));
-        }
-        let draft = &batch[settled..];
-        model.pass(&batch, draft.len() + 1)?;
+        let room = limit - answer.tokens.len() - 1;
+        let guesses = drafts.as_ref().map_or_else(Vec::new, |drafts| drafts.next(room));
+        model.pass(&batch, &guesses)?;
 
-        let mut confirmed = 0;
+        let mut output = 0;
         let last = loop {
-            let token = model.choice(confirmed, answer.tokens.len())?;
+            let token = model.choice(output, answer.tokens.len())?;
             answer.tokens.push(token);
             if let Some(Drafts { drafter, .. }) = &mut drafts {
                 drafter.accept(token);
             }
-            if draft.get(confirmed) != Some(&token) {
-                break token;
+            match guesses.iter().position(|guess| (guess.parent, guess.token) == (output, token)) {
+                Some(right) => output = right + 1,
+                None => break token,
             }
-            confirmed += 1;
         };
-        model.retract(draft.len() - confirmed);
+        model.keep(output);
 
-        let seconds = started.elapsed().as_secs_f64();
-        if answer.passes == 0 {
+        let (width, seconds) = (guesses.len() + 1, started.elapsed().as_secs_f64());
+        if answer.widths.is_empty() {
             answer.first_pass_s = seconds;
         } else {
             answer.later_passes_s += seconds;
-            if let Some(Drafts { costs, timed: true, .. }) = &mut drafts {
-                costs.observe(batch.len(), seconds);
+            if let Some(Drafts { shapes, timed: true, .. }) = &mut drafts {
+                shapes.observe(width, seconds);
             }
         }
-        answer.passes += 1;
+        answer.widths.push(width);
         batch = vec![last];
     }
     Ok(answer)

@@ -35,7 +35,7 @@ pub trait Policy {
         LONGEST_SILENCE
     }
 
-    /// Forgets earlier answers, and any question that is still open.
+    /// Forgets the last plan, and any question that is still open.
     fn begin_episode(&mut self) -> Result<(), PolicyError>;
 
     /// Starts work on a frame of any size. It replaces the frame before, asked about or not.

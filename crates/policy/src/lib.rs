@@ -10,7 +10,8 @@ mod interface;
 pub mod movement;
 pub mod prompt;
 pub mod recorded;
-pub mod widths;
+pub mod rehearsal;
+pub mod shapes;
 
 #[cfg(feature = "local")]
 pub mod bench;

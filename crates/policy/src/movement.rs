@@ -79,6 +79,15 @@ fn axis_and_sign(verb: &str, direction: &str) -> Option<(usize, i32)> {
     })
 }
 
+/// Whether `letters` begin a positive direction's word, or a negative one's.
+pub(crate) fn direction_begun_by(letters: &[u8]) -> Option<bool> {
+    let begins = |direction: &&str| letters.len() > 1 && direction.as_bytes().starts_with(letters);
+    CLAUSES
+        .iter()
+        .find_map(|(_, directions)| directions.iter().position(begins))
+        .map(|side| side == 1)
+}
+
 fn steps(words: &[&str]) -> Option<i32> {
     let ([number] | [number, "step" | "steps"]) = words else { return None };
     number.parse::<u16>().ok().map(i32::from)

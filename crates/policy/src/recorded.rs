@@ -11,6 +11,9 @@ use tendon_types::{Action, BridgeEpisode, ToolState};
 
 use crate::{actions::ActionScale, movement, prompt};
 
+/// How often Emma-X's reasoning changes in its training data, in steps.
+pub const STEPS_PER_SEGMENT: usize = 6;
+
 /// Reasons and subtasks with little wording in common, since shared wording flatters drafts.
 const PROSE: [(&str, &str); 12] = [
     (

@@ -177,8 +177,6 @@ impl Answerer {
         if let Err(error) = self.policy.check_instruction(&instruction) {
             return Err(Refusal(Reason::BadRequest, error.to_string()).into());
         }
-        // Drafts from an earlier answer would change the batch widths, and with them the rounding.
-        self.policy.begin_episode()?;
         self.policy.look(&frame)?;
         let located = self
             .policy

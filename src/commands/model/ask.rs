@@ -33,8 +33,8 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         dialect: query.dialect.choice(),
         threads: arguments.threads.map(usize::from),
         draft: arguments.draft == Switch::On,
-        beside_arm: false,
         reproducible: true,
+        ..LocalOptions::default()
     })?;
     let instruction = query.instruction.clone();
     policy.check_instruction(&instruction)?;

@@ -6,6 +6,7 @@ mod convert;
 mod inspect;
 mod query;
 mod quiz;
+mod self_check;
 mod trace;
 
 use crate::terminal::{Exit, Output};
@@ -24,6 +25,8 @@ pub enum Command {
     Compare(compare::Arguments),
     /// Score a model on a dataset's questions
     Quiz(quiz::Arguments),
+    /// Compare the GPU's results with the CPU's, and time both
+    SelfCheck(self_check::Arguments),
     /// Save each stage's values for one image, to check them against PyTorch
     Trace(trace::Arguments),
 }
@@ -36,6 +39,7 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
         Command::Ask(arguments) => ask::run(arguments, output),
         Command::Compare(arguments) => compare::run(arguments, output),
         Command::Quiz(arguments) => quiz::run(arguments, output),
+        Command::SelfCheck(arguments) => self_check::run(arguments, output),
         Command::Trace(arguments) => trace::run(arguments, output),
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use llama_cpp_sys_2 as sys;
 
 use crate::{
-    Device, Llama,
+    Llama,
     ffi::{Owned, c_path},
     log,
 };
@@ -27,7 +27,7 @@ impl Multimodal {
         // SAFETY: the path is a C string, the result is checked, and `Self` keeps what it borrows.
         let encoder = unsafe {
             let mut params = sys::mtmd_context_params_default();
-            params.use_gpu = Device::IS_GPU;
+            params.use_gpu = llama.device.is_gpu();
             params.print_timings = false;
             params.warmup = false;
             params.n_threads = llama.device.threads as i32;

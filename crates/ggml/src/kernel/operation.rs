@@ -15,9 +15,15 @@ pub type Operation = unsafe extern "C" fn(*mut sys::ggml_tensor, c_int, c_int, *
 #[derive(Default)]
 pub struct Jobs {
     taken: AtomicUsize,
+    finished: AtomicUsize,
 }
 
 impl Jobs {
+    /// How many operations have handed out all their parts.
+    pub fn finished(&self) -> usize {
+        self.finished.load(Relaxed)
+    }
+
     /// This thread's jobs. Each of the `threads` threads must call this once and use it up.
     pub fn draw(&self, jobs: usize, threads: c_int) -> impl Iterator<Item = usize> {
         let draw = move || {
@@ -25,6 +31,7 @@ impl Jobs {
             // Each thread draws one blank. ggml's barrier puts this reset before the next operation.
             if ticket + 1 == jobs + threads as usize {
                 self.taken.store(0, Relaxed);
+                self.finished.fetch_add(1, Relaxed);
             }
             (ticket < jobs).then_some(ticket)
         };

@@ -9,7 +9,7 @@ use image::RgbImage;
 use serde::Serialize;
 use tendon_types::BridgeEpisode;
 
-use super::{Contender, ModelFigures, STEPS_PER_SEGMENT, Sample, mean, rank};
+use super::{Contender, ModelFigures, Sample, mean, rank};
 use crate::{Parser, Policy, PolicyError, PolicyInfo, Progress, Question, Token, recorded};
 
 /// Takes a model's place in a run, and times each step from its frame to the next one's.
@@ -75,8 +75,13 @@ impl Forced {
         let (vocabulary, dialect) = (policy.vocabulary(), policy.card().dialect());
         let parser = Parser::new(vocabulary, dialect, &policy.card().statistics);
         let episode = recorded::within(episode, parser.scale());
-        let steps =
-            recorded::steps(&episode, vocabulary, dialect, parser.scale(), STEPS_PER_SEGMENT);
+        let steps = recorded::steps(
+            &episode,
+            vocabulary,
+            dialect,
+            parser.scale(),
+            recorded::STEPS_PER_SEGMENT,
+        );
         self.answers = steps.into_iter().map(|step| step.tokens).collect();
         self.answers.len()
     }
@@ -143,7 +148,7 @@ impl Policy for Forced {
                 move_s: 0.0,
             };
             self.moving = Some((Instant::now(), stages));
-            self.samples.push(Sample::of(reply, looked_at, self.contender.policy.own_action));
+            self.samples.push(Sample::of(reply, looked_at, &self.contender.policy.workings));
         }
         Ok(progress)
     }

@@ -6,18 +6,21 @@ use std::time::Instant;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Device, Level, ModelFile, memory};
+use tendon_model::{Level, ModelFile, Processor, memory};
 use tendon_types::{Action, BridgeEpisode};
 
 pub use forced::{Forced, Stages, StepFigures};
 
 use crate::{
     LocalOptions, LocalPolicy, Parser, Policy, PolicyError, Question, Reply, Timings,
-    actions::Difference, recorded, widths::WIDTHS,
+    actions::Difference,
+    local::Workings,
+    recorded::{self, STEPS_PER_SEGMENT},
+    shapes::Shapes,
 };
 
-/// How often Emma-X's reasoning changes in its training data, in steps.
-const STEPS_PER_SEGMENT: usize = 6;
+/// An estimate of an AGX Orin's seconds for the towers and the prefill, to go with [`Shapes::orin`].
+const ORIN_BEFORE_DECODING_S: f64 = 0.05 + 0.32;
 
 /// What every model is put through.
 pub struct Workload {
@@ -50,7 +53,7 @@ pub struct ModelFigures {
     pub usual: Figures,
     pub reasoning_every_step: Option<Figures>,
     pub baseline: Option<Baseline>,
-    /// Batch widths and the seconds of a pass at each, from the warm-up.
+    /// The batch widths in use, and the seconds of a pass at each if they were timed.
     pub pass_seconds: Vec<(usize, f64)>,
     pub work: Work,
     /// Against the F16 model of the same run, if there was one.
@@ -71,6 +74,10 @@ pub struct Figures {
     pub stages: Timings,
     pub tokens: f64,
     pub forward_passes: f64,
+    /// The share of them that needed no new graph.
+    pub graphs_reused: f64,
+    /// What those passes, the towers and the prefill would take on an AGX Orin. It is an estimate.
+    pub estimated_seconds_per_action: f64,
     /// The baseline's time for the same number of tokens, over ours.
     pub decode_speedup: Option<f64>,
     /// The same with the prefill added to both.
@@ -105,17 +112,17 @@ struct Sample {
     timings: Timings,
     tokens: usize,
     passes: usize,
-    own_action: Option<Action>,
+    workings: Workings,
 }
 
 impl Sample {
-    fn of(reply: &Reply, looked_at: Instant, own_action: Option<Action>) -> Self {
+    fn of(reply: &Reply, looked_at: Instant, workings: &Workings) -> Self {
         Self {
             seconds: looked_at.elapsed().as_secs_f64(),
             timings: reply.timings,
             tokens: reply.tokens.len(),
             passes: reply.forward_passes,
-            own_action,
+            workings: workings.clone(),
         }
     }
 }
@@ -143,13 +150,12 @@ impl Contender {
             reasoning_every_step: (!changing.is_empty())
                 .then(|| Figures::of(changing, baseline.as_ref())),
             baseline,
-            pass_seconds: WIDTHS
-                .into_iter()
-                .zip(policy.pass_costs().into_iter().flat_map(|c| c.0))
-                .collect(),
+            pass_seconds: policy
+                .measured_shapes()
+                .map_or_else(Vec::new, |shapes| shapes.costs.clone()),
             work: Work::of(&file),
             action_error: None,
-            own_actions: usual.iter().filter_map(|sample| sample.own_action).collect(),
+            own_actions: usual.iter().filter_map(|sample| sample.workings.own_action).collect(),
         }
     }
 }
@@ -157,7 +163,10 @@ impl Contender {
 /// A Jetson's GPU takes the machine's memory without any process being charged for it.
 fn memory_taken(policy: &LocalPolicy, free_before: Option<u64>) -> Option<u64> {
     let fall = free_before.zip(memory::available()).map(|(then, now)| then.saturating_sub(now));
-    policy.pid().and_then(memory::peak_resident).max(fall.filter(|_| Device::IS_GPU))
+    policy
+        .pid()
+        .and_then(memory::peak_resident)
+        .max(fall.filter(|_| matches!(Processor::chosen(), Ok(Processor::Gpu))))
 }
 
 impl Workload {
@@ -211,7 +220,7 @@ impl Workload {
                 let question = Question { instruction, gripper, ..Question::default() };
                 let started = Instant::now();
                 let rehearsal = policy.rehearse(frame, &question, &step.tokens)?;
-                samples.push(Sample::of(&rehearsal.reply, started, rehearsal.own_action));
+                samples.push(Sample::of(&rehearsal.reply, started, &rehearsal.workings));
             }
         }
         Ok(samples)
@@ -238,6 +247,9 @@ impl Figures {
         };
         let tokens = mean(samples, |sample| sample.tokens as f64);
         let forward_passes = mean(samples, |sample| sample.passes as f64);
+        let orin = Shapes::orin();
+        let on_orin =
+            |sample: &Sample| sample.workings.widths.iter().map(|&width| orin.cost(width)).sum();
         // On both sides the first token comes from the prefill.
         let their_decode_s = |baseline: &Baseline| (tokens - 1.0) * baseline.seconds_per_token;
         Self {
@@ -247,6 +259,9 @@ impl Figures {
             stages,
             tokens,
             forward_passes,
+            graphs_reused: mean(samples, |sample| sample.workings.graphs_reused as f64)
+                / forward_passes,
+            estimated_seconds_per_action: ORIN_BEFORE_DECODING_S + mean(samples, on_orin),
             decode_speedup: baseline.map(|baseline| their_decode_s(baseline) / stages.decode_s),
             prefill_and_decode_speedup: baseline.map(|baseline| {
                 (baseline.prefill_s + their_decode_s(baseline))

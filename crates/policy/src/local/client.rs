@@ -5,14 +5,13 @@ use std::time::Duration;
 use image::RgbImage;
 use serde::Serialize;
 use tendon_model::{Card, ModelFile, Tuning, Vocabulary, child::Child};
-use tendon_types::Action;
 
 use super::{
     LocalOptions, WORKER_COMMAND,
-    wire::{Event, Request, Setup},
+    wire::{Event, Request, Setup, Workings},
 };
 use crate::{
-    Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Token, prompt, widths::PassCosts,
+    Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Token, prompt, shapes::Shapes,
 };
 
 /// The longest side of a frame, in pixels.
@@ -27,22 +26,22 @@ pub struct LocalPolicy {
     child: Child<Event>,
     failure: Option<PolicyError>,
     info: PolicyInfo,
-    costs: Option<PassCosts>,
+    shapes: Option<Shapes>,
     file: ModelFile,
     has_frame: bool,
     /// Only the reply with this number is wanted.
     question_number: u64,
     unfinished: String,
-    /// Of the last forced answer.
-    pub(crate) own_action: Option<Action>,
+    /// Of the last answer.
+    pub(crate) workings: Workings,
 }
 
 /// A forced answer, and what the model would have done.
 pub struct Rehearsal {
     /// The forced tokens, with the passes and time that they took.
     pub reply: Reply,
-    /// The model's likeliest action token at each of the forced action's positions.
-    pub own_action: Option<Action>,
+    /// What the model did meanwhile.
+    pub workings: Workings,
 }
 
 impl LocalPolicy {
@@ -73,12 +72,12 @@ impl LocalPolicy {
                 needs: (&file.card).into(),
                 ..PolicyInfo::default()
             },
-            costs: None,
+            shapes: None,
             file,
             has_frame: false,
             question_number: 0,
             unfinished: String::new(),
-            own_action: None,
+            workings: Workings::default(),
         };
         let model = options.model.clone().map(Into::into);
         policy.send(&Setup { options: options.clone(), model, fingerprint, stock }, &[])?;
@@ -88,9 +87,9 @@ impl LocalPolicy {
         Ok(policy)
     }
 
-    /// Seconds for a pass at each width, if warming up timed them.
-    pub fn pass_costs(&self) -> Option<&PassCosts> {
-        self.costs.as_ref()
+    /// The device's shapes, if they come from timing it.
+    pub fn measured_shapes(&self) -> Option<&Shapes> {
+        self.shapes.as_ref()
     }
 
     /// What the model says about itself.
@@ -119,7 +118,7 @@ impl LocalPolicy {
     ) -> Result<Rehearsal, PolicyError> {
         self.look(frame)?;
         self.send_question(question, Some(tokens.to_vec()))?;
-        Ok(Rehearsal { reply: self.wait_for_reply()?, own_action: self.own_action })
+        Ok(Rehearsal { reply: self.wait_for_reply()?, workings: self.workings.clone() })
     }
 
     fn wait_for_reply(&mut self) -> Result<Reply, PolicyError> {
@@ -215,17 +214,17 @@ impl Policy for LocalPolicy {
                 break;
             }
             match event {
-                Ok(Event::Done { number, reply, own_action }) if number == self.question_number => {
-                    self.own_action = own_action;
+                Ok(Event::Done { number, reply, workings }) if number == self.question_number => {
+                    self.workings = workings;
                     return Ok(Progress::Done(reply));
                 }
                 Ok(Event::Writing { number, tokens }) if number == self.question_number => {
                     self.unfinished = self.vocabulary().decode(&tokens);
                 }
                 Ok(Event::Working | Event::Writing { .. } | Event::Done { .. }) => {}
-                Ok(Event::Ready { description, costs }) => {
+                Ok(Event::Ready { description, shapes }) => {
                     self.info.description = description;
-                    self.costs = costs;
+                    self.shapes = shapes;
                 }
                 Ok(Event::Failed(message)) => self.failure = Some(PolicyError::Model(message)),
                 Err(reason) => self.failure = Some(PolicyError::Crashed { reason }),

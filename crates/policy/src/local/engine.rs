@@ -7,14 +7,18 @@ use tendon_model::{
     AnswerLayout, BOS, CONTEXT_LENGTH, Device, EOS, Heartbeat, LanguageModel, ModelFile,
     PromptFormat, Token, Tuning, Vision,
 };
-use tendon_types::Action;
 
+use super::{
+    timing::{self, Remembered},
+    wire::Workings,
+};
 use crate::{
     LocalOptions, Parser, PolicyError, Question, Reply, Timings,
     decode::{Drafts, MAX_ANSWER_TOKENS, Model, decode},
-    draft::Drafter,
+    draft::{Drafter, Guess},
     prompt,
-    widths::{PassCosts, WIDTHS},
+    rehearsal::Script,
+    shapes::{MOST_BRANCHES, Shapes},
 };
 
 /// Below this width an operation is over before a second thread has woken.
@@ -40,8 +44,10 @@ pub struct Engine {
     device: Device,
     tuning: Tuning,
     /// `None` with drafts off.
-    costs: Option<PassCosts>,
+    shapes: Option<Shapes>,
     timed: bool,
+    drafter: Drafter,
+    reproducible: bool,
     /// The time spent on the current frame; `None` before the first.
     looked: Option<Timings>,
     episode: Option<Episode>,
@@ -50,7 +56,6 @@ pub struct Engine {
 /// What is remembered while the instruction stays the same.
 struct Episode {
     instruction: String,
-    drafter: Drafter,
     /// The last good answer up to its actions.
     plan: Vec<Token>,
 }
@@ -70,37 +75,47 @@ impl Engine {
         let file = Rc::new(file);
         // OpenVLA's seven tokens have no template to guess from.
         let drafts = options.draft && file.card.prompt_format == PromptFormat::EmmaX;
+        // Branches pay only where width is nearly free, which it is not on a CPU.
+        let branches = if device.is_gpu() { MOST_BRANCHES } else { 1 };
+        let shapes = options.shapes.clone().unwrap_or(Shapes { branches, ..Shapes::typical() });
+        let shapes = drafts.then_some(shapes);
+        let branches = shapes.as_ref().map_or(1, |shapes| shapes.branches);
         Ok(Self {
+            drafter: new_drafter(&file),
             vision: Vision::load(&file, &device)?,
-            language: LanguageModel::load(&file, &device, tuning)?,
+            language: LanguageModel::load(&file, &device, tuning, branches)?,
             file,
             device,
             tuning,
-            costs: drafts.then(PassCosts::typical),
-            timed: drafts && !options.reproducible,
+            shapes,
+            timed: drafts && !options.reproducible && options.shapes.is_none(),
+            reproducible: options.reproducible,
             looked: None,
             episode: None,
         })
     }
 
-    /// Pages the weights in, sizes every buffer, and times each batch width with a full cache.
+    /// Pages the weights in, and times each batch width unless that has been done before.
     pub fn warm_up(&mut self) -> Result<(), PolicyError> {
-        self.look(&RgbImage::new(1, 1))?;
-        self.language.pass(&[BOS], 1)?;
+        let remembered = Remembered::of(self.file.fingerprint(), &self.device);
+        let branches = self.measured_shapes().map(|shapes| shapes.branches);
+        let known = branches.and_then(|branches| remembered.read(branches));
+        let untimed = branches.filter(|_| known.is_none());
+        let rows = self.vision.embed(&RgbImage::new(1, 1))?;
+        // An image's prefill takes a CPU seconds. Timing needs its cache, and a GPU loads kernels for it.
+        self.language.start(if untimed.is_some() || self.device.is_gpu() { &rows } else { &[] })?;
+        self.language.pass(&[BOS], &[])?;
         self.language.best_token(0)?;
-        self.looked = None;
-        let Some(costs) = self.costs.as_mut().filter(|_| self.timed) else { return Ok(()) };
-        let length = self.language.length();
-        costs.0.fill(f64::INFINITY);
-        // The better of two rounds, since a first pass may allocate and any may be disturbed.
-        for _ in 0..2 {
-            for (cost, width) in costs.0.iter_mut().zip(WIDTHS) {
-                let started = Instant::now();
-                self.language.pass(&vec![BOS; width], width)?;
-                *cost = cost.min(started.elapsed().as_secs_f64());
-                self.language.truncate(length);
-            }
+        if let Some(branches) = untimed {
+            let [changing, steady] = timing::measure(&mut self.language, branches)?;
+            let (card, vocabulary) = (&self.file.card, &self.file.vocabulary);
+            let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+            let shapes =
+                Script::new(vocabulary, card.dialect(), parser.scale()).fastest(changing, &steady);
+            remembered.write(&shapes);
+            self.shapes = Some(shapes);
         }
+        self.shapes = known.or(self.shapes.take());
         Ok(())
     }
 
@@ -116,14 +131,16 @@ impl Engine {
         format!("{} ({}) on {device}", self.file.name(), traits.join(", "))
     }
 
-    /// Seconds for a pass at each width, unless they were not timed.
-    pub fn measured_costs(&self) -> Option<PassCosts> {
-        self.costs.clone().filter(|_| self.timed)
+    /// The shapes in use, if they come from timing this device.
+    pub fn measured_shapes(&self) -> Option<Shapes> {
+        self.shapes.clone().filter(|_| self.timed)
     }
 
-    /// Forgets earlier answers.
+    /// Forgets the last plan. Earlier answers stay as guesses, unless runs must repeat exactly.
     pub fn begin_episode(&mut self) {
-        self.episode = None;
+        if self.episode.take().is_some() && self.reproducible {
+            self.drafter = new_drafter(&self.file);
+        }
     }
 
     /// Runs the towers and the image's prefill.
@@ -134,7 +151,7 @@ impl Engine {
         self.language.start(&rows)?;
         // The baseline takes the image and the prompt in one batch, as llama.cpp would.
         if self.tuning == Tuning::Tendon {
-            self.language.pass(&[], 0)?;
+            self.language.pass(&[], &[])?;
         }
         let prefill_s = started.elapsed().as_secs_f64() - towers_s;
         self.looked = Some(Timings { towers_s, prefill_s, decode_s: 0.0 });
@@ -142,14 +159,14 @@ impl Engine {
     }
 
     /// Answers a question about the last frame. With `forced`, those tokens replace the model's
-    /// choices once they are made, and the action that it would have chosen is returned too.
+    /// choices once they are made, and the workings hold the action that it would have chosen.
     /// `show` is given the answer so far before each pass.
     pub fn ask(
         &mut self,
         question: &Question,
         forced: Option<&[Token]>,
         show: &mut dyn FnMut(&[Token]),
-    ) -> Result<(Reply, Option<Action>), PolicyError> {
+    ) -> Result<(Reply, Workings), PolicyError> {
         // A second question about one frame is not charged for the frame again.
         let mut timings = self.looked.as_mut().map(std::mem::take).ok_or(PolicyError::NoFrame)?;
         let (card, vocabulary) = (&self.file.card, &self.file.vocabulary);
@@ -164,14 +181,17 @@ impl Engine {
         let limit = question.max_tokens.unwrap_or(usize::MAX).min(usual_limit).min(room);
 
         self.episode.take_if(|episode| episode.instruction != *instruction);
-        let Episode { drafter, plan, .. } = self.episode.get_or_insert_with(|| Episode {
-            instruction: instruction.clone(),
-            drafter: Drafter::new(vocabulary, card.answer_layout, instruction),
-            plan: Vec::new(),
+        let drafter = &mut self.drafter;
+        let Episode { plan, .. } = self.episode.get_or_insert_with(|| {
+            drafter.begin_task(vocabulary, instruction);
+            Episode { instruction: instruction.clone(), plan: Vec::new() }
         });
+        drafter.begin_answer(*gripper);
         let given = if question.reuse_reasoning { &plan[..] } else { &[] };
-        let drafts = self.costs.as_mut().map(|costs| Drafts { drafter, costs, timed: self.timed });
+        let drafts =
+            self.shapes.as_mut().map(|shapes| Drafts { drafter, shapes, timed: self.timed });
         let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+        let reused_before = self.language.graphs_reused();
         let mut model = Choices {
             language: &mut self.language,
             heartbeat: self.device.heartbeat(),
@@ -185,15 +205,22 @@ impl Engine {
         let own_action = model.own_action.first_chunk().map(|ids| parser.scale().decode(ids));
         self.language.truncate(image_length);
 
-        let (tokens, forward_passes) = (decoded.tokens, decoded.passes);
+        let (tokens, forward_passes) = (decoded.tokens, decoded.widths.len());
+        let graphs_reused = self.language.graphs_reused() - reused_before;
+        let workings = Workings { widths: decoded.widths, graphs_reused, own_action };
         let answer = parser.parse(&tokens);
         let plan_length = parser.plan_length(&tokens).filter(|_| answer.is_ok());
         *plan = tokens[..plan_length.unwrap_or(0)].to_vec();
         timings.prefill_s += decoded.first_pass_s;
         timings.decode_s = decoded.later_passes_s;
         let text = vocabulary.decode(&tokens).trim_start_matches(' ').into();
-        Ok((Reply { text, tokens, answer, forward_passes, timings }, own_action))
+        Ok((Reply { text, tokens, answer, forward_passes, timings }, workings))
     }
+}
+
+fn new_drafter(ModelFile { card, vocabulary, .. }: &ModelFile) -> Drafter {
+    let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+    Drafter::new(vocabulary, card.answer_layout, parser.scale().clone())
 }
 
 /// The language model's greedy choices, or a benchmark's tokens in their place.
@@ -208,9 +235,10 @@ struct Choices<'a> {
 }
 
 impl Model for Choices<'_> {
-    fn pass(&mut self, tokens: &[Token], outputs: usize) -> Result<(), PolicyError> {
+    fn pass(&mut self, tokens: &[Token], guesses: &[Guess]) -> Result<(), PolicyError> {
         (self.show)(&self.written);
-        self.language.pass(tokens, outputs)?;
+        let guesses: Vec<_> = guesses.iter().map(|guess| (guess.token, guess.parent)).collect();
+        self.language.pass(tokens, &guesses)?;
         (self.heartbeat.0)();
         Ok(())
     }
@@ -226,8 +254,8 @@ impl Model for Choices<'_> {
         Ok(token)
     }
 
-    fn retract(&mut self, count: usize) {
-        self.language.truncate(self.language.length() - count);
+    fn keep(&mut self, output: usize) {
+        self.language.keep(output);
     }
 }
 

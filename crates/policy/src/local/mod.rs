@@ -2,6 +2,8 @@
 
 mod client;
 mod engine;
+mod self_check;
+mod timing;
 mod trace;
 mod wire;
 mod worker;
@@ -12,10 +14,12 @@ use serde::{Deserialize, Serialize};
 use tendon_model::{DialectChoice, ModelFile};
 
 pub use client::{LocalPolicy, Rehearsal};
+pub use self_check::SelfCheck;
 pub use trace::Trace;
+pub use wire::Workings;
 pub use worker::serve;
 
-use crate::PolicyError;
+use crate::{PolicyError, shapes::Shapes};
 
 /// The hidden subcommand that must call [`serve`].
 pub const WORKER_COMMAND: &str = "policy-worker";
@@ -36,8 +40,10 @@ pub struct LocalOptions {
     pub beside_arm: bool,
     /// Whether to decode with verified drafts.
     pub draft: bool,
-    /// Whether to keep timers out of the choice of draft widths, so that a run repeats exactly.
+    /// Whether to keep timers and earlier episodes out of the drafts, so that a run repeats exactly.
     pub reproducible: bool,
+    /// Another device's, to use in place of this one's.
+    pub shapes: Option<Shapes>,
 }
 
 impl Default for LocalOptions {
@@ -50,6 +56,7 @@ impl Default for LocalOptions {
             beside_arm: false,
             draft: true,
             reproducible: false,
+            shapes: None,
         }
     }
 }

@@ -46,10 +46,10 @@ impl Trace {
 
         let (mut tokens, mut logits) = (Vec::new(), Vec::new());
         if limit > 0 {
-            let mut language = LanguageModel::load(&file, &device, Tuning::Tendon)?;
+            let mut language = LanguageModel::load(&file, &device, Tuning::Tendon, 1)?;
             language.start(&rows)?;
             while tokens.len() < limit && tokens.last() != Some(&EOS) {
-                language.pass(tokens.last().map_or(&prompt, std::slice::from_ref), 1)?;
+                language.pass(tokens.last().map_or(&prompt, std::slice::from_ref), &[])?;
                 logits.extend_from_slice(language.logits(0));
                 tokens.push(language.best_token(0)?);
             }

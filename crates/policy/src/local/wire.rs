@@ -3,7 +3,18 @@
 use serde::{Deserialize, Serialize};
 use tendon_types::Action;
 
-use crate::{LocalOptions, Question, Reply, Token, widths::PassCosts};
+use crate::{LocalOptions, Question, Reply, Token, shapes::Shapes};
+
+/// How an answer came about, for benchmarks.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Workings {
+    /// Of each pass.
+    pub widths: Vec<usize>,
+    /// How many passes needed no new graph.
+    pub graphs_reused: usize,
+    /// For a forced answer, the model's likeliest action token at each of the action's positions.
+    pub own_action: Option<Action>,
+}
 
 /// The first message to the child.
 #[derive(Serialize, Deserialize)]
@@ -28,7 +39,7 @@ pub enum Request {
 pub enum Event {
     Ready {
         description: String,
-        costs: Option<PassCosts>,
+        shapes: Option<Shapes>,
     },
     Working,
     /// An answer so far.
@@ -39,7 +50,7 @@ pub enum Event {
     Done {
         number: u64,
         reply: Box<Reply>,
-        own_action: Option<Action>,
+        workings: Workings,
     },
     /// The child's last words.
     Failed(String),

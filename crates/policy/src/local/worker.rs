@@ -40,7 +40,7 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
     let tuning = if setup.stock { Tuning::Stock } else { Tuning::Tendon };
     let mut engine = Engine::load(file, &setup.options, tuning, heartbeat())?;
     engine.warm_up()?;
-    tell(&Event::Ready { description: engine.description(), costs: engine.measured_costs() });
+    tell(&Event::Ready { description: engine.description(), shapes: engine.measured_shapes() });
 
     let mut waiting = VecDeque::new();
     while let Some((request, frame)) = waiting.pop_front().or_else(|| requests.recv().ok()) {
@@ -51,14 +51,14 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
             Request::Look { .. } => engine.look(&frame)?,
             Request::Ask { number, question, forced } => {
                 let mut shown_at = Instant::now();
-                let (reply, own_action) =
+                let (reply, workings) =
                     engine.ask(&question, forced.as_deref(), &mut |tokens| {
                         if shown_at.elapsed() >= HEARTBEAT_PERIOD {
                             shown_at = Instant::now();
                             tell(&Event::Writing { number, tokens: tokens.to_vec() });
                         }
                     })?;
-                tell(&Event::Done { number, reply: Box::new(reply), own_action });
+                tell(&Event::Done { number, reply: Box::new(reply), workings });
             }
         }
     }

@@ -3,10 +3,12 @@ use rand_chacha::ChaCha8Rng;
 use tendon_model::{AnswerLayout, Dialect, EOS, PromptFormat, Token, Vocabulary};
 use tendon_policy::{
     Parser, PolicyError,
+    actions::ActionScale,
     decode::{Decoded, Drafts, Model, decode},
     draft::{Drafter, Guess},
     recorded,
-    widths::{PassCosts, WIDTHS},
+    rehearsal::Script,
+    shapes::{Shapes, WIDTHS},
 };
 use tendon_types::{Action, BridgeEpisode};
 
@@ -18,42 +20,50 @@ const PROMPT: [Token; 3] = [7, 8, 9];
 struct Scripted {
     script: Vec<Token>,
     context: Vec<Token>,
-    outputs: usize,
-    widths: Vec<usize>,
+    guesses: Vec<Guess>,
+    branches: usize,
+}
+
+impl Scripted {
+    fn seen_at(&self, output: usize) -> Vec<Token> {
+        match output.checked_sub(1).map(|guess| self.guesses[guess]) {
+            Some(guess) => [self.seen_at(guess.parent), vec![guess.token]].concat(),
+            None => self.context.clone(),
+        }
+    }
 }
 
 impl Model for Scripted {
-    fn pass(&mut self, tokens: &[Token], outputs: usize) -> Result<(), PolicyError> {
+    fn pass(&mut self, tokens: &[Token], guesses: &[Guess]) -> Result<(), PolicyError> {
+        let is_leaf = |output: &usize| guesses.iter().all(|guess| guess.parent != *output);
+        assert!((0..=guesses.len()).filter(is_leaf).count() <= self.branches);
         self.context.extend(tokens);
-        self.outputs = outputs;
-        self.widths.push(outputs);
+        self.guesses = guesses.into();
         Ok(())
     }
 
     fn choice(&mut self, output: usize, position: usize) -> Result<Token, PolicyError> {
-        let seen = &self.context[..self.context.len() - self.outputs + output + 1];
-        assert_eq!(
-            seen,
-            &self.script[..PROMPT.len() + position],
-            "a token came from a wrong draft"
-        );
+        let seen = self.seen_at(output);
+        assert_eq!(seen, self.script[..PROMPT.len() + position], "a token came from a wrong draft");
         Ok(self.script[seen.len()])
     }
 
-    fn retract(&mut self, count: usize) {
-        self.context.truncate(self.context.len() - count);
+    fn keep(&mut self, output: usize) {
+        self.context = self.seen_at(output);
     }
 }
 
-fn play(answer: &[Token], given: usize, limit: usize, drafter: Option<&mut Drafter>) -> Decoded {
+fn play(answer: &[Token], given: usize, limit: usize, drafts: Option<Drafts>) -> Decoded {
     let script = [&PROMPT, answer].concat();
-    let mut model = Scripted { script, context: Vec::new(), outputs: 0, widths: Vec::new() };
-    let costs = &mut PassCosts::typical();
-    let drafts = drafter.map(|drafter| Drafts { drafter, costs, timed: false });
+    let branches = drafts.as_ref().map_or(1, |drafts| drafts.shapes.branches);
+    let mut model = Scripted { script, context: Vec::new(), guesses: Vec::new(), branches };
     let decoded = decode(&mut model, &PROMPT, &answer[..given], limit, drafts).unwrap();
     assert_eq!(decoded.tokens, answer[..answer.len().min(limit)]);
-    assert_eq!(decoded.passes, model.widths.len());
     decoded
+}
+
+fn scale(vocabulary: &Vocabulary) -> ActionScale {
+    Parser::new(vocabulary, PromptFormat::EmmaX, &statistics()).scale().clone()
 }
 
 fn answers(
@@ -61,41 +71,91 @@ fn answers(
     layout: AnswerLayout,
     episode: &BridgeEpisode,
     prose_every: usize,
-) -> Vec<Vec<Token>> {
+) -> Vec<recorded::Step> {
     let dialect = Dialect { layout, ..PromptFormat::EmmaX.into() };
     let parser = Parser::new(vocabulary, dialect, &statistics());
     let steps = recorded::steps(episode, vocabulary, dialect, parser.scale(), prose_every);
     assert!(steps.iter().all(|step| parser.parse(&step.tokens).is_ok()));
-    steps.into_iter().map(|step| step.tokens).collect()
+    steps
+}
+
+fn fixed(width: usize) -> Shapes {
+    Shapes::orin().each_fixed().find(|shapes| shapes.fixed_width() == Some(width)).unwrap()
+}
+
+/// Means for one answer.
+#[derive(Debug)]
+struct Tally {
+    tokens: f64,
+    passes: f64,
+    cost: f64,
+}
+
+/// Each Bridge episode's first `steps`, with a drafter that knows nothing of the others.
+fn on_bridge(
+    layout: AnswerLayout,
+    prose_every: usize,
+    steps: usize,
+    mut shapes: Shapes,
+) -> Option<Tally> {
+    let (vocabulary, folder) = (llama_vocabulary()?, shared("bridge/episodes")?);
+    let (mut tokens, mut widths, mut count) = (0, Vec::new(), 0.0);
+    for file in folder.read_dir().unwrap() {
+        let json = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        let episode: BridgeEpisode = serde_json::from_str(&json).unwrap();
+        let drafter = &mut Drafter::new(&vocabulary, layout, scale(&vocabulary));
+        drafter.begin_task(&vocabulary, &episode.instruction);
+        for step in answers(&vocabulary, layout, &episode, prose_every).iter().take(steps) {
+            drafter.begin_answer(step.gripper);
+            let drafts = Drafts { drafter, shapes: &mut shapes, timed: false };
+            widths.extend(play(&step.tokens, 0, 512, Some(drafts)).widths);
+            tokens += step.tokens.len();
+            count += 1.0;
+        }
+    }
+    let cost: f64 = widths.iter().map(|&width| shapes.cost(width)).sum();
+    let tally = Tally {
+        tokens: tokens as f64 / count,
+        passes: widths.len() as f64 / count,
+        cost: cost / count,
+    };
+    println!(
+        "{layout}, prose every {prose_every}, {count} steps, width {:?}: {tally:.3?}",
+        shapes.fixed_width()
+    );
+    Some(tally)
 }
 
 #[test]
 fn drafts_never_change_an_answer_however_broken_or_limited() {
     let (vocabulary, mut random) = (byte_vocabulary(), ChaCha8Rng::seed_from_u64(2));
-    let mut drafter = Drafter::new(&vocabulary, AnswerLayout::PredAll, "put [it]\n down; now");
+    let drafter = &mut Drafter::new(&vocabulary, AnswerLayout::PredAll, scale(&vocabulary));
+    drafter.begin_task(&vocabulary, "put [it]\n down; now");
     let of_layout =
         |&layout: &AnswerLayout| answers(&vocabulary, layout, &recorded::synthetic(), 2);
-    for mut answer in AnswerLayout::ALL.iter().flat_map(of_layout).cycle().take(300) {
+    let mut all_shapes = [Shapes::typical(), Shapes::orin(), Shapes { branches: 3, ..fixed(16) }];
+    for step in AnswerLayout::ALL.iter().flat_map(of_layout).cycle().take(300) {
+        let mut answer = step.tokens;
         for _ in 0..random.random_range(0..6) {
             let [from, to] = [0; 2].map(|_| random.random_range(0..answer.len() - 1));
             answer[to] = if random.random() { answer[from] } else { random.random_range(3..32064) };
         }
         let given = if random.random() { 0 } else { random.random_range(0..answer.len()) };
-        play(&answer, given, random.random_range(0..700), Some(&mut drafter));
+        drafter.begin_answer([random.random(), random.random()]);
+        let drafts =
+            Drafts { drafter, shapes: &mut all_shapes[random.random_range(0..3)], timed: false };
+        play(&answer, given, random.random_range(0..700), Some(drafts));
     }
 }
 
 #[test]
 fn without_drafts_each_token_takes_a_pass() {
-    assert_eq!(play(&[5, 6, 7, EOS], 0, 512, None).passes, 4);
-    assert_eq!(play(&[5, 6, 7, EOS], 2, 512, None).passes, 2);
+    assert_eq!(play(&[5, 6, 7, EOS], 0, 512, None).widths, [1; 4]);
+    assert_eq!(play(&[5, 6, 7, EOS], 2, 512, None).widths, [1; 2]);
 }
 
 #[test]
 fn drafts_save_passes_on_bridge_episodes_in_every_layout() {
-    let (Some(vocabulary), Some(folder)) = (llama_vocabulary(), shared("bridge/episodes")) else {
-        return;
-    };
     for (layout, prose_every, at_least) in [
         (AnswerLayout::PredAll, 6, 4.0),
         (AnswerLayout::PredAll, 1, 2.0),
@@ -105,34 +165,52 @@ fn drafts_save_passes_on_bridge_episodes_in_every_layout() {
         (AnswerLayout::MovementPolicy, 6, 4.0),
         (AnswerLayout::ActionPolicyOnly, 6, 1.5),
     ] {
-        let (mut tokens, mut passes, mut steps) = (0, 0, 0);
-        for file in folder.read_dir().unwrap() {
-            let json = std::fs::read_to_string(file.unwrap().path()).unwrap();
-            let episode: BridgeEpisode = serde_json::from_str(&json).unwrap();
-            let mut drafter = Drafter::new(&vocabulary, layout, &episode.instruction);
-            for answer in answers(&vocabulary, layout, &episode, prose_every) {
-                passes += play(&answer, 0, 512, Some(&mut drafter)).passes;
-                (tokens, steps) = (tokens + answer.len(), steps + 1);
-            }
-        }
-        println!(
-            "{layout}, prose every {prose_every}: {steps} steps, {tokens} tokens, {passes} passes"
-        );
-        assert!(tokens as f64 >= at_least * passes as f64);
+        let Some(tally) = on_bridge(layout, prose_every, usize::MAX, Shapes::typical()) else {
+            return;
+        };
+        assert!(tally.tokens >= at_least * tally.passes);
     }
 }
 
 #[test]
+fn at_an_orins_costs_an_answer_takes_at_most_16_passes() {
+    let Some(tally) = on_bridge(AnswerLayout::PredAll, 6, 12, Shapes::orin()) else { return };
+    assert!(tally.passes <= 16.0 && tally.cost <= 1.1 - 0.37);
+    assert!(
+        on_bridge(AnswerLayout::PredAll, 6, 12, fixed(24))
+            .is_some_and(|tally| tally.passes <= 16.0)
+    );
+}
+
+#[test]
 fn the_draft_is_as_long_as_the_costs_and_chances_warrant() {
-    let guesses = |chances: &[f64]| -> Vec<_> {
-        chances.iter().map(|&chance| Guess { token: 5, chance }).collect()
+    let chain = |chances: &[f32]| -> Vec<_> {
+        let guess = |parent: usize| {
+            let doubt = 1.0 - chances.get(parent + 1).unwrap_or(&0.0);
+            Guess { token: 5, parent, chance: chances[..=parent].iter().product(), doubt }
+        };
+        (0..chances.len()).map(guess).collect()
     };
-    let (free, linear) = (PassCosts([1.0; WIDTHS.len()]), PassCosts(WIDTHS.map(|w| w as f64)));
-    assert_eq!(free.best_draft(&guesses(&[0.5; 15])), 15);
-    assert_eq!(linear.best_draft(&guesses(&[0.9; 15])), 0);
-    let sure_then_wrong = guesses(&[[1.0; 7], [0.0; 7]].concat());
-    assert_eq!(PassCosts::typical().best_draft(&sure_then_wrong), 7);
-    assert_eq!(PassCosts::typical().best_draft(&[]), 0);
+    let (free, linear) =
+        (Shapes::new([1.0; WIDTHS.len()], 1), Shapes::new(WIDTHS.map(|w| w as f64), 1));
+    assert_eq!(free.best_draft(&chain(&[0.5; 15])), 15);
+    assert_eq!(linear.best_draft(&chain(&[0.9; 15])), 0);
+    assert_eq!(Shapes::typical().best_draft(&chain(&[[1.0; 7], [0.0; 7]].concat())), 7);
+    assert_eq!(Shapes::typical().best_draft(&[]), 0);
+}
+
+#[test]
+fn one_width_is_chosen_only_where_changing_it_costs_time() {
+    let vocabulary = byte_vocabulary();
+    let scale = scale(&vocabulary);
+    let script = Script::new(&vocabulary, PromptFormat::EmmaX.into(), &scale);
+    let slower_by = |seconds: f64| {
+        let mut changing = Shapes::orin();
+        changing.costs.iter_mut().for_each(|(_, cost)| *cost += seconds);
+        script.fastest(changing, &Shapes::orin()).fixed_width()
+    };
+    assert_eq!(slower_by(0.0), None);
+    assert!(slower_by(0.02).is_some_and(|width| width >= 16));
 }
 
 #[test]

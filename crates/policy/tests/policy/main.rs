@@ -2,6 +2,8 @@
 
 mod answers;
 mod drafts;
+#[cfg(feature = "local")]
+mod kernels;
 #[path = "../../../../tests/support/shared.rs"]
 mod shared;
 

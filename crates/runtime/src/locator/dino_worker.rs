@@ -164,7 +164,7 @@ pub fn serve() -> anyhow::Result<()> {
         std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
     let device = Device::open(threads, Heartbeat(Box::new(|| ())))?;
     let mut dino = Dino::load(read_dino(weights.as_ref())?, &device)?;
-    if Device::IS_GPU {
+    if device.is_gpu() {
         // CUDA starts with the first frame, and may be slow or fail.
         dino.features(&RgbImage::new(1, 1), Detail::Coarse)?;
     }
