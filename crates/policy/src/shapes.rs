@@ -83,8 +83,9 @@ impl Shapes {
         let pass = self.cost(1);
         let place = SLOTS_PER_TOKEN
             * self.costs.iter().map(|&(width, cost)| cost / width as f64).fold(pass, f64::min);
-        let saving =
-            |guess: &Guess| f64::from(guess.chance) * (place + f64::from(guess.doubt) * pass);
+        let saving = |guess: &Guess| {
+            f64::from(guess.chance) * (place + f64::from(guess.doubt) * pass).min(pass)
+        };
         let mut best = (0, f64::NEG_INFINITY);
         for &(width, cost) in &self.costs {
             let count = guesses.len().min(width - 1);
