@@ -365,6 +365,7 @@ fn a_touch_backs_off_and_ten_blocked_moves_latch() {
     let reports = bench.settle();
     let touch = reports.iter().find(|report| report.refused == Some(Limit::Contact)).unwrap();
     assert_eq!(touch.finished.unwrap().target, touch.measured_pose());
+    assert_eq!(touch.finished.unwrap().limit, Some(Limit::Contact));
     let limits: Vec<_> = reports.iter().filter_map(Report::limited).collect();
     assert_eq!(limits, [Limit::Contact; 9]);
     assert_eq!(bench.report.cause, Some(Cause::Collision { joint: 0 }));

@@ -275,3 +275,52 @@ fn a_shoulder_that_labours_in_vain_is_jammed_before_its_servos_shut_down() {
         assert_eq!(watch.tick(0), fault, "{torque} N·m, {behind} rad");
     }
 }
+
+#[test]
+fn close_in_contact_takes_less_torque() {
+    // A touch is 0.6 N·m there.
+    for (push, is_contact) in [(0.23, false), (0.25, true)] {
+        let mut watch = working(down_at(0.2, 0.0, 0.2), 10.0);
+        after(&mut watch, 1, 0.0, 0.0, push);
+        assert_eq!(watch.monitors.in_contact(), is_contact);
+        after(&mut watch, 1, 0.0, 0.0, push / 2.0);
+        assert_eq!(watch.monitors.may_be_in_contact(), is_contact);
+    }
+    for (push, is_touch) in [(0.23, false), (0.25, true)] {
+        let mut watch = sweeping(down_at(0.2, 0.0, 0.2), 0.25);
+        assert_eq!(after(&mut watch, 5, 0.25, 0.0, push), (is_touch, None));
+    }
+}
+
+#[test]
+fn more_force_lets_a_held_joint_stray_twice_as_far() {
+    for (aside, is_touch) in [(0.027, false), (0.033, true)] {
+        let mut watch = working(poses::HOME, 30.0);
+        watch.speed_up(0, 0.04);
+        watch.readings.servos[6].position = ticks_of(aside / 0.1586);
+        assert_eq!(after(&mut watch, 180, 0.04, 0.0, 0.1), (is_touch, None), "{aside}");
+    }
+}
+
+#[test]
+fn a_joint_may_stop_dead_unless_its_set_point_and_its_goal_both_go_on() {
+    for (speed, correction_speed, fault) in [(0.5, 0.0, HIT), (0.5, -0.5, None), (0.05, 0.45, None)]
+    {
+        let mut watch = working(poses::HOME, 10.0);
+        let mut found = None;
+        let mut angle = 0.0;
+        for tick in 1..=32 {
+            let (share, mut set_point) =
+                ((f64::from(tick) / 20.0).min(1.0), watch.gate.set_point());
+            set_point.joints[0] += speed * share * 0.01;
+            set_point.correction[0] += correction_speed * share * 0.01;
+            watch.gate.advance(&set_point).unwrap();
+            if tick <= 30 {
+                angle += 0.5 * share * 0.01;
+                watch.measure(only(0, angle));
+            }
+            found = watch.tick(0);
+        }
+        assert_eq!(found, fault, "{speed} {correction_speed}");
+    }
+}

@@ -180,3 +180,13 @@ fn clearance_is_given_for_each_face_and_is_never_negative() {
         assert!((found - expected).abs() < 1e-9, "{clearances:?}");
     }
 }
+
+#[test]
+fn clearances_begin_with_the_workspaces_six_faces() {
+    let workspace = Region::new([0.1, -0.2, 0.0], [0.45, 0.25, 0.3]);
+    let envelope = Envelope { workspace, ..Envelope::default() };
+    let found: Vec<_> = envelope.clearances(&down_at(0.3, 0.26, 0.1)).collect();
+    for (face, expected) in [0.2, 0.46, 0.1, 0.15, 0.0, 0.2].into_iter().enumerate() {
+        assert!((found[face] - expected).abs() < 1e-6, "{found:?}");
+    }
+}

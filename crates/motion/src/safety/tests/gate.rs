@@ -185,3 +185,10 @@ fn only_on_a_latched_arm_does_a_shadow_get_its_own_goal() {
     gate.stop(Cause::TwinsDisagree { joint: 1 });
     assert_eq!(gate.approve([0; 6], 0, gaps).shadow_offsets(), [0, 13, -13, 0, -512, 512]);
 }
+
+#[test]
+fn it_is_not_at_rest_while_only_the_correction_changes() {
+    let mut gate = gate_at(poses::START, Limits::default());
+    gate.advance(&SetPoint { joints: poses::START, correction: only(0, 1e-5) }).unwrap();
+    assert!(!gate.is_at_rest());
+}

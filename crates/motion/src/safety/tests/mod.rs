@@ -1,6 +1,7 @@
 //! Both sides of every limit. Expected values are worked out here, not taken from the code.
 
 mod actions;
+mod cause;
 mod contact;
 mod envelope;
 mod gate;

@@ -202,3 +202,20 @@ fn only_at_rest_is_a_bus_with_no_replies_at_all_given_half_a_second() {
     assert_eq!(cycles_until_silent(false, |_| false), Some(3), "damaged replies are a cable's");
     assert_eq!(cycles_until_silent(false, |cycle| cycle < 10), Some(12));
 }
+
+#[test]
+fn the_arms_speed_is_not_projected_at_rest_or_across_missed_cycles() {
+    let outside = Some(Cause::OutsideWorkspace);
+    for (speed, missed_cycles, expected) in [(0.001, 0, outside), (0.0, 0, None), (0.001, 1, None)]
+    {
+        let mut watch = Watch::at(down_at(0.3, 0.0, 0.0));
+        watch.gate.enter(Zone::Task);
+        watch.tick(0);
+        watch.measure(down_at(0.3, 0.0, -0.01));
+        let faults = [(); 2].map(|()| {
+            watch.ask(0, speed);
+            watch.tick(missed_cycles)
+        });
+        assert_eq!(faults, [None, expected]);
+    }
+}
