@@ -113,7 +113,8 @@ impl Contact {
             let drives_into = |push: f64, least: f64| push.abs() > least && push * goal_speed > 0.0;
             // Worn gears can hold a joint that bears no weight, so that alone only ends the move.
             let is_dragged_down = is_held && self.band.is_lifting(joint, torque);
-            watch.pushing.note(drives_into(push, if is_dragged_down { 0.0 } else { threshold }));
+            let is_pushing = drives_into(push, if is_dragged_down { 0.0 } else { threshold });
+            watch.pushing.note(is_pushing && !self.stall.is_catching_up(joint, speed));
             // At speed a likely push must wait to be a sure one, or a hit would pass for a touch.
             let may_guess = !self.is_careless || is_held;
             let least = if is_held { 0.0 } else { threshold };

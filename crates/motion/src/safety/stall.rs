@@ -1,5 +1,7 @@
 //! Sees in the encoders that a joint has been stopped, well before its torque has built up.
 
+use firmware_bridge::control_table::RADIANS_PER_TICK;
+
 use crate::DT;
 use crate::arm::Joints;
 
@@ -14,6 +16,8 @@ const LEAST_SPEED: f64 = 0.3;
 const STOPPED_SHARE: f64 = 0.4;
 /// An impact counts only while the joint is still asked for this share of its speed.
 const ASKED_SHARE: f64 = 0.7;
+/// A gain in speed, rad/s, that the encoder's steps alone cannot make.
+const LEAST_GAIN: f64 = 0.9 * RADIANS_PER_TICK / DT;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Stall {
@@ -42,15 +46,28 @@ impl Stall {
             .is_some_and(|speed| speed * asked < STOPPED_SHARE * asked * asked)
     }
 
+    /// Whether the joint is gaining speed, and still short of the `asked` one. Worn gears break loose
+    /// late, and the joint then needs torque to speed up after its set-point has ceased to.
+    pub fn is_catching_up(&self, joint: usize, asked: f64) -> bool {
+        self.before_and_after(joint).is_some_and(|(before, after)| {
+            (after - before) * asked.signum() > LEAST_GAIN
+                && before * asked >= 0.0
+                && after.abs() < asked.abs()
+        })
+    }
+
     /// The speed at which the joint was stopped dead a moment ago, or zero.
     pub fn impact_speed(&self, joint: usize, asked: f64) -> f64 {
-        let speeds = self.speed(joint, 0, BEFORE).zip(self.speed(joint, BEFORE, BEFORE + AFTER));
         let is_impact = |&(before, after): &(f64, f64)| {
             before.abs() > LEAST_SPEED
                 && after / before < STOPPED_SHARE
                 && asked / before > ASKED_SHARE
         };
-        speeds.filter(is_impact).map_or(0.0, |(before, _)| before.abs())
+        self.before_and_after(joint).filter(is_impact).map_or(0.0, |(before, _)| before.abs())
+    }
+
+    fn before_and_after(&self, joint: usize) -> Option<(f64, f64)> {
+        self.speed(joint, 0, BEFORE).zip(self.speed(joint, BEFORE, BEFORE + AFTER))
     }
 
     fn speed(&self, joint: usize, from: usize, to: usize) -> Option<f64> {

@@ -324,3 +324,34 @@ fn a_joint_may_stop_dead_unless_its_set_point_and_its_goal_both_go_on() {
         assert_eq!(found, fault, "{speed} {correction_speed}");
     }
 }
+
+#[test]
+fn a_joint_that_breaks_loose_late_may_push_while_it_catches_up() {
+    // The encoder's steps in each tick. The waist is asked for 3.3, and pushes in the last two.
+    for (steps, fault) in [
+        ([0, 0, 0, 1, 2, 3], None),
+        ([1, 1, 1, 1, 1, 1], HIT),
+        ([1, 1, 1, 1, 2, 1], HIT),
+        ([-3, -3, -3, -1, 0, 0], HIT),
+        ([1, 1, 1, 4, 4, 4], HIT),
+    ] {
+        for way in [1, -1] {
+            let speed = 0.5 * f64::from(way);
+            let mut watch = sweeping(poses::HOME, speed);
+            // A pause, so that slowing down to the first step is no impact.
+            for missed_cycles in [1, 0] {
+                watch.ask(0, speed);
+                watch.readings.servos[0].position.0 += way * steps[0];
+                watch.tick(missed_cycles);
+            }
+            for (tick, step) in [steps[0]; 12].into_iter().chain(steps).enumerate() {
+                watch.ask(0, speed);
+                watch.readings.servos[0].position.0 += way * step;
+                watch.readings.servos[0].torque =
+                    f64::from(way) * if tick < 16 { 0.0 } else { 2.2 };
+                watch.tick(0);
+            }
+            assert_eq!(watch.monitors.fault(), fault, "{steps:?} {way}");
+        }
+    }
+}
