@@ -7,7 +7,7 @@ use std::{ops::Range, slice};
 
 use llama_cpp_sys_2 as sys;
 
-use crate::{Error, Llama, ffi::Owned};
+use crate::{Device, Error, Llama, ffi::Owned};
 
 /// The settings that llama.cpp runs with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,11 @@ impl Sequence {
                 tree: Vec::new(),
             })
         }
+    }
+
+    /// What it runs on.
+    pub fn device(&self) -> &Device {
+        &self.llama.device
     }
 
     /// Positions so far.

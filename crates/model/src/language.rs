@@ -24,7 +24,6 @@ pub enum Tuning {
 /// A loaded language model and its cache.
 pub struct LanguageModel {
     sequence: Sequence,
-    is_on_gpu: bool,
     action_tokens: Range<usize>,
     /// Empty unless the output layer is quantized and the tuning is ours.
     action_rows: Vec<f32>,
@@ -59,7 +58,6 @@ impl LanguageModel {
         };
         Ok(Self {
             sequence: Sequence::new(llama, CONTEXT_LENGTH, branches, profile)?,
-            is_on_gpu: device.is_gpu(),
             action_tokens,
             action_rows: if tuning == Tuning::Tendon { file.action_rows()? } else { Vec::new() },
         })
@@ -67,7 +65,7 @@ impl LanguageModel {
 
     /// Whether its device has memory of its own.
     pub fn is_on_gpu(&self) -> bool {
-        self.is_on_gpu
+        self.sequence.device().is_gpu()
     }
 
     /// Positions in the sequence so far.

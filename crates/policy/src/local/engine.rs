@@ -97,25 +97,34 @@ impl Engine {
 
     /// Pages the weights in, and times each batch width unless that has been done before.
     pub fn warm_up(&mut self) -> Result<(), PolicyError> {
+        // An image's prefill takes a CPU seconds, but a GPU loads kernels for it.
+        let has_image = self.device.is_gpu();
+        let Some(Shapes { branches, .. }) = self.measured_shapes() else {
+            return self.first_pass(has_image);
+        };
         let remembered = Remembered::of(self.file.fingerprint(), &self.device);
-        let branches = self.measured_shapes().map(|shapes| shapes.branches);
-        let known = branches.and_then(|branches| remembered.read(branches));
-        let untimed = branches.filter(|_| known.is_none());
+        if let Some(known) = remembered.read(branches) {
+            self.shapes = Some(known);
+            return self.first_pass(has_image);
+        }
+        // Timing needs a full cache.
+        self.first_pass(true)?;
+        let [changing, steady] = timing::measure(&mut self.language, branches)?;
+        let (card, vocabulary) = (&self.file.card, &self.file.vocabulary);
+        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+        let shapes =
+            Script::new(vocabulary, card.dialect(), parser.scale()).fastest(changing, &steady);
+        remembered.write(&shapes);
+        self.shapes = Some(shapes);
+        Ok(())
+    }
+
+    /// Runs the towers, and the language model on a token, after their rows if it `has_image`.
+    fn first_pass(&mut self, has_image: bool) -> Result<(), PolicyError> {
         let rows = self.vision.embed(&RgbImage::new(1, 1))?;
-        // An image's prefill takes a CPU seconds. Timing needs its cache, and a GPU loads kernels for it.
-        self.language.start(if untimed.is_some() || self.device.is_gpu() { &rows } else { &[] })?;
+        self.language.start(if has_image { &rows } else { &[] })?;
         self.language.pass(&[BOS], &[])?;
         self.language.best_token(0)?;
-        if let Some(branches) = untimed {
-            let [changing, steady] = timing::measure(&mut self.language, branches)?;
-            let (card, vocabulary) = (&self.file.card, &self.file.vocabulary);
-            let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
-            let shapes =
-                Script::new(vocabulary, card.dialect(), parser.scale()).fastest(changing, &steady);
-            remembered.write(&shapes);
-            self.shapes = Some(shapes);
-        }
-        self.shapes = known.or(self.shapes.take());
         Ok(())
     }
 
