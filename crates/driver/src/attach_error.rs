@@ -5,7 +5,7 @@ use std::time::Duration;
 use firmware_bridge::bus::BusError;
 use firmware_bridge::control_table::hardware_error;
 use firmware_bridge::link::LinkLost;
-use tendon_motion::arm::{SERVO_COUNT, SERVOS, ServoSpec};
+use tendon_motion::arm::{SERVO_COUNT, SERVOS, SILENT_CYCLES, ServoSpec};
 
 /// What to do when every servo's reply is late at once.
 pub const BUSY_HOST_REMEDY: &str = "the host is probably too busy to pass the servos' replies on in time, so close other programs, or give the model fewer --threads";
@@ -59,10 +59,9 @@ pub enum AttachError {
     #[error("reading the servos takes {:.1} ms, too slow for a 10 ms cycle; {}", .took.as_secs_f64() * 1e3, slow_remedy(*.return_delay))]
     SlowLink { took: Duration, return_delay: i32 },
     #[error(
-        "the slowest of many reads took {:.0} ms, too slow for a 10 ms cycle, though others were quick; {BUSY_HOST_REMEDY}",
-        .worst.as_secs_f64() * 1e3
+        "replies missed {SILENT_CYCLES} cycles in a row, which would stop a moving arm, though others were quick; {BUSY_HOST_REMEDY}"
     )]
-    BusyHost { worst: Duration },
+    BusyHost,
     #[error(
         "{servo} reports its current with the opposite sign to the one that Tendon expects, so collisions would be misjudged; park the arm, and report this with the output of `tendon servo read {}`", .servo.id
     )]

@@ -276,15 +276,23 @@ pub fn check_round_trip<L: Link>(bus: &mut Bus<L>, tables: &Tables) -> Result<()
     Err(AttachError::SlowLink { took, return_delay })
 }
 
-/// Fails if any of many reads is late enough to stop a moving arm.
+/// Fails if replies stay away long enough to stop a moving arm. Like the loop, it counts the reads
+/// that went unanswered: a pause of this program alone spoils just one, however long it lasts.
 fn survey_round_trips<L: Link>(bus: &mut Bus<L>) -> Result<RoundTrips, AttachError> {
-    let mut times = [(); SURVEYED_READS].map(|()| time_a_read(bus));
-    times.sort();
-    let (median, worst) = (times[SURVEYED_READS / 2], times[SURVEYED_READS - 1]);
-    match worst < READ_BUDGET + (SILENT_CYCLES - 1) * tendon_motion::PERIOD {
-        true => Ok(RoundTrips { median, worst }),
-        false => Err(AttachError::BusyHost { worst }),
+    let mut sensors = Sensors::new(Readings::default(), [0; SERVO_COUNT]);
+    let mut times = [Duration::ZERO; SURVEYED_READS];
+    for time in &mut times {
+        let start = bus.now();
+        sensors.read(bus, start + READ_BUDGET);
+        *time = bus.now() - start;
+        match sensors.readings().servos.iter().map(|servo| servo.missed).max() {
+            Some(SILENT_CYCLES..) => return Err(AttachError::BusyHost),
+            Some(1..) => bus.discard_until(start + tendon_motion::PERIOD)?,
+            _ => {}
+        }
     }
+    times.sort();
+    Ok(RoundTrips { median: times[SURVEYED_READS / 2], worst: times[SURVEYED_READS - 1] })
 }
 
 fn time_a_read<L: Link>(bus: &mut Bus<L>) -> Duration {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use firmware_bridge::bus::Bus;
 use firmware_bridge::control_table::*;
+use firmware_bridge::link::{Link, LinkLost};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tendon_driver::StopHandle;
@@ -263,4 +264,49 @@ fn a_diagnosis_finds_what_attaching_would_refuse_and_reads_the_currents_sign() {
     let turned = tendon_driver::diagnose(&mut Bus::new(sim.link())).unwrap();
     assert_eq!(turned.travel.unwrap_err().to_string(), refusal(&sim));
     assert_eq!(turned.current_signs.unwrap(), 0);
+}
+
+/// Something befalls the hundredth request, and lasts 41 ms.
+struct Hiccup<L> {
+    link: L,
+    requests: usize,
+    /// Whether this program stands still. If not, the replies are lost.
+    is_pause: bool,
+    until: Duration,
+}
+
+impl<L: Link> Link for Hiccup<L> {
+    fn now(&self) -> Duration {
+        self.link.now()
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> Result<(), LinkLost> {
+        self.requests += 1;
+        if self.requests == 100 {
+            self.until = self.now() + Duration::from_millis(41);
+        }
+        while self.is_pause && self.now() < self.until {
+            self.link.receive(&mut [0; 256], self.until)?;
+        }
+        if self.now() < self.until { Ok(()) } else { self.link.send(bytes) }
+    }
+
+    fn receive(&mut self, buffer: &mut [u8], deadline: Duration) -> Result<usize, LinkLost> {
+        self.link.receive(buffer, deadline)
+    }
+
+    fn set_baud(&mut self, baud: u32) -> Result<(), LinkLost> {
+        self.link.set_baud(baud)
+    }
+}
+
+#[test]
+fn a_diagnosis_fails_the_host_only_for_what_would_stop_the_arm() {
+    let [paused, unanswered] = [true, false].map(|is_pause| {
+        let sim = holding_at(&poses::HOME, Physics::default());
+        let link = Hiccup { link: sim.link(), requests: 0, is_pause, until: Duration::ZERO };
+        tendon_driver::diagnose(&mut Bus::new(link)).unwrap().round_trip
+    });
+    assert!(paused.unwrap().worst >= Duration::from_millis(41));
+    assert!(matches!(unanswered, Err(tendon_driver::AttachError::BusyHost)));
 }
