@@ -72,6 +72,9 @@ pub struct Truth {
     pub to_go: [f64; 3],
     pub opening: f64,
     pub holding: bool,
+    /// What the expert would do from here if nothing jostled it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chunk: Vec<Action>,
 }
 
 impl Notes {

@@ -6,7 +6,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tendon_camera::prompt_pixel;
-use tendon_tabletop::{Challenge, FRAME_HEIGHT, FRAME_WIDTH, Moment, Shot, Tabletop};
+use tendon_model::CHUNK_LENGTH;
+use tendon_tabletop::{Advice, Challenge, FRAME_HEIGHT, FRAME_WIDTH, Moment, Shot, Tabletop};
 use tendon_types::{Action, ToolState};
 
 use super::episode::{Landmark, SIMULATOR, Truth, rounded};
@@ -90,10 +91,6 @@ impl Lesson {
 
 fn describe(moments: &[Moment]) -> Episode {
     let steps = &moments[..moments.len() - 1];
-    let action = |Moment { advice, .. }: &Moment| {
-        let [dx, dy, dz] = advice.step.into();
-        Action(rounded([dx, dy, dz, 0.0, 0.0, 0.0, advice.open.into()]))
-    };
     let note = |(start, Moment { table, advice, .. }): (usize, &Moment)| {
         let (reasoning, subtask) = advice.phase.describe(&table.task()?, table.objects());
         Some(Note { start, subtask, reasoning })
@@ -106,7 +103,7 @@ fn describe(moments: &[Moment]) -> Episode {
     };
     Episode {
         states: moments.iter().map(|moment| ToolState(rounded(moment.state().0))).collect(),
-        actions: steps.iter().map(action).collect(),
+        actions: steps.iter().map(|moment| action(&moment.advice)).collect(),
         gripper_pixels: moments.iter().map(marker).collect(),
         notes: Some(Notes {
             labelled_by: "script-labelled (the simulator's expert)".into(),
@@ -116,10 +113,15 @@ fn describe(moments: &[Moment]) -> Episode {
     }
 }
 
+fn action(advice: &Advice) -> Action {
+    let [dx, dy, dz] = advice.step.into();
+    Action(rounded([dx, dy, dz, 0.0, 0.0, 0.0, advice.open.into()]))
+}
+
 /// People type some instructions with a capital or a full stop.
 fn as_typed(mut words: String, rng: &mut impl Rng) -> String {
-    if rng.random_bool(0.25) {
-        words[..1].make_ascii_uppercase();
+    if let Some(first) = words.get_mut(..1).filter(|_| rng.random_bool(0.25)) {
+        first.make_ascii_uppercase();
     }
     words + if rng.random_bool(0.25) { "." } else { "" }
 }
@@ -141,5 +143,6 @@ fn truth(moment: &Moment) -> Option<Truth> {
         to_go: rounded((moment.advice.waypoint - tool).into()),
         opening: rounded(moment.state().0)[6],
         holding: table.held().is_some(),
+        chunk: moment.steady_advice(CHUNK_LENGTH).iter().map(action).collect(),
     })
 }

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AnswerLayout, Dialect, GripperPoint, Level, PromptFormat};
 
+/// The actions that a head gives for one frame.
+pub const CHUNK_LENGTH: usize = 8;
+
 /// Everything that running a model needs to know. No size is assumed anywhere else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {

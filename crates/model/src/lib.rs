@@ -10,7 +10,7 @@ mod dialect;
 mod level;
 mod vocabulary;
 
-pub use card::{ActionStatistics, Card, LanguageShape, TowerShape};
+pub use card::{ActionStatistics, CHUNK_LENGTH, Card, LanguageShape, TowerShape};
 pub use dialect::{AnswerLayout, Dialect, DialectChoice, GripperPoint, PromptFormat, Section};
 pub use level::Level;
 pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};

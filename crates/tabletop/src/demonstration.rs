@@ -40,6 +40,18 @@ impl Moment {
         self.tool().state(self.arm.half_gap() / (OPEN_OFFSET - CLOSED_OFFSET))
     }
 
+    /// The next `steps` of an expert that nothing jostles from here on.
+    pub fn steady_advice(&self, steps: usize) -> Vec<Advice> {
+        let (mut table, mut arm) = (self.table.clone(), IdealArm::resting(self.arm));
+        let mut rng = ChaCha8Rng::seed_from_u64(table.seed);
+        let step = |_| {
+            let advice = table.expert(&arm.state)?;
+            arm.act(&mut table, (advice.step, Vector3::zeros()), advice.open.into(), &mut rng);
+            Some(advice)
+        };
+        (0..steps).map_while(step).collect()
+    }
+
     /// How much a picture of it teaches, beside others.
     pub fn weight(&self) -> f64 {
         match self.advice.phase {

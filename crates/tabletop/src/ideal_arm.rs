@@ -37,6 +37,11 @@ impl IdealArm {
         Self { state: ArmState::START, target: start_pose() }
     }
 
+    /// An arm that has come to rest in `state`.
+    pub fn resting(state: ArmState) -> Self {
+        Self { state, target: ToolPose::from_isometry(&state.base_from_tool()) }
+    }
+
     /// Adds a move and a turn to the target, and goes there while the fingers go to `opening`.
     /// A target out of reach is refused, as on the real arm.
     pub fn act(

@@ -23,6 +23,12 @@ const INSERTED_SHARE: f64 = 0.12;
 /// Of those sentences, the ones that trail off in a few more.
 const TRAILING_SHARE: f64 = 0.4;
 const ECHO_SHARE: f64 = 0.4;
+/// Of the other stray words, those made of digits, signs or letters beyond ASCII.
+const ODD_SHARE: f64 = 0.15;
+const ODD_LETTERS: &str = "0123456789,.!?'\":;-()/%äéñßд把红块🙂";
+/// Sentences that leave the task in doubt. They teach that any text still gets a well-formed answer.
+const GARBLED_SHARE: f64 = 0.03;
+const NONSENSE_SHARE: f64 = 0.025;
 
 /// One place in a sentence.
 struct Slot {
@@ -44,15 +50,24 @@ impl Task {
     /// One of its wordings, often with stray words where they leave the task in no doubt. From
     /// those a small model learns to read past words that it does not know.
     pub fn loosely_worded(&self, objects: &[Object], rng: &mut impl Rng) -> String {
+        if rng.random_bool(NONSENSE_SHARE) {
+            let longest = if rng.random_bool(0.5) { 3 } else { 14 };
+            let words = (0..rng.random_range(1..=longest)).map(|_| stray_word(rng));
+            return words.collect::<Vec<_>>().join(" ");
+        }
         let forms = self.forms(objects);
         let (is_noisy, mut words) = (rng.random_bool(NOISY_SHARE), Vec::new());
+        let is_garbled = rng.random_bool(GARBLED_SHARE);
         for slot in forms.choose(rng).expect("every task has a form") {
             let choices: Vec<_> = slot.choices.split('|').collect();
             if is_noisy && !slot.is_needed && rng.random_bool(INSERTED_SHARE) {
                 words.push(stray_word(rng));
             }
             for word in choices.choose(rng).expect("splitting gives one").split_whitespace() {
-                let is_replaced = is_noisy && !slot.is_needed && rng.random_bool(REPLACED_SHARE);
+                let is_replaced = match slot.is_needed {
+                    true => is_garbled && rng.random_bool(0.6),
+                    false => is_noisy && rng.random_bool(REPLACED_SHARE),
+                };
                 words.push(if is_replaced { stray_word(rng) } else { word.into() });
             }
         }
@@ -122,7 +137,13 @@ fn fits(slots: &[Slot], words: &[&str]) -> bool {
 
 fn stray_word(rng: &mut impl Rng) -> String {
     let echo = ECHOES.split(' ').choose(rng).filter(|_| rng.random_bool(ECHO_SHARE));
-    echo.map_or_else(|| made_up_word(rng), Into::into)
+    match echo {
+        Some(echo) => echo.into(),
+        None if rng.random_bool(ODD_SHARE) => {
+            (0..rng.random_range(1..=3)).filter_map(|_| ODD_LETTERS.chars().choose(rng)).collect()
+        }
+        None => made_up_word(rng),
+    }
 }
 
 fn made_up_word(rng: &mut impl Rng) -> String {
