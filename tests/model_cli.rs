@@ -349,6 +349,7 @@ fn a_write_that_fails_or_is_interrupted_leaves_nothing() {
         dialect: Default::default(),
         center_crop: None,
         unnorm_key: None,
+        importance: Default::default(),
     };
     let outcome = conversion.run(&Monitor { progress: &progress, interrupted: &interrupted });
     assert!(matches!(outcome, Err(ConvertError::Interrupted)));

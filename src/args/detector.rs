@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tendon_runtime::locator::{DetectorChoice, DetectorKind};
+use tendon_runtime::typed::pixel;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gripper detector")]
@@ -24,7 +25,7 @@ pub struct WeightsArgs {
 #[derive(clap::Args)]
 pub struct PixelArgs {
     /// The gripper's pixel in the image squeezed to 224×224 [default: detected, else the centre]
-    #[arg(long, value_name = "X,Y", value_parser = parse_pixel)]
+    #[arg(long, value_name = "X,Y", value_parser = pixel)]
     pub gripper: Option<[i32; 2]>,
     #[command(flatten)]
     pub detector: DetectorArgs,
@@ -40,12 +41,4 @@ impl DetectorArgs {
     pub fn choice(&self) -> DetectorChoice {
         DetectorChoice { kind: self.detector, ..self.weights.choice() }
     }
-}
-
-/// Parses `X,Y`.
-fn parse_pixel(text: &str) -> Result<[i32; 2], &'static str> {
-    let coordinate = |text: &str| text.trim().parse().ok().filter(|value| (0..224).contains(value));
-    text.split_once(',')
-        .and_then(|(x, y)| Some([coordinate(x)?, coordinate(y)?]))
-        .ok_or("give X,Y as whole numbers from 0 to 223: a pixel of the image squeezed to 224×224")
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tendon_motion::kinematics::RotationRule;
-use tendon_policy::LocalOptions;
+use tendon_policy::{Head, LocalOptions};
 use tendon_runtime::{EpisodeOptions, PolicySource};
-use tendon_sim::Table;
+use tendon_sim::{Table, frames_per_plan};
 
 use super::remote::RemoteArgs;
-use super::{ArmArgs, DialectArgs, ShapeArgs};
+use super::{ArmArgs, RunningArgs, ShapeArgs};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Rotation {
@@ -43,10 +43,7 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     #[command(flatten)]
-    dialect: DialectArgs,
-    /// Threads for inference [default: as many as help]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    running: RunningArgs,
     /// Decode with verified drafts
     #[arg(long, value_enum, default_value = "on")]
     draft: Switch,
@@ -64,7 +61,7 @@ pub struct PolicyArgs {
     /// Think about the next step while moving. Faster, and may change what the arm does
     #[arg(long)]
     overlap: bool,
-    /// How long an answer takes on the simulator's clock
+    /// How long a written answer takes on the simulator's clock. A head takes its share of that
     #[arg(long, value_name = "MS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=600_000))]
     think_ms: u64,
     #[command(flatten)]
@@ -83,6 +80,10 @@ impl PolicyArgs {
 
     /// The policy that was asked for.
     pub fn source(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
+        anyhow::ensure!(
+            self.running.head == Head::Tokens || (!self.overlap && self.think_every.get() == 1),
+            "a head already acts while the model works; leave out --overlap and --think-every"
+        );
         let Some(remote) = self.remote.options(!arm.sim)? else {
             return Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)));
         };
@@ -95,13 +96,12 @@ impl PolicyArgs {
 
     pub fn local(&self, model: Option<PathBuf>, reproducible: bool) -> LocalOptions {
         LocalOptions {
-            model,
-            dialect: self.dialect.choice(),
-            threads: self.threads.map(NonZeroUsize::get),
             draft: self.draft == Switch::On,
             beside_arm: !reproducible,
             reproducible,
             shapes: self.shapes.shapes(),
+            plan_frames: reproducible.then(|| frames_per_plan(self.thinking())),
+            ..self.running.options(model)
         }
     }
 

@@ -15,7 +15,7 @@ pub const MAX_PEM_BYTES: u64 = 1 << 20;
 #[command(next_help_heading = "Remote policy")]
 pub struct RemoteArgs {
     /// A policy server: ws:// or wss:// for openpi's protocol, http:// or https:// for OpenVLA's
-    #[arg(long = "policy", id = "policy", value_name = "URL", conflicts_with_all = ["model", "answer_layout", "gripper_point", "threads", "draft", "think_every", "overlap", "think_ms"])]
+    #[arg(long = "policy", id = "policy", value_name = "URL", conflicts_with_all = ["model", "answer_layout", "gripper_point", "threads", "head", "draft", "think_every", "overlap", "think_ms"])]
     pub url: Option<String>,
     /// The server's key names and action layout [default: tendon for ws, openvla for http]
     #[arg(long, value_name = "NAME", requires = "policy", value_parser = PRESETS, ignore_case = true)]

@@ -6,11 +6,11 @@ use std::time::Duration;
 use tendon_bench::control_loop::LoopBench;
 use tendon_bench::on_arm::OnArm;
 use tendon_bench::{ik, policy};
-use tendon_policy::LocalOptions;
 use tendon_policy::bench::Workload;
+use tendon_policy::{Head, LocalOptions};
 use tendon_sim::Table;
 
-use crate::args::{ArmArgs, DetectorArgs, DialectArgs, ShapeArgs};
+use crate::args::{ArmArgs, DetectorArgs, RunningArgs, ShapeArgs};
 use crate::terminal::{Exit, Output, Terminal};
 
 const USUAL_STEPS: usize = 12;
@@ -54,14 +54,11 @@ pub struct PolicyArgs {
     /// Steps to time llama.cpp's default settings on; with 0 it is not loaded
     #[arg(long, default_value_t = 1)]
     baseline_steps: u16,
-    /// CPU threads, for both [default: as a run on an arm]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
-    threads: Option<u16>,
     /// The folder for bench-policy.json and bench-policy.svg
     #[arg(long, value_name = "FOLDER", default_value = "out")]
     out: PathBuf,
     #[command(flatten)]
-    dialect: DialectArgs,
+    running: RunningArgs,
     #[command(flatten)]
     shapes: ShapeArgs,
     #[command(flatten)]
@@ -92,6 +89,10 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
         }
         Command::Ik { save_poses } => output.show(&ik::run(save_poses.as_deref())?),
         Command::Policy(args) => {
+            anyhow::ensure!(
+                args.running.head == Head::Tokens || args.on_arm.camera.is_empty(),
+                "a head's actions cannot be forced, so they must not move an arm here; leave out --camera"
+            );
             let report =
                 policy::run(&args.models(), &args.workload()?, &args.out, || args.on_arm.open())?;
             output.show(&report)?;
@@ -105,12 +106,9 @@ impl PolicyArgs {
         let mut paths: Vec<_> = self.model.iter().cloned().map(Some).collect();
         paths.resize(paths.len().max(1), None);
         let options = |model| LocalOptions {
-            model,
-            dialect: self.dialect.choice(),
-            threads: self.threads.map(usize::from),
             beside_arm: true,
             shapes: self.shapes.shapes(),
-            ..LocalOptions::default()
+            ..self.running.options(model)
         };
         paths.into_iter().map(options).collect()
     }

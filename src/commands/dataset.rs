@@ -8,7 +8,8 @@ use tendon_dataset::expert::{FIRST_SEED, Lesson};
 use tendon_dataset::narrate::Narrator;
 use tendon_dataset::segment::{self, Distance};
 use tendon_dataset::{
-    BatchReport, Dataset, Stored, bridge, in_parallel, labelling, lerobot, questions, scale, survey,
+    BatchReport, Dataset, Stored, bridge, features, in_parallel, labelling, lerobot, questions,
+    scale, survey,
 };
 use tendon_host::{Kind, OutputFile};
 use tendon_model::ActionStatistics;
@@ -31,6 +32,8 @@ pub enum Command {
     Label(LabelArgs),
     /// Make questions and answers about the frames
     Vqa(VqaArgs),
+    /// Compute what a model's query head will be trained on
+    Features(FeaturesArgs),
     /// Write a LeRobot v3.0 dataset
     Export(ExportArgs),
 }
@@ -122,6 +125,15 @@ pub struct VqaArgs {
 }
 
 #[derive(clap::Args)]
+pub struct FeaturesArgs {
+    /// A labelled dataset
+    dataset: PathBuf,
+    /// The converted checkpoint that is to get the head [default: the demo model]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
 pub struct ExportArgs {
     dataset: PathBuf,
     /// A new folder
@@ -171,6 +183,9 @@ pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
             labelling::label(&episodes, statistics, distance, &detector.choice(), narrator)?
         }
         Command::Vqa(args) => write_questions(args)?,
+        Command::Features(FeaturesArgs { dataset, model }) => {
+            features::compute(&episodes(&dataset)?, model.as_deref())?
+        }
         Command::Export(ExportArgs { dataset, out }) => {
             lerobot::export(&episodes(&dataset)?, &out)?.conclude("Exported", json!({}), "")?
         }

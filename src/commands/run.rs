@@ -10,7 +10,7 @@ use tendon_policy::Policy;
 use tendon_runtime::journal::describe_model;
 use tendon_runtime::live::LiveView;
 use tendon_runtime::run::{Agent, Run, check_instruction};
-use tendon_runtime::{Operator, PolicySource, Session, camera};
+use tendon_runtime::{Operator, Session, camera};
 use tendon_sim::{Simulator, Table};
 use tendon_tabletop::{MultiStepTask, Tabletop};
 use tracing::info;
@@ -142,9 +142,8 @@ impl Args {
 
     fn start_policy(&self, simulator: Option<Simulator>) -> anyhow::Result<Box<dyn Policy>> {
         let mut source = self.policy.source(&self.arm)?;
-        if let PolicySource::Remote(remote) = &mut source {
-            // What the operator approves must be all that runs.
-            remote.layout.prefetch &= !self.step;
+        if self.step {
+            source.play_chunks_whole();
         }
         let policy = source.start()?;
         Ok(match simulator {

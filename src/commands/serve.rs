@@ -1,17 +1,16 @@
 //! `tendon serve`
 
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use tendon_policy::{LocalOptions, LocalPolicy, Policy};
+use tendon_policy::{LocalPolicy, Policy};
 use tendon_remote::Identity;
 use tendon_remote::layout::MAX_STEPS;
 use tendon_remote::server::MAX_CONNECTIONS;
 use tendon_runtime::serving::{Answerer, ServeOptions};
 use tendon_runtime::{Rig, http};
 
-use crate::args::{DetectorArgs, DialectArgs, MAX_PEM_BYTES, api_key};
+use crate::args::{DetectorArgs, MAX_PEM_BYTES, RunningArgs, api_key};
 use crate::terminal::{Exit, Output};
 
 #[derive(clap::Args)]
@@ -23,10 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     #[command(flatten)]
-    dialect: DialectArgs,
-    /// Threads for inference [default: as many as help]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    running: RunningArgs,
     /// How many questions may wait. Any more get a busy reply
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=MAX_CONNECTIONS as i64 / 2))]
     queue: u16,
@@ -78,12 +74,7 @@ impl Args {
 
     fn load(&self) -> anyhow::Result<Answerer> {
         let rig = Rig::load_or_default(self.rig.as_deref())?;
-        let policy = LocalPolicy::start(&LocalOptions {
-            model: self.model.clone(),
-            dialect: self.dialect.choice(),
-            threads: self.threads.map(NonZeroUsize::get),
-            ..LocalOptions::default()
-        })?;
+        let policy = LocalPolicy::start(&self.running.options(self.model.clone()))?;
         tracing::info!("Model: {}", policy.info().description);
         let locator = self.detector.choice().locator(rig.exemplar(), policy.info().needs, false)?;
         Ok(Answerer { policy, locator })

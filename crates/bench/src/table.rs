@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use tendon_policy::Head;
 use tendon_policy::bench::{Figures, ModelFigures};
 
 use crate::control_loop::LoopFigures;
@@ -30,6 +31,16 @@ pub fn table(outcomes: &[Outcome]) -> Result<String, std::fmt::Error> {
     if models.iter().any(|model| model.reasoning_every_step.is_some()) {
         text += "\nReasoning changes every step:\n";
         speed_rows(&mut text, models, |model| model.reasoning_every_step.as_ref())?;
+    }
+    for figures in models.iter().map(|model| &model.usual) {
+        if let Some(seconds) = figures.seconds_per_action_with_plans {
+            writeln!(
+                text,
+                "With a plan for every sixth frame counted in: {seconds:.3} an action."
+            )?;
+        } else if figures.actions_played > 1 {
+            writeln!(text, "Each chunk counts for {} actions.", figures.actions_played)?;
+        }
     }
     text += "\nlevel    file MB  memory MB  start s  loop p99 µs  against F16\n";
     for Outcome { model, control_loop, on_arm } in outcomes {
@@ -93,7 +104,8 @@ fn speed_rows(
         for seconds in [f.stages.towers_s, f.stages.prefill_s, f.stages.decode_s, median, tail] {
             write!(text, " {seconds:>7.3}")?;
         }
-        write!(text, " {:>7.1} {:>5.1}×", f.forward_passes, f.pass_ratio)?;
+        let fewer = (model.head == Head::Tokens).then(|| format!("{:.1}×", f.pass_ratio));
+        write!(text, " {:>7.1} {:>6}", f.forward_passes, fewer.as_deref().unwrap_or("-"))?;
         let show = |ratio: Option<f64>| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}×"));
         write!(text, " {:>7} {:>9}", show(f.decode_speedup), show(f.prefill_and_decode_speedup))?;
         writeln!(text, " {:>16.3}", f.estimated_seconds_per_action)?;

@@ -104,11 +104,25 @@ pub fn in_parallel<T: Display + Sync>(
     items: &[T],
     work: impl Fn(&T) -> anyhow::Result<bool> + Sync,
 ) -> anyhow::Result<Tally> {
-    share_out(items.iter(), items.len(), |item| (item.to_string(), work(item)))
+    in_threads(cores(), items, work)
+}
+
+/// The same on so many threads.
+pub(super) fn in_threads<T: Display + Sync>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> anyhow::Result<bool> + Sync,
+) -> anyhow::Result<Tally> {
+    share_out(threads, items.iter(), items.len(), |item| (item.to_string(), work(item)))
+}
+
+pub(super) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// The same for about `total` items that are made one at a time. `work` names each too.
 pub(super) fn share_out<T>(
+    threads: usize,
     items: impl Iterator<Item = T> + Send,
     total: usize,
     work: impl Fn(T) -> (String, anyhow::Result<bool>) + Sync,
@@ -131,9 +145,8 @@ pub(super) fn share_out<T>(
         }
         Ok(())
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("no worker panics"))
     })?;
     let (mut tally, _) = state.into_inner().expect("counting does not panic");

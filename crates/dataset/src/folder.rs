@@ -186,7 +186,15 @@ impl Stored {
     }
 
     pub(super) fn file_checksum(&self) -> anyhow::Result<u32> {
-        Ok(crc32fast::hash(&fs::read(self.0.join(EPISODE))?))
+        self.checksum_of(EPISODE)
+    }
+
+    pub(super) fn checksum_of(&self, name: &str) -> anyhow::Result<u32> {
+        Ok(crc32fast::hash(&fs::read(self.path(name))?))
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
     }
 
     pub(super) fn remove(&self, name: &str) -> anyhow::Result<()> {
@@ -211,7 +219,11 @@ impl Stored {
     }
 
     pub(super) fn write(&self, name: &str, fields: &impl Serialize) -> anyhow::Result<()> {
-        tendon_host::write(&self.0.join(name), &serde_json::to_vec(fields)?).context(Fatal)
+        self.write_bytes(name, &serde_json::to_vec(fields)?)
+    }
+
+    pub(super) fn write_bytes(&self, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
+        tendon_host::write(&self.path(name), bytes).context(Fatal)
     }
 }
 

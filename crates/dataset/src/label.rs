@@ -15,7 +15,7 @@ use super::segment::{self, Distance};
 use super::track::track;
 use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel};
 
-const FILE: &str = "labels.json";
+pub(super) const FILE: &str = "labels.json";
 pub(super) const QUESTIONS_FILE: &str = "questions.json";
 
 /// Everything that is made from one episode.

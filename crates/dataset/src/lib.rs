@@ -4,10 +4,12 @@
 
 mod batch;
 pub mod bridge;
+pub mod calibration;
 pub mod check;
 pub mod demo_recorder;
 mod episode;
 pub mod expert;
+pub mod features;
 mod folder;
 mod frame_order;
 mod hdbscan;

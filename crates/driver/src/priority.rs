@@ -1,11 +1,17 @@
 //! Real-time scheduling and locked memory.
 
+use std::ops::Range;
+
 use rustix::io::Errno;
 use rustix::mm::{MlockAllFlags, mlock, mlockall};
 use thread_priority::{RealtimeThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
 
 /// The control thread's SCHED_FIFO priority: above threaded interrupts' 50, as is usual.
 pub const CONTROL_PRIORITY: u8 = 80;
+
+/// More than all of Tendon's own code takes, or its constants. The linker keeps each together, and
+/// apart from the 800 MB of CUDA's libraries.
+const OWN_BYTES: usize = 32 << 20;
 
 /// The system would not give the control thread what it needs.
 #[derive(Debug, thiserror::Error)]
@@ -45,8 +51,31 @@ fn lock_own_code() -> Result<(), Errno> {
         static __executable_start: u8;
         static etext: u8;
     }
+    static A_CONSTANT: u8 = 1;
     let (start, end) = (&raw const __executable_start, &raw const etext);
-    // SAFETY: the linker puts these symbols at the two ends of the program's mapped code, and mlock
-    // neither reads nor writes the range on our behalf.
-    unsafe { mlock(start.cast_mut().cast(), end.addr() - start.addr()) }
+    let landmarks = [(lock_own_code as *const ()).addr(), (&raw const A_CONSTANT).addr()];
+    landmarks.into_iter().try_for_each(|landmark| {
+        let range = around(landmark, start.addr()..end.addr());
+        // SAFETY: the linker puts these symbols at the two ends of the program's mapped code, and
+        // mlock neither reads nor writes the range on our behalf.
+        unsafe { mlock(start.with_addr(range.start).cast_mut().cast(), range.len()) }
+    })
+}
+
+/// The part of `program` that is near enough to one of our own symbols to be ours.
+fn around(landmark: usize, program: Range<usize>) -> Range<usize> {
+    let within = |address: usize| address.clamp(program.start, program.end);
+    within(landmark.saturating_sub(OWN_BYTES))..within(landmark.saturating_add(OWN_BYTES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn little_of_a_huge_program_is_locked_and_all_of_a_small_one() {
+        assert_eq!(around(500 << 20, 4096..900 << 20).len(), 2 * OWN_BYTES);
+        assert_eq!(around(15 << 20, 4096..20 << 20), 4096..20 << 20);
+        assert!(around(900 << 20, 4096..20 << 20).is_empty());
+    }
 }

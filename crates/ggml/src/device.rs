@@ -5,8 +5,9 @@ use std::{ffi::c_void, ptr::NonNull, rc::Rc};
 use llama_cpp_sys_2 as sys;
 
 use crate::{
-    Error, Processor,
+    Error, Importance, Processor,
     ffi::owned_string,
+    importance::Gatherer,
     kernel::{self, Jobs},
     log, stand_in,
 };
@@ -21,6 +22,7 @@ pub struct Device {
     heartbeat: Rc<Heartbeat>,
     /// A device stays on one thread, so its graphs run one at a time and can share this.
     pub(crate) jobs: Rc<Jobs>,
+    gatherer: Option<Rc<Gatherer>>,
 }
 
 /// Called after each operation that the CPU finishes, so that slow is told from stuck.
@@ -69,7 +71,19 @@ impl Device {
             Processor::StandIn(address) => NonNull::new(stand_in::connect(address)?),
         };
         let raw = raw.ok_or_else(|| Error::NoGpu(log::take_errors()))?;
-        Ok(Self { raw, processor, threads, heartbeat: Rc::new(heartbeat), jobs: Rc::default() })
+        let heartbeat = Rc::new(heartbeat);
+        Ok(Self { raw, processor, threads, heartbeat, jobs: Rc::default(), gatherer: None })
+    }
+
+    /// The same, but language models loaded on it add to [`Self::importance`] as they run.
+    pub fn gathering_importance(self) -> Self {
+        let gatherer = Gatherer::new(self.has_kernels().then(|| self.jobs.clone()));
+        Self { gatherer: Some(gatherer.into()), ..self }
+    }
+
+    /// What has been gathered so far.
+    pub fn importance(&self) -> Importance {
+        self.gatherer.as_deref().map(Gatherer::importance).unwrap_or_default()
     }
 
     /// Whether it has memory of its own, to which weights are copied.
@@ -130,6 +144,9 @@ impl Device {
 
     /// llama.cpp's evaluation callback and its data, which put our kernels into its graphs.
     pub(crate) fn kernel_callback(&self) -> (sys::ggml_backend_sched_eval_callback, *mut c_void) {
+        if let Some(gatherer) = &self.gatherer {
+            return (Some(Gatherer::watch), Rc::as_ptr(gatherer).cast_mut().cast());
+        }
         let jobs = Rc::as_ptr(&self.jobs).cast_mut().cast();
         (self.has_kernels().then_some(kernel::adopt_before_running), jobs)
     }

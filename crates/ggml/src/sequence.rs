@@ -93,11 +93,23 @@ impl Sequence {
         self.clear_batch();
         self.truncate(0);
         self.append(token, false)?;
+        self.append_rows(rows, false)
+    }
+
+    /// Runs one pass over what is waiting, `tokens` and `rows` of embeddings, and keeps the hidden
+    /// states. Each row is an output.
+    pub fn pass_rows(&mut self, tokens: &[u32], rows: &[f32]) -> Result<(), Error> {
+        tokens.iter().try_for_each(|&token| self.append(token, true))?;
+        self.append_rows(rows, true)?;
+        self.run(rows.len() / self.llama.width(), true)
+    }
+
+    fn append_rows(&mut self, rows: &[f32], output: bool) -> Result<(), Error> {
         for row in rows.chunks_exact(self.llama.width()) {
             let row = sys::llama_embd { data: row.as_ptr(), n_rows: 1, n_embd: row.len() };
             // SAFETY: the batch is live and copies the row.
             let index = unsafe { sys::llama_batch_ext_add_embd(self.batch.raw(), 0, row) };
-            self.place(index, self.length, self.all_branches(), false)?;
+            self.place(index, self.length, self.all_branches(), output)?;
             self.length += 1;
         }
         Ok(())
@@ -120,7 +132,12 @@ impl Sequence {
         for (index, &(token, _)) in guesses.iter().enumerate() {
             self.queue(token, self.tree[index + 1].1 - 1, members[index + 1], true)?;
         }
-        self.outputs = self.queued - guesses.len() - tokens.len().min(1)..self.queued;
+        self.run(guesses.len() + tokens.len().min(1), keep_hidden)
+    }
+
+    /// Runs the batch, whose last entries are the `outputs`.
+    fn run(&mut self, outputs: usize, keep_hidden: bool) -> Result<(), Error> {
+        self.outputs = self.queued - outputs..self.queued;
         let context = self.context.raw();
         // SAFETY: the context and batch are live, and the batch fits, or `place` would have failed.
         let status = unsafe {

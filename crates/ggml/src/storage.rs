@@ -22,6 +22,9 @@ impl Storage {
     pub const Q5_0: Self = Self(sys::GGML_TYPE_Q5_0);
     pub const Q4_K: Self = Self(sys::GGML_TYPE_Q4_K);
     pub const Q4_0: Self = Self(sys::GGML_TYPE_Q4_0);
+    pub const IQ4_XS: Self = Self(sys::GGML_TYPE_IQ4_XS);
+    pub const IQ4_NL: Self = Self(sys::GGML_TYPE_IQ4_NL);
+    pub const Q3_K: Self = Self(sys::GGML_TYPE_Q3_K);
 
     /// Whether a row of this length is a whole number of blocks.
     pub fn fits(self, columns: usize) -> bool {
@@ -37,12 +40,24 @@ impl Storage {
 
     /// Stores one row of finite values.
     pub fn encode_row(self, values: &[f32], encoded: &mut [u8]) {
+        self.encode_weighted_row(values, None, encoded);
+    }
+
+    /// The same, with the most care for the columns of most `importance`.
+    pub fn encode_weighted_row(
+        self,
+        values: &[f32],
+        importance: Option<&[f32]>,
+        encoded: &mut [u8],
+    ) {
+        assert!(importance.is_none_or(|importance| importance.len() == values.len()));
+        let importance = importance.map_or(ptr::null(), <[f32]>::as_ptr);
         assert_eq!(encoded.len(), self.row_bytes(values.len()));
         let target = encoded.as_mut_ptr().cast();
         let columns = values.len() as i64;
-        // SAFETY: both lengths were just checked, and none of our types needs an importance matrix.
+        // SAFETY: the lengths were just checked, and each of our types can do without importance.
         unsafe {
-            sys::ggml_quantize_chunk(self.0, values.as_ptr(), target, 0, 1, columns, ptr::null());
+            sys::ggml_quantize_chunk(self.0, values.as_ptr(), target, 0, 1, columns, importance);
         }
     }
 }

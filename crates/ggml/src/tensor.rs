@@ -147,6 +147,29 @@ impl<'b> Tensor<'b> {
             .merge_heads(self.columns() / 3)
     }
 
+    /// Unmasked attention of these queries to rows that each hold all keys and all values. It is
+    /// written out, which any device can run, and which suits a few queries.
+    pub fn cross_attention(self, keys_and_values: Self, heads: usize) -> Self {
+        let (width, size) = (self.columns(), self.columns() / heads);
+        let by_head = |from: Self, first_column: usize| {
+            let sys::ggml_tensor { ne: [_, rows, ..], nb: [value, stride, ..], .. } = from.fields();
+            let (head_bytes, start) = (size * value, first_column * value);
+            let [size, heads] = [size, heads].map(|count| count as i64);
+            let view =
+                node!(self, ggml_view_3d(from.raw, size, rows, heads, stride, head_bytes, start));
+            node!(self, ggml_cont(view.raw))
+        };
+        let scores =
+            node!(self, ggml_mul_mat(by_head(keys_and_values, 0).raw, by_head(self, 0).raw));
+        let scale = (size as f32).sqrt().recip();
+        let shares = node!(self, ggml_soft_max_ext(scores.raw, ptr::null_mut(), scale, 0.0));
+        let values = node!(self, ggml_transpose(by_head(keys_and_values, width).raw));
+        let values = node!(self, ggml_cont(values.raw));
+        let mixed = node!(self, ggml_mul_mat(values.raw, shares.raw));
+        let by_row = node!(self, ggml_permute(mixed.raw, 0, 2, 1, 3));
+        node!(self, ggml_cont_2d(by_row.raw, width as i64, self.rows() as i64))
+    }
+
     /// Tensor cores take halves, and heads of a few sizes only. Zeros in a head change no sum.
     pub(crate) fn attention(self, heads: usize, for_tensor_cores: bool) -> Self {
         let sys::ggml_tensor { ne: [_, rows, ..], nb: [_, stride, ..], .. } = self.fields();

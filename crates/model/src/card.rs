@@ -1,11 +1,10 @@
 //! What a model file says about itself, besides its weights and vocabulary.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{AnswerLayout, Dialect, GripperPoint, Level, PromptFormat};
-
-/// The actions that a head gives for one frame.
-pub const CHUNK_LENGTH: usize = 8;
+use crate::{AnswerLayout, Dialect, GripperPoint, Head, HeadShape, Level, PromptFormat};
 
 /// Everything that running a model needs to know. No size is assumed anywhere else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +25,9 @@ pub struct Card {
     /// It was trained on random crops, so is shown the middle 90% of each frame's area.
     #[serde(default)]
     pub center_crop: bool,
+    /// It knows only lower case, so instructions are turned into that.
+    #[serde(default)]
+    pub lower_case: bool,
     /// The language model's level.
     pub quant: Level,
     /// The level of the towers and the projector.
@@ -42,15 +44,30 @@ pub struct Card {
     pub unnorm_key: String,
     /// Those statistics.
     pub statistics: ActionStatistics,
+    /// Those besides its tokens.
+    #[serde(default)]
+    pub action_heads: BTreeMap<Head, HeadShape>,
+    /// Tells one training of a checkpoint from another, at any level and with any heads.
+    #[serde(default)]
+    pub backbone: Option<String>,
+    /// Whether it was quantized with an importance matrix.
+    #[serde(default)]
+    pub calibrated: bool,
 }
 
 impl Card {
+    /// Every way in which it can give actions.
+    pub fn heads(&self) -> Vec<Head> {
+        [Head::Tokens].into_iter().chain(self.action_heads.keys().copied()).collect()
+    }
+
     /// How it is asked, and how it answers.
     pub fn dialect(&self) -> Dialect {
         Dialect {
             format: self.prompt_format,
             layout: self.answer_layout,
             gripper_point: self.gripper_point,
+            lower_case: self.lower_case,
         }
     }
 

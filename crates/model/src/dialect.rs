@@ -4,7 +4,9 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, de};
 
-/// The two kinds of model. Their checkpoints look the same, so this is never guessed.
+use crate::Head;
+
+/// The kinds of model. Their checkpoints look the same, so this is never guessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PromptFormat {
     /// Reasons in text, then writes its actions.
@@ -13,6 +15,9 @@ pub enum PromptFormat {
     /// Writes seven action tokens and nothing else.
     #[serde(rename = "openvla")]
     OpenVla,
+    /// Embodied chain of thought: reasons in tagged sections, then writes one action.
+    #[serde(rename = "ecot")]
+    Ecot,
 }
 
 /// Which sections come before an Emma-X model's actions. Each has the name of its `data_mix` in
@@ -63,6 +68,7 @@ pub struct Dialect {
     pub format: PromptFormat,
     pub layout: AnswerLayout,
     pub gripper_point: GripperPoint,
+    pub lower_case: bool,
 }
 
 /// What a user says of a model, in place of what its checkpoint or its card says.
@@ -121,9 +127,11 @@ impl Dialect {
 
     /// With a user's changes, unless they cannot apply to this kind of model.
     pub fn with(self, choice: DialectChoice) -> Result<Self, &'static str> {
-        if choice.answer_layout.is_some() && self.format == PromptFormat::OpenVla {
-            return Err("a model with the prompt format openvla writes nothing but its action; \
-                 leave out --answer-layout, or convert it with --prompt-format emma-x");
+        if choice.answer_layout.is_some() && self.format != PromptFormat::EmmaX {
+            return Err(
+                "only a model with the prompt format emma-x has layouts, and openvla writes nothing but its action; \
+                 leave out --answer-layout, or convert it with --prompt-format emma-x",
+            );
         }
         let changed = Self {
             layout: choice.answer_layout.unwrap_or(self.layout),
@@ -144,9 +152,9 @@ impl From<PromptFormat> for Dialect {
     fn from(format: PromptFormat) -> Self {
         let gripper_point = match format {
             PromptFormat::EmmaX => GripperPoint::Fingertips,
-            PromptFormat::OpenVla => GripperPoint::None,
+            PromptFormat::OpenVla | PromptFormat::Ecot => GripperPoint::None,
         };
-        Self { format, layout: AnswerLayout::PredAll, gripper_point }
+        Self { format, layout: AnswerLayout::PredAll, gripper_point, lower_case: false }
     }
 }
 
@@ -170,4 +178,4 @@ macro_rules! named_as_in_the_card {
     )*};
 }
 
-named_as_in_the_card!(PromptFormat: "-", AnswerLayout: "_", GripperPoint: "_");
+named_as_in_the_card!(PromptFormat: "-", AnswerLayout: "_", GripperPoint: "_", Head: "_");

@@ -25,13 +25,15 @@ pub enum ModelError {
     Changed { name: String },
     #[error("cannot run {name} that way: {problem}")]
     Dialect { name: String, problem: &'static str },
+    #[error("{name} has no {head} head; leave out --head, or add one with the trainer's --head")]
+    NoHead { name: String, head: crate::Head },
     #[error("{name} is cut off: {found} of {expected} bytes; copy or convert it again")]
     CutOff { name: String, found: u64, expected: u64 },
     #[error("{name} is cut off or damaged ({problem}); copy or convert it again")]
     Damaged { name: String, problem: String },
     #[error(transparent)]
     Device(tendon_ggml::Error),
-    #[error("{0}; if memory is short, try a smaller level")]
+    #[error("{0}; {remedy}", remedy = crate::memory::remedy("/".as_ref()))]
     Backend(tendon_ggml::Error),
     #[error("the model computed a NaN, so its weights are damaged; copy or convert it again")]
     NotFinite,

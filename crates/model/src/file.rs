@@ -20,7 +20,8 @@ use tendon_ggml::{
 };
 
 use crate::{
-    Card, Dialect, DialectChoice, GripperPoint, ModelError, Vocabulary, identity::Identity,
+    Card, Device, Dialect, DialectChoice, GripperPoint, Head, HeadShape, ModelError, Vocabulary,
+    identity::Identity, memory,
 };
 
 /// Goes up whenever an older Tendon would misread a newer file.
@@ -109,7 +110,9 @@ impl ModelFile {
         }
         let mut card: Card = serde_json::from_str(&header.string(CARD_KEY).unwrap_or_default())
             .map_err(|error| damaged(format!("its card: {error}")))?;
-        if card.patch_size == 0 || card.towers.iter().any(|tower| tower.heads == 0) {
+        let heads = card.action_heads.values().map(|shape| shape.heads);
+        let mut sizes = card.towers.iter().map(|tower| tower.heads).chain(heads);
+        if card.patch_size == 0 || sizes.any(|heads| heads == 0) {
             return Err(damaged("its card has a size of zero".into()));
         }
         if version == 1 {
@@ -162,13 +165,14 @@ impl ModelFile {
         Ok(self.find(LLAMA_HEADER).ok_or_else(missing)?.offset)
     }
 
-    /// Sizes and types of `towers`, `projector`, `embeddings` and `language`.
+    /// Sizes and types of `towers`, `projector`, `heads`, `embeddings` and `language`.
     pub fn groups(&self) -> BTreeMap<&'static str, TensorGroup> {
         let mut groups = BTreeMap::<_, TensorGroup>::new();
         for entry in self.tensors.iter().filter(|entry| entry.name != LLAMA_HEADER) {
             let part = match entry.name.split('.').next() {
                 Some("tower") => "towers",
                 Some("projector") => "projector",
+                Some("flow" | "query") => "heads",
                 Some("token_embd") => "embeddings",
                 _ => "language",
             };
@@ -193,9 +197,37 @@ impl ModelFile {
             .map_err(|cause| self.unreadable(cause))
     }
 
-    /// Empty unless the output layer is quantized.
-    pub(crate) fn action_rows(&self) -> Result<Vec<f32>, ModelError> {
-        let Some(entry) = self.find(ACTION_ROWS) else { return Ok(Vec::new()) };
+    /// Fails unless it has that head, which is not its tokens.
+    pub fn head(&self, head: Head) -> Result<&HeadShape, ModelError> {
+        let shape = self.card.action_heads.get(&head);
+        shape.ok_or_else(|| ModelError::NoHead { name: self.name.clone(), head })
+    }
+
+    /// Another handle on this very file.
+    pub fn try_clone(&self) -> Result<Self, ModelError> {
+        let again = Self::read(self.name.clone(), self.file.try_clone())?;
+        Ok(Self { card: self.card.clone(), ..again })
+    }
+
+    /// A GPU gets a copy of the weights, and a Jetson's cannot take memory from the page cache. So
+    /// call this before and after loading on one.
+    pub fn leave_page_cache(&self, device: &Device) {
+        if device.is_gpu() {
+            memory::leave_page_cache(&self.file);
+        }
+    }
+
+    /// A graph's failure, which is the file's if a tensor is missing.
+    pub(crate) fn blame(&self, error: tendon_ggml::Error) -> ModelError {
+        match error {
+            tendon_ggml::Error::NoTensor(_) => self.damaged(error),
+            _ => error.into(),
+        }
+    }
+
+    /// An F32 tensor's values. Empty if there is none.
+    pub(crate) fn floats(&self, name: &str) -> Result<Vec<f32>, ModelError> {
+        let Some(entry) = self.find(name) else { return Ok(Vec::new()) };
         let mut bytes = vec![0; entry.bytes as usize];
         self.file
             .read_exact_at(&mut bytes, entry.offset)

@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use tendon_ggml::{Error, Llama, Profile, Sequence};
 
-use crate::{BOS, Device, Level, ModelError, ModelFile, Token, memory};
-
-/// Positions that the cache holds: an image, a prompt and an answer. Each takes 0.5 MB at 7B.
-pub const CONTEXT_LENGTH: usize = 1024;
+use crate::{BOS, Device, Level, ModelError, ModelFile, Token, file::ACTION_ROWS, memory};
 
 /// Room to leave for the cache, working memory and the rest of the system when copying weights.
 const HEADROOM: u64 = 2 << 30;
@@ -27,16 +24,22 @@ pub struct LanguageModel {
     action_tokens: Range<usize>,
     /// Empty unless the output layer is quantized and the tuning is ours.
     action_rows: Vec<f32>,
+    capacity: usize,
+    /// Whether each pass gives [`Self::state`].
+    pub keeps_states: bool,
 }
 
 impl LanguageModel {
-    /// Loads the weights, all on the GPU if there is one. Trees of guesses may have `branches`.
+    /// Loads the weights, all on the GPU if there is one. The cache holds `capacity` positions, and
+    /// trees of guesses may have `branches`.
     pub fn load(
         file: &ModelFile,
         device: &Device,
         tuning: Tuning,
+        capacity: usize,
         branches: usize,
     ) -> Result<Self, ModelError> {
+        file.leave_page_cache(device);
         let repack = tuning == Tuning::Stock || (!device.has_kernels() && repacking_pays(file));
         let llama = Llama::load_embedded(file.open_llama()?, device, repack).map_err(|reason| {
             let reason = format!("{}: {reason}", file.name());
@@ -57,9 +60,15 @@ impl LanguageModel {
             (Tuning::Tendon, _) => Profile::Fast,
         };
         Ok(Self {
-            sequence: Sequence::new(llama, CONTEXT_LENGTH, branches, profile)?,
+            sequence: Sequence::new(llama, capacity, branches, profile)?,
             action_tokens,
-            action_rows: if tuning == Tuning::Tendon { file.action_rows()? } else { Vec::new() },
+            action_rows: if tuning == Tuning::Tendon {
+                file.floats(ACTION_ROWS)?
+            } else {
+                Vec::new()
+            },
+            capacity,
+            keeps_states: false,
         })
     }
 
@@ -73,6 +82,23 @@ impl LanguageModel {
         self.sequence.length()
     }
 
+    /// The most that it can have.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Runs `tokens` and then `rows` of embeddings, and returns the last hidden states of those.
+    pub fn states_of(&mut self, tokens: &[Token], rows: &[f32]) -> Result<Vec<f32>, ModelError> {
+        self.sequence.pass_rows(tokens, rows)?;
+        let outputs = 0..rows.len() / self.state(0).len();
+        Ok(outputs.flat_map(|output| self.state(output)).copied().collect())
+    }
+
+    /// The last hidden state at one of the last pass's outputs.
+    pub fn state(&self, output: usize) -> &[f32] {
+        self.sequence.hidden_state(output)
+    }
+
     /// Starts a new sequence with BOS and an image's rows. They run with the next pass.
     pub fn start(&mut self, image_rows: &[f32]) -> Result<(), ModelError> {
         Ok(self.sequence.start(BOS, image_rows)?)
@@ -81,7 +107,7 @@ impl LanguageModel {
     /// As [`Sequence::pass`].
     pub fn pass(&mut self, tokens: &[Token], guesses: &[(Token, usize)]) -> Result<(), ModelError> {
         // The precise action rows need the last hidden state.
-        let keep_hidden = !tokens.is_empty() && !self.action_rows.is_empty();
+        let keep_hidden = !tokens.is_empty() && (self.keeps_states || !self.action_rows.is_empty());
         Ok(self.sequence.pass(tokens, guesses, keep_hidden)?)
     }
 

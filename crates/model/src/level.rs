@@ -15,12 +15,28 @@ pub enum Level {
     Q5_K_M,
     Q4_K_M,
     Q4_0,
+    IQ4_XS,
+    Q3_K_M,
 }
 
 impl Level {
     /// Every level, finest first.
-    pub const ALL: [Self; 7] =
-        [Self::F32, Self::F16, Self::Q8_0, Self::Q6_K, Self::Q5_K_M, Self::Q4_K_M, Self::Q4_0];
+    pub const ALL: [Self; 9] = [
+        Self::F32,
+        Self::F16,
+        Self::Q8_0,
+        Self::Q6_K,
+        Self::Q5_K_M,
+        Self::Q4_K_M,
+        Self::Q4_0,
+        Self::IQ4_XS,
+        Self::Q3_K_M,
+    ];
+
+    /// Whether ggml rounds it better with an importance matrix.
+    pub fn gains_from_calibration(self) -> bool {
+        self.is_quantized() && self != Self::Q8_0
+    }
 
     /// Whether weights are stored as small integers rather than floats.
     pub fn is_quantized(self) -> bool {

@@ -7,11 +7,13 @@
 
 mod card;
 mod dialect;
+mod head;
 mod level;
 mod vocabulary;
 
-pub use card::{ActionStatistics, CHUNK_LENGTH, Card, LanguageShape, TowerShape};
+pub use card::{ActionStatistics, Card, LanguageShape, TowerShape};
 pub use dialect::{AnswerLayout, Dialect, DialectChoice, GripperPoint, PromptFormat, Section};
+pub use head::{CHUNK_LENGTH, Head, HeadShape, OLDEST_PLAN};
 pub use level::Level;
 pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};
 
@@ -27,6 +29,8 @@ pub mod dino;
 mod error;
 #[cfg(feature = "llama")]
 mod file;
+#[cfg(feature = "llama")]
+mod head_graph;
 #[cfg(feature = "llama")]
 mod identity;
 #[cfg(feature = "llama")]
@@ -44,8 +48,9 @@ mod vision;
 pub use {
     error::ModelError,
     file::{ModelFile, TensorGroup},
-    language::{CONTEXT_LENGTH, LanguageModel, Tuning},
+    head_graph::{FlowHead, QueryHead, plan_rows},
+    language::{LanguageModel, Tuning},
     resize::{model_input, resize_like_pillow, resize_to},
-    tendon_ggml::{Device, Heartbeat, Processor},
+    tendon_ggml::{Device, Heartbeat, Importance, Processor},
     vision::Vision,
 };

@@ -13,6 +13,33 @@ pub fn available_under(root: &Path) -> Option<u64> {
     Some(container_limit(root).map_or(machine, |limit| limit.min(machine)))
 }
 
+/// Whether the GPU shares under 12 GB with the system, so that a second process should not use it:
+/// each one that does takes about half a gigabyte more.
+pub fn is_small_jetson() -> bool {
+    is_jetson(Path::new("/"))
+        && kilobyte_field("/proc/meminfo", "MemTotal:").is_some_and(|total| total < 12 << 30)
+}
+
+/// Whether the system under `root` is NVIDIA's for a Jetson.
+pub fn is_jetson(root: &Path) -> bool {
+    root.join("etc/nv_tegra_release").exists()
+}
+
+/// What to do when memory is short. A Jetson's GPU can use neither swap nor the page cache's memory.
+pub fn remedy(root: &Path) -> &'static str {
+    if is_jetson(root) {
+        "if memory is short, run `sudo sysctl vm.drop_caches=3`, end the desktop with \
+         `sudo systemctl isolate multi-user.target`, or convert to a smaller level such as Q3_K_M"
+    } else {
+        "if memory is short, close other programs, or convert to a smaller level"
+    }
+}
+
+/// Asks the kernel to forget a file's cached pages. It is only advice, so it cannot fail.
+pub(crate) fn leave_page_cache(file: &fs::File) {
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+}
+
 /// The most that a process has held at once, in bytes, mapped files included.
 pub fn peak_resident(pid: u32) -> Option<u64> {
     kilobyte_field(format!("/proc/{pid}/status"), "VmHWM:")

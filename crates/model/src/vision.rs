@@ -40,10 +40,7 @@ impl Vision {
             outputs.push(projector(joined)?);
             Ok(outputs)
         });
-        let graph = graph.map_err(|error| match error {
-            Error::NoTensor(_) => file.damaged(error),
-            _ => error.into(),
-        })?;
+        let graph = graph.map_err(|error| file.blame(error))?;
         Ok(Self { graph, towers, file: file.clone() })
     }
 

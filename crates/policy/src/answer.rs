@@ -11,7 +11,7 @@ use tendon_model::{
 };
 use tendon_types::Action;
 
-use crate::{Movement, actions::ActionScale};
+use crate::{Movement, actions::ActionScale, ecot};
 
 const POLICIES: &[u8] = b"POLICIES:";
 
@@ -51,7 +51,7 @@ impl Plan {
 pub enum ParseFailure {
     #[error("the answer was cut off after {tokens} tokens")]
     CutOff { tokens: usize },
-    #[error("the answer ended without a POLICIES section")]
+    #[error("the answer ended without a POLICIES section, or ECoT's ACTION")]
     NoPolicies,
     #[error("action {action} has {tokens} tokens, not 7")]
     ActionLength { action: usize, tokens: usize },
@@ -146,6 +146,10 @@ impl<'v> Parser<'v> {
         let tokens = ended.ok_or(cut_off)?;
         let (plan, actions) =
             tokens.split_at(self.plan_length(tokens).ok_or(ParseFailure::NoPolicies)?);
+        if self.dialect.format == PromptFormat::Ecot {
+            let plan = Some(ecot::plan(&self.vocabulary.decode(plan)));
+            return Ok(Answer { actions: vec![self.action(1, actions)?], plan });
+        }
         let is_separator =
             |token: &Token| self.text_of(*token).is_some_and(|text| text.trim_ascii() == b";");
         let actions = (actions.split(is_separator).zip(1..))
@@ -154,18 +158,21 @@ impl<'v> Parser<'v> {
         Ok(Answer { actions, plan: self.plan(plan)? })
     }
 
-    /// How many tokens come before the actions: up to a line `POLICIES:` and the spacing after it.
+    /// How many tokens come before the actions: up to their header, and the spacing after it.
     pub fn plan_length(&self, tokens: &[Token]) -> Option<usize> {
-        let header = self.end_of_header(tokens, POLICIES)?;
+        let header = match self.dialect.format {
+            PromptFormat::Ecot => self.end_of(tokens, ecot::ACTION.as_bytes(), |_| true)?,
+            _ => self.end_of(tokens, POLICIES, starts_line)?,
+        };
         Some(header + tokens[header..].iter().take_while(|&&token| self.is_space(token)).count())
     }
 
-    /// How many tokens it takes to reach the end of a header that starts a line.
-    fn end_of_header(&self, tokens: &[Token], header: &[u8]) -> Option<usize> {
+    /// How many tokens it takes to reach the end of a header, where the text before it `fits`.
+    fn end_of(&self, tokens: &[Token], header: &[u8], fits: fn(&[u8]) -> bool) -> Option<usize> {
         let mut text = Vec::new();
         let last = tokens.iter().position(|&token| {
             text.extend(self.vocabulary.bytes(token));
-            text.trim_ascii_end().strip_suffix(header).is_some_and(starts_line)
+            text.trim_ascii_end().strip_suffix(header).is_some_and(fits)
         });
         Some(last? + 1)
     }
@@ -217,7 +224,7 @@ impl<'v> Parser<'v> {
     }
 
     fn movement_tokens(&self, plan: &[Token]) -> Option<Movement> {
-        let body = self.trim(&plan[self.end_of_header(plan, b"MOVEMENT:")?..]);
+        let body = self.trim(&plan[self.end_of(plan, b"MOVEMENT:", starts_line)?..]);
         let (&token_ids, rest) = body.split_first_chunk()?;
         let whole = token_ids.iter().all(|token| self.scale.tokens.contains(token))
             && self.vocabulary.decode(rest).trim().as_bytes() == POLICIES;

@@ -1,13 +1,14 @@
 //! What a runner sees of any policy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
-use tendon_model::{Card, GripperPoint};
+use tendon_model::{Card, GripperPoint, Head};
 use tendon_types::ToolState;
 
-use crate::{Answer, ParseFailure, Token};
+use crate::{Answer, ParseFailure, Steer, Token};
 
 /// An answer may take minutes on a CPU, but no stage of it takes this long.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(30);
@@ -19,6 +20,12 @@ pub trait Policy {
 
     /// Refuses an instruction that is empty or too long.
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError>;
+
+    /// Refuses an edit of its plan that it could not go on from.
+    fn check_steer(&self, steer: &Steer) -> Result<(), PolicyError> {
+        let problem = "this policy's plan cannot be edited; give it a new instruction";
+        if steer.is_empty() { Ok(()) } else { Err(PolicyError::Steer(problem)) }
+    }
 
     /// Its process on this machine, if it has one.
     fn pid(&self) -> Option<u32> {
@@ -69,6 +76,17 @@ pub struct PolicyInfo {
     pub needs: PixelNeeds,
     /// `None` if each answer is played whole, at Bridge's rate.
     pub cadence: Option<Cadence>,
+    /// A local model's.
+    pub head: Head,
+    /// The size of a local model's file.
+    pub file_bytes: Option<u64>,
+}
+
+impl PolicyInfo {
+    /// Whether a server answers. Only a head gives a local model a cadence.
+    pub fn is_remote(&self) -> bool {
+        self.cadence.is_some() && self.head == Head::Tokens
+    }
 }
 
 /// What a policy asks of the gripper's detector.
@@ -87,7 +105,7 @@ impl From<&Card> for PixelNeeds {
     }
 }
 
-/// How a remote policy's chunks are played.
+/// How the chunks of a head or a remote policy are played.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cadence {
     /// How long each action takes.
@@ -120,9 +138,14 @@ pub struct Question {
     pub reuse_reasoning: bool,
     /// A lower limit than the usual 512 tokens.
     pub max_tokens: Option<usize>,
+    /// What the operator dictates of the plan.
+    pub steer: Steer,
     /// Only a remote policy is told this.
     #[serde(skip)]
     pub arm: ArmState,
+    /// Likewise: the wrist camera's frame, if there is one.
+    #[serde(skip)]
+    pub wrist: Option<Arc<RgbImage>>,
 }
 
 /// What a policy has done since the last `poll`.
@@ -149,6 +172,19 @@ pub struct Reply {
     pub forward_passes: usize,
     /// Where the time went.
     pub timings: Timings,
+    /// From the query head, whose text is that of a plan written about an earlier frame.
+    pub plan_use: Option<PlanUse>,
+}
+
+/// How the query head came by the plan that it acted on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanUse {
+    /// Frames since the one that the plan is about.
+    pub age: usize,
+    /// This is the first answer with it.
+    pub is_new: bool,
+    /// There was no other to act on, so the answer waited for it.
+    pub waited: bool,
 }
 
 /// Seconds spent in each stage of one answer.
@@ -179,6 +215,8 @@ pub enum PolicyError {
     EmptyInstruction,
     #[error("the instruction is too long: {found} {unit}, and the limit is {limit}; shorten it")]
     LongInstruction { found: usize, limit: usize, unit: &'static str },
+    #[error("{0}")]
+    Steer(&'static str),
     #[error("the frame is {width}×{height}; each side must be 1 to {limit} pixels")]
     FrameSize { width: u32, height: u32, limit: u32 },
     #[error("the policy was asked before it had a frame")]

@@ -6,12 +6,14 @@ pub mod actions;
 mod answer;
 pub mod decode;
 pub mod draft;
+mod ecot;
 mod interface;
 pub mod movement;
 pub mod prompt;
 pub mod recorded;
 pub mod rehearsal;
 pub mod shapes;
+mod steer;
 
 #[cfg(feature = "local")]
 pub mod bench;
@@ -20,10 +22,11 @@ pub mod local;
 
 pub use answer::{Answer, ParseFailure, Parser, Plan, WrongLayout};
 pub use interface::{
-    ArmState, Cadence, LONGEST_SILENCE, PixelNeeds, Policy, PolicyError, PolicyInfo, Progress,
-    Question, RemoteFault, Reply, Timings,
+    ArmState, Cadence, LONGEST_SILENCE, PixelNeeds, PlanUse, Policy, PolicyError, PolicyInfo,
+    Progress, Question, RemoteFault, Reply, Timings,
 };
 #[cfg(feature = "local")]
 pub use local::{LocalOptions, LocalPolicy};
 pub use movement::Movement;
-pub use tendon_model::Token;
+pub use steer::Steer;
+pub use tendon_model::{Head, Token};

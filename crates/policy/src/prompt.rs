@@ -23,6 +23,8 @@ pub fn tokens(
 pub fn text(dialect: impl Into<Dialect>, instruction: &str, [x, y]: [i32; 2]) -> String {
     const TASK: &str = "In: What action should the robot take to achieve the instruction";
     let dialect = dialect.into();
+    let lowered = instruction.to_lowercase();
+    let instruction = if dialect.lower_case { &lowered } else { instruction };
     match dialect.format {
         PromptFormat::EmmaX if dialect.takes_pixel() => {
             format!("{TASK}\nINSTRUCTION: \n{instruction}\nCURRENT GRIPPER: [{x}, {y}]\nOut:")
@@ -30,9 +32,14 @@ pub fn text(dialect: impl Into<Dialect>, instruction: &str, [x, y]: [i32; 2]) ->
         // Training strips the end of a question.
         PromptFormat::EmmaX => format!("{TASK}\nINSTRUCTION: \n{}\nOut:", instruction.trim_end()),
         // In training the actions came after a space, which is a token of its own.
-        PromptFormat::OpenVla => format!(
-            "In: What action should the robot take to {}?\nOut: ",
-            instruction.to_lowercase()
+        PromptFormat::OpenVla => {
+            format!("In: What action should the robot take to {lowered}?\nOut: ")
+        }
+        // The model goes on from the first tag, which keeps it from skipping its reasoning.
+        PromptFormat::Ecot => format!(
+            "A chat between a curious user and an artificial intelligence assistant. The assistant \
+             gives helpful, detailed, and polite answers to the user's questions. USER: What \
+             action should the robot take to {lowered}? ASSISTANT: TASK:"
         ),
     }
 }
@@ -47,6 +54,17 @@ pub fn plan_in(
     layout: AnswerLayout,
     reasoning: &str,
     subtask: &str,
+    pixel: [i32; 2],
+    movement: &str,
+) -> String {
+    sections(layout.sections(), reasoning, subtask, pixel, movement) + "POLICIES:\n"
+}
+
+/// Just these sections of an answer.
+pub(crate) fn sections(
+    wanted: &[Section],
+    reasoning: &str,
+    subtask: &str,
     [x, y]: [i32; 2],
     movement: &str,
 ) -> String {
@@ -59,7 +77,7 @@ pub fn plan_in(
         };
         format!("{}:{body}\n", section.header())
     };
-    layout.sections().iter().map(worded).collect::<String>() + "POLICIES:\n"
+    wanted.iter().map(worded).collect()
 }
 
 /// Refuses an instruction that is empty or would not fit.

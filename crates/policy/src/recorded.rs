@@ -9,7 +9,7 @@ use std::array;
 use tendon_model::{Dialect, EOS, PromptFormat, Token, Vocabulary};
 use tendon_types::{Action, BridgeEpisode, ToolState};
 
-use crate::{actions::ActionScale, movement, prompt};
+use crate::{actions::ActionScale, ecot, movement, prompt};
 
 /// How often Emma-X's reasoning changes in its training data, in steps.
 pub const STEPS_PER_SEGMENT: usize = 6;
@@ -132,6 +132,10 @@ pub fn steps(
         let tokens = match dialect.format {
             PromptFormat::EmmaX => [&vocabulary.encode(&plan), &action[..], &[EOS]].concat(),
             PromptFormat::OpenVla => action.into(),
+            PromptFormat::Ecot => {
+                let text = ecot::answer(&episode.instruction, &reasoning, subtask, pixel(&now));
+                [&vocabulary.encode(&text), &action[..], &[EOS]].concat()
+            }
         };
         Step { gripper: pixel(&now), tokens }
     };

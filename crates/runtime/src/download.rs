@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-use tendon_model::convert::{ConvertError, Monitor};
+use tendon_model::convert::Monitor;
 use tendon_record::text::printable;
 
 /// As [`show_progress`], for a command that does nothing else. Signals are caught, so that the
 /// partial file is removed. A limit on file size then shows as a write error.
-pub fn until_interrupted<T>(
-    work: impl FnOnce(&Monitor) -> Result<T, ConvertError>,
+pub fn until_interrupted<T, E: Into<anyhow::Error>>(
+    work: impl FnOnce(&Monitor) -> Result<T, E>,
 ) -> anyhow::Result<T> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM, SIGXFSZ] {
@@ -23,11 +23,11 @@ pub fn until_interrupted<T>(
 }
 
 /// Runs `work` under a progress bar.
-pub fn show_progress<T>(
+pub fn show_progress<T, E: Into<anyhow::Error>>(
     interrupted: &AtomicBool,
-    work: impl FnOnce(&Monitor) -> Result<T, ConvertError>,
+    work: impl FnOnce(&Monitor) -> Result<T, E>,
 ) -> anyhow::Result<T> {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let last_logged = Cell::new(Duration::ZERO);
     let progress = |activity: &str, done: u64, total: u64| {
@@ -40,8 +40,8 @@ pub fn show_progress<T>(
         // A log gets a line now and then in place of the bar.
         if bar.is_hidden() && bar.elapsed() >= last_logged.get() + Duration::from_secs(5) {
             last_logged.set(bar.elapsed());
-            tracing::info!("{activity}: {} of {} MB", done / 1_000_000, total / 1_000_000);
+            tracing::info!("{activity}: {}%", 100 * done / total.max(1));
         }
     };
-    Ok(work(&Monitor { progress: &progress, interrupted })?)
+    work(&Monitor { progress: &progress, interrupted }).map_err(Into::into)
 }

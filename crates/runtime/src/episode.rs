@@ -1,6 +1,7 @@
 //! One episode: observe, think, act, until it ends or the arm is stopped.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use tendon_camera::{MOST_MISSES, NO_PIXEL};
 use tendon_motion::PERIOD;
 use tendon_motion::kinematics::{RotationRule, forward};
 use tendon_motion::safety::{Cause, check_actions};
-use tendon_policy::{ArmState, Policy, PolicyError, Progress, Question, Reply};
+use tendon_policy::{ArmState, Head, Policy, PolicyError, Progress, Question, Reply, Steer};
 use tendon_types::ToolState;
 
 use crate::locator::{Detector, GripperLocator, NotLocated};
@@ -52,11 +53,14 @@ pub struct Episode<'a> {
     pub(crate) options: EpisodeOptions,
     /// Answers acted on so far.
     pub steps: usize,
+    /// What the operator dictates of every plan.
+    pub steer: Steer,
 }
 
 /// A frame that shows the gripper.
 struct Observation {
     frame: RgbImage,
+    wrist: Option<Arc<RgbImage>>,
     gripper: [i32; 2],
     /// When the frame was asked for, and where the arm was then.
     time: Duration,
@@ -71,7 +75,7 @@ impl<'a> Episode<'a> {
         policy: &'a mut dyn Policy,
         options: EpisodeOptions,
     ) -> Self {
-        Self { robot, policy, locator, options, steps: 0 }
+        Self { robot, policy, locator, options, steps: 0, steer: Steer::default() }
     }
 
     /// Goes to the start pose, then runs to an ending. After a stop, the arm is holding.
@@ -200,9 +204,10 @@ impl<'a> Episode<'a> {
             let frame = self.fresh_frame()?;
             self.policy.look(&frame)?;
             self.robot.events.emit(Event::Looked(&frame));
+            let wrist = self.robot.take_wrist_frame();
             let why = match self.locate(&frame, time) {
                 Ok(gripper) => {
-                    return Ok(Observation { frame, gripper, time, arm: self.arm_at(time) });
+                    return Ok(Observation { frame, wrist, gripper, time, arm: self.arm_at(time) });
                 }
                 Err(Stop::GripperLost(why)) => why,
                 Err(stop) => return Err(stop),
@@ -252,7 +257,9 @@ impl<'a> Episode<'a> {
             gripper: seen.gripper,
             reuse_reasoning: !self.steps.is_multiple_of(self.options.think_every),
             max_tokens: None,
+            steer: self.steer.clone(),
             arm: seen.arm,
+            wrist: seen.wrist.clone(),
         };
         let prompt = self.policy.prompt(&question);
         self.robot.events.emit(Event::Asked { step, question: &question, prompt: &prompt });
@@ -312,11 +319,13 @@ impl<'a> Episode<'a> {
         }
         self.steps += 1;
         let latency = arm.now() - seen.time;
+        let info = self.policy.info();
+        let wants_each_frame = info.head == Head::Query && info.cadence.is_some_and(|c| c.prefetch);
         loop {
             self.watch()?;
             let Robot { scheduler, arm, supervisors, .. } = &*self.robot;
-            let is_due =
-                arm.now() >= seen.time + SHORTEST_STEP && scheduler.is_running_low(latency, arm);
+            let is_due = arm.now() >= seen.time + SHORTEST_STEP
+                && (wants_each_frame || scheduler.is_running_low(latency, arm));
             if is_due
                 || self.options.overlap
                 || self.robot.is_settled()

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use image::RgbImage;
 use tendon_motion::control::{Command, CommandId, Report};
@@ -28,6 +29,8 @@ pub enum Event<'a> {
     Began { instruction: &'a str },
     /// A frame was taken.
     Looked(&'a RgbImage),
+    /// The wrist camera's frame that goes with it.
+    LookedFromWrist(&'a Arc<RgbImage>),
     /// The detector has finished with it.
     Found(Finding),
     /// This many frames in a row have not shown the gripper, so the arm holds.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use tendon_policy::{LocalOptions, LocalPolicy, PixelNeeds, Policy, prompt};
+use tendon_policy::{Head, LocalOptions, LocalPolicy, PixelNeeds, Policy, prompt};
 use tendon_remote::{RemoteOptions, RemotePolicy};
 
 /// A policy that has been chosen, and not yet started.
@@ -31,11 +31,22 @@ impl PolicySource {
         })
     }
 
+    /// What an operator approves must be all that runs, so no chunk gives way to another.
+    pub fn play_chunks_whole(&mut self) {
+        match self {
+            Self::Local(options) => options.prefetch = false,
+            Self::Remote(options) => options.layout.prefetch = false,
+        }
+    }
+
     /// A short name, for a table's heading.
     pub fn name(&self) -> String {
         match self {
-            Self::Local(options) => (options.model.as_deref().and_then(Path::file_stem))
-                .map_or("demo".into(), |stem| stem.to_string_lossy().into()),
+            Self::Local(LocalOptions { model, head, .. }) => {
+                let stem = model.as_deref().and_then(Path::file_stem);
+                let name = stem.map_or("demo".into(), |stem| stem.to_string_lossy());
+                if *head == Head::Tokens { name.into() } else { format!("{name} ({head})") }
+            }
             Self::Remote(options) => options.address.to_string(),
         }
     }
@@ -43,7 +54,7 @@ impl PolicySource {
     /// The fingerprint that it would have if it were started now.
     pub fn fingerprint(&self) -> anyhow::Result<String> {
         match self {
-            Self::Local(options) => Ok(options.open()?.fingerprint().into()),
+            Self::Local(options) => Ok(options.fingerprint(&options.open()?)),
             Self::Remote(options) => Ok(options.layout.fingerprint()),
         }
     }

@@ -32,6 +32,8 @@ impl Observer for ProgressLog {
         match event {
             Event::Answered { step, .. } if self.is_blind => info!("{step:>3}"),
             Event::Sent(..) | Event::Asked { .. } | Event::Found(_) if self.is_blind => {}
+            // Five lines a second could not be read.
+            Event::Answered { reply, .. } if reply.plan_use.is_some_and(|plan| !plan.is_new) => {}
             Event::Answered { step, reply, .. } => print_answer(step, reply),
             Event::NotLocated { frames, why } => warn!("     Holding ({frames} of 3): {why}."),
             Event::Limited(limit) => warn!("     Held at {}.", self.rig.describe(limit)),
@@ -63,6 +65,9 @@ fn print_answer(step: usize, reply: &Reply) {
         }
     };
     match plan {
+        Some(plan) if plan.movement.is_none() => {
+            info!("{step:>3}  {}  ({timing})", plan.subtask.replace('\n', " "))
+        }
         Some(plan) => info!(
             "{step:>3}  {}  ({timing})\n     plan: {}",
             plan.subtask.replace('\n', " "),

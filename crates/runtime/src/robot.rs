@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use image::RgbImage;
@@ -162,6 +163,13 @@ impl Robot {
             }
         }
         Err(Stop::CameraFrozen(self.camera.failure()))
+    }
+
+    /// What the wrist camera shows now, if there is one.
+    pub fn take_wrist_frame(&mut self) -> Option<Arc<RgbImage>> {
+        let frame = Arc::new(self.camera.take_wrist()?);
+        self.events.emit(Event::LookedFromWrist(&frame));
+        Some(frame)
     }
 
     pub(crate) fn check_camera(&self) -> Result<(), Stop> {

@@ -11,7 +11,9 @@ use image::RgbImage;
 use serde::Serialize;
 use tendon_model::GripperPoint;
 use tendon_motion::safety::check_actions;
-use tendon_policy::{LONGEST_SILENCE, LocalPolicy, Policy, PolicyError, Progress, Question, Reply};
+use tendon_policy::{
+    Head, LONGEST_SILENCE, LocalPolicy, Policy, PolicyError, Progress, Question, Reply,
+};
 use tendon_remote::server::{
     self, Description, Job, Observation, Reason, Refusal, Served, Service,
 };
@@ -173,9 +175,14 @@ impl Answerer {
     }
 
     fn answer(&mut self, asked: Observation) -> Result<Served, Unanswered> {
-        let Observation { frame, instruction, gripper } = asked;
-        if let Err(error) = self.policy.check_instruction(&instruction) {
+        let Observation { frame, instruction, gripper, steer } = asked;
+        let checked = self.policy.check_instruction(&instruction);
+        if let Err(error) = checked.and_then(|()| self.policy.check_steer(&steer)) {
             return Err(Refusal(Reason::BadRequest, error.to_string()).into());
+        }
+        if self.policy.info().head == Head::Query {
+            // The plan that it holds may be about another client's scene.
+            self.policy.begin_episode()?;
         }
         self.policy.look(&frame)?;
         let located = self
@@ -187,11 +194,13 @@ impl Answerer {
         let gripper = located.transpose().map_err(|why| {
             Refusal(Reason::GripperLost, format!("{why}; {}, or send `gripper`", why.remedy()))
         })?;
-        let Reply { text, tokens, answer, forward_passes, timings } = *self.think(&Question {
-            instruction,
-            gripper: gripper.unwrap_or_default(),
-            ..Question::default()
-        })?;
+        let Reply { text, tokens, answer, forward_passes, timings, .. } =
+            *self.think(&Question {
+                instruction,
+                gripper: gripper.unwrap_or_default(),
+                steer,
+                ..Question::default()
+            })?;
         let answer =
             answer.map_err(|failure| Refusal(Reason::ParseFailure, failure.to_string()))?;
         check_actions(&answer.actions).map_err(|_| {

@@ -31,6 +31,14 @@ pub fn numbers<const N: usize>(text: &str) -> Result<[f64; N], String> {
         .ok_or_else(|| format!("expected {N} numbers with commas between"))
 }
 
+/// Parses `X,Y`.
+pub fn pixel(text: &str) -> Result<[i32; 2], &'static str> {
+    let coordinate = |text: &str| text.trim().parse().ok().filter(|value| (0..224).contains(value));
+    text.split_once(',')
+        .and_then(|(x, y)| Some([coordinate(x)?, coordinate(y)?]))
+        .ok_or("give X,Y as whole numbers from 0 to 223: a pixel of the image squeezed to 224×224")
+}
+
 /// A number as people write it: with its unit, or with a decimal comma.
 pub(crate) fn measurement(line: &str) -> Option<f64> {
     let bare = line.trim_matches(|c: char| c.is_whitespace() || "°m\u{feff}".contains(c));

@@ -26,5 +26,5 @@ pub use pty::PtyArm;
 pub use scene::{Scene, Table};
 pub use simulation::{SimLink, Simulation};
 pub use simulator::Simulator;
-pub use timed_policy::TimedPolicy;
+pub use timed_policy::{TimedPolicy, frames_per_plan};
 pub use world::World;

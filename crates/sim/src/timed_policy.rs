@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use image::RgbImage;
 use rustix::process::{Pid, Signal, kill_process};
 use tendon_motion::PERIOD;
-use tendon_policy::{Policy, PolicyError, PolicyInfo, Progress, Question, Reply};
+use tendon_motion::control::ACTION_SECONDS;
+use tendon_policy::{Head, Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Steer};
 
 use crate::staging::FaultStage;
 use crate::{Fault, Simulation};
@@ -24,6 +25,13 @@ pub struct TimedPolicy<P> {
     faults: Rc<FaultStage>,
     is_frozen: bool,
     open: Option<OpenQuestion>,
+}
+
+/// How many frames pass while the query head's next plan is written, if one alone takes `thinking`.
+/// The frames' own work takes turns with it.
+pub fn frames_per_plan(thinking: Duration) -> usize {
+    let left = ACTION_SECONDS - thinking.as_secs_f64() * Head::Query.share_of_time();
+    (thinking.as_secs_f64() / left.max(0.0)).ceil() as usize
 }
 
 struct OpenQuestion {
@@ -67,7 +75,7 @@ impl<P: DerefMut<Target: Policy>> Policy for TimedPolicy<P> {
         let Some(open) = self.open.as_mut().filter(|_| !self.is_frozen) else {
             return self.policy.poll(wait);
         };
-        let is_remote = self.policy.info().cadence.is_some();
+        let is_remote = self.policy.info().is_remote();
         let passed = self.simulation.world().now() - open.asked_at;
         let wait = match open.reply {
             Some(_) => Duration::ZERO,
@@ -86,7 +94,8 @@ impl<P: DerefMut<Target: Policy>> Policy for TimedPolicy<P> {
         let takes = if is_remote {
             Duration::from_secs_f64(reply.timings.total_s())
         } else {
-            self.thinking
+            let plans = reply.plan_use.is_some_and(|plan| plan.waited);
+            self.thinking.mul_f64(self.policy.info().head.share_of_time() + f64::from(plans))
         };
         let answered = self.open.take_if(|_| passed >= takes).and_then(|open| open.reply);
         Ok(answered.map_or(Progress::Silent, Progress::Done))
@@ -127,6 +136,10 @@ impl<P: DerefMut<Target: Policy>> Policy for TimedPolicy<P> {
 
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
         self.policy.check_instruction(instruction)
+    }
+
+    fn check_steer(&self, steer: &Steer) -> Result<(), PolicyError> {
+        self.policy.check_steer(steer)
     }
 
     fn pid(&self) -> Option<u32> {

@@ -1,4 +1,5 @@
 """Trains a model on labelled datasets: the demo model from scratch, or any checkpoint with LoRA.
+It can also add an action head to a checkpoint.
 
 For several GPUs, start it with `accelerate launch --multi_gpu -m tendon_train`, and for several
 CPU processes with `torchrun --standalone --nproc-per-node 2 -m tendon_train --cpu`.
@@ -40,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add("datasets", type=Path, nargs="+", help="folders that `tendon dataset label` has labelled")
     add("--out", type=Path, required=True, help="a new folder; OUT.state is resumed if it exists")
     add("--base", type=Path, help="a checkpoint's folder to fine-tune with LoRA")
+    add("--head", type=str.lower, choices=["flow", "query"], help="add this action head to --base")
     add("--steps", type=_count, default=1000, help="in all, resumed ones included")
     add("--batch", type=_count, default=32, help="examples per step in each process")
     add("--rate", type=_positive, help="the peak learning rate; by default it suits the model")
@@ -62,6 +64,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.questions and arguments.format == "openvla":
         parser.error("--questions needs a model that writes text; leave out --format openvla")
+    if arguments.head and not arguments.base:
+        parser.error("--head needs --base, the checkpoint that gets the head")
+    if arguments.head == "query" and arguments.questions:
+        parser.error("--head query leaves the backbone as it is; leave out --questions")
     # The loader's workers fork, which the tokenizer's own threads do not survive.
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     # PyTorch takes seconds to import, and `--help` does not need it.

@@ -1,7 +1,8 @@
 """Each step's batch. It depends only on the seed and the step, so a resumed run is the same run."""
 
 import json
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,8 +12,9 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from .chunks import ACTION_VALUES, CHUNK_LENGTH, millimetres_per_unit
 from .frames import Frames
-from .labels import ACTION_BINS, Corpus, Example, Fields
+from .labels import ACTION_BINS, INSTRUCTION, Corpus, Example, Fields
 from .vocabulary import EOS_ID, NEWLINE_ID
 
 Batch = dict[str, Tensor]
@@ -27,6 +29,8 @@ GEOMETRY_VALUES = 15
 # The model must act on what it sees, not copy its own words. So some examples carry an outdated
 # answer, or another example's plan, which the model reads but is not taught to write.
 _STALE_SHARE, _FOREIGN_SHARE = 0.15, 0.25
+# An operator may dictate a subtask, which then counts for more than the instruction.
+_DICTATED_SHARE = 0.15
 # An answer's lines before its plan: reasoning, subtask and a blank one.
 _THOUGHT_LINES = 3
 # Most pictures are moved by a few of the model's pixels, so that none is learnt by heart. The
@@ -42,6 +46,19 @@ class Mix:
     # This process's number among several, and how many there are.
     rank: int = 0
     processes: int = 1
+    # Whether pictures are shifted and answers muddled, as they are not when a model is judged.
+    is_varied: bool = True
+
+
+def chunk_targets(examples: list[Example], corpus: Corpus) -> Batch:
+    absent = np.zeros((CHUNK_LENGTH, ACTION_VALUES), np.float32)
+    chunks = [absent if example.chunk is None else example.chunk for example in examples]
+    return {
+        "chunk": torch.from_numpy(np.stack(chunks)),
+        "has_chunk": torch.tensor([example.chunk is not None for example in examples]).float(),
+        "usual_chunk": torch.tensor(corpus.usual_chunk)[None],
+        "mm_per_unit": torch.tensor(millimetres_per_unit(corpus.statistics))[None],
+    }
 
 
 class Batches(Dataset[Batch]):
@@ -59,14 +76,16 @@ class Batches(Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._mix.seed, self._mix.rank, step])
         chosen = [self._choose(rng) for _ in range(self._mix.size)]
-        examples = [self._examples[index] for index in chosen]
-        is_shifted = rng.random((len(chosen), 1)) < _SHIFTED_SHARE
+        examples = [self._perhaps_dictated(self._examples[index], rng) for index in chosen]
+        is_shifted = rng.random((len(chosen), 1)) < _SHIFTED_SHARE * self._mix.is_varied
         shifts = is_shifted * rng.integers(-_MAX_SHIFT, _MAX_SHIFT + 1, (len(chosen), 2))
         frames = [_shifted(self._frames[i], *by) for i, by in zip(chosen, shifts, strict=True)]
         shares = shifts / len(frames[0])
         truths = [self._truth(each, by) for each, by in zip(examples, shares, strict=True)]
         batch = {key: torch.from_numpy(np.stack([t[key] for t in truths])) for key in truths[0]}
         batch["pixels"] = torch.from_numpy(np.stack(frames))
+        batch |= chunk_targets(examples, self._corpus)
+        batch["seed"] = torch.tensor(zlib.crc32(repr((self._mix, step)).encode()))
         if step >= self.first_text_step:
             texts = [self._text(example, rng) for example in examples]
             for key, rows in zip(("tokens", "roles"), zip(*texts, strict=True), strict=True):
@@ -87,19 +106,37 @@ class Batches(Dataset[Batch]):
             return int(rng.integers(demonstrations, len(self._examples)))
         return int(rng.integers(demonstrations))
 
+    def _perhaps_dictated(self, example: Example, rng: Generator) -> Example:
+        """With another example's instruction, and its own subtask worded as Tendon dictates one."""
+        is_drawn = self._mix.is_varied and rng.random() < _DICTATED_SHARE
+        if not (is_drawn and example.answer and example.approach):
+            return example
+        other = self._examples[rng.integers(len(self._corpus.demonstrations))]
+        instruction = INSTRUCTION.findall(other.prompt)[0]
+        _, rest = example.answer.split("\n", 1)
+        return replace(
+            example,
+            prompt=INSTRUCTION.sub(lambda _: instruction, example.prompt),
+            answer=f"REASONING: {example.approach}.\n{rest}",
+            chunk=None,
+        )
+
     def _text(self, example: Example, rng: Generator) -> tuple[list[int], list[int]]:
         answer, taught_lines, luck = example.answer, 1000, rng.random()
-        if example.action and answer and luck < _STALE_SHARE:
+        is_dictated = example.action and example.chunk is None
+        may_muddle = example.action and answer and self._mix.is_varied and not is_dictated
+        if may_muddle and luck < _STALE_SHARE:
             answer, taught_lines = example.earlier_answer, 0
-        elif example.action and answer and luck < _STALE_SHARE + _FOREIGN_SHARE:
+        elif may_muddle and luck < _STALE_SHARE + _FOREIGN_SHARE:
             other = self._examples[rng.integers(len(self._corpus.demonstrations))].answer
             lines = answer.split("\n")[:_THOUGHT_LINES] + other.split("\n")[_THOUGHT_LINES:]
             answer, taught_lines = "\n".join(lines), _THOUGHT_LINES
         prompt = self._tokenizer.encode(example.prompt).ids
         words = self._tokenizer.encode(answer, add_special_tokens=False).ids
         line = np.cumsum(np.equal(words, NEWLINE_ID))
+        is_taught = line >= _THOUGHT_LINES if is_dictated else line < taught_lines
         action = [self.first_action_id + token for token in example.action]
-        roles = [GIVEN] * len(prompt) + np.where(line < taught_lines, WORD, UNTAUGHT).tolist()
+        roles = [GIVEN] * len(prompt) + np.where(is_taught, WORD, UNTAUGHT).tolist()
         roles += [TRANSLATION] * len(action[:3]) + [WORD] * (len(action[3:]) + 1)
         return [*prompt, *words, *action, EOS_ID], roles
 

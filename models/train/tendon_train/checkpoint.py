@@ -1,6 +1,8 @@
 """Any checkpoint in the layout of Emma-X's hub repository, as a module whose names are its own."""
 
 import json
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +27,14 @@ class HubModel(Vision):
         fields: dict[str, Any] = {"rms_norm_eps": 1e-5} | text_config
         self.language_model = LlamaForCausalLM(LlamaConfig(**fields))
 
-    def logits(self, pixels: Tensor, tokens: Tensor) -> Tensor:
-        """Reads BOS, the image and the other tokens. Returns the logits after each of those."""
+    def rows(self, pixels: Tensor, tokens: Tensor) -> Tensor:
+        """The language model's input: BOS, the image and the other tokens."""
         text = self.language_model.get_input_embeddings()(tokens)
-        rows = torch.cat([text[:, :1], self(pixels).to(text.dtype), text[:, 1:]], dim=1)
-        kept = tokens.shape[1] - 1
+        return torch.cat([text[:, :1], self(pixels).to(text.dtype), text[:, 1:]], dim=1)
+
+    def logits(self, pixels: Tensor, tokens: Tensor) -> Tensor:
+        """The logits after each token but BOS."""
+        rows, kept = self.rows(pixels, tokens), tokens.shape[1] - 1
         return self.language_model(inputs_embeds=rows, use_cache=False, logits_to_keep=kept).logits
 
 
@@ -41,12 +46,21 @@ def read_json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes())
 
 
-def load(folder: Path, dtype: torch.dtype) -> HubModel:
+def copy(base: Path, folder: Path, left_out: Callable[[str, list[str]], set[str]]) -> None:
+    shutil.copytree(base, folder, ignore=left_out, copy_function=shutil.copyfile)
+    folder.chmod(folder.stat().st_mode | 0o700)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
     if not shards(folder) or not all((folder / name).is_file() for name in _NEEDED):
         raise Refusal(
             f"{folder} is not a checkpoint; give a folder with safetensors and {', '.join(_NEEDED)}"
         )
-    config = read_json(folder / "config.json")
+    return read_json(folder / "config.json")
+
+
+def load(folder: Path, dtype: torch.dtype) -> HubModel:
+    config = read_config(folder)
     weights = {n: w.to(dtype) for shard in shards(folder) for n, w in load_file(shard).items()}
     try:
         size = _vision_size(weights, config, read_json(folder / "preprocessor_config.json"))

@@ -13,6 +13,7 @@ from .learner import Learner
 from .sizes import VISION
 from .vocabulary import BOS_ID, EOS_ID, PAD_ID
 
+DEMO_TOWERS = "tendon-demo-towers"
 _LANGUAGE_PREFIX = "language_model."
 _PILLOW_BICUBIC = 3
 
@@ -63,7 +64,7 @@ def _config() -> dict[str, Any]:
         "torch_dtype": "bfloat16",
         "towers": [{"heads": tower.heads, "blocks_used": tower.blocks} for tower in VISION.towers],
         "use_fused_vision_backbone": True,
-        "vision_backbone_id": "tendon-demo-towers",
+        "vision_backbone_id": DEMO_TOWERS,
     }
 
 

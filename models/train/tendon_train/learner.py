@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from .batches import GEOMETRY_VALUES, GIVEN, UNIT_METRES, Batch
 from .language import Language
-from .losses import Figures, mean_where, token_losses
+from .losses import Figures, mean_where, token_errors, token_losses
 from .sizes import VISION, WIDTH
 from .vision import Vision
 from .vocabulary import FIRST_ACTION_ID
@@ -49,6 +49,8 @@ class Learner(nn.Module):
         states = self.language(image_rows, tokens[:, :-1])
         logits = functional.linear(states, self.language.outputs())
         figures = token_losses(logits, tokens[:, 2:], roles, FIRST_ACTION_ID)
+        if not self.training:
+            return figures | token_errors(logits, batch, FIRST_ACTION_ID)
         with torch.autocast(states.device.type, enabled=False):
             predicted = self.geometry_head(states.float())
         wanted, has_truth = batch["geometry"][:, None], batch["has_truth"][:, None].bool()

@@ -14,13 +14,13 @@ from torch import nn
 
 from . import checkpoint
 from .batches import Batch, Batches
-from .losses import Figures, token_losses
+from .losses import Figures, token_errors, token_losses
 
 # From this width up, a model gets a large model's learning rate, and recomputes its activations.
 _LARGE_WIDTH = 1024
 
 
-class _Losses(nn.Module):
+class TextLosses(nn.Module):
     def __init__(self, hub: checkpoint.HubModel) -> None:
         super().__init__()
         self.hub = hub
@@ -29,7 +29,10 @@ class _Losses(nn.Module):
     def forward(self, batch: Batch) -> Figures:
         tokens = batch["tokens"]
         logits = self.hub.logits(batch["pixels"], tokens[:, :-1])
-        return token_losses(logits, tokens[:, 2:], batch["roles"][:, 2:], self.first_action_id)
+        figures = token_losses(logits, tokens[:, 2:], batch["roles"][:, 2:], self.first_action_id)
+        if self.training:
+            return figures
+        return figures | token_errors(logits, batch, self.first_action_id)
 
 
 class Lora:
@@ -42,12 +45,15 @@ class Lora:
         self.peak_rate = 5e-4 if is_large else 2e-3
         if is_large:
             hub.language_model.gradient_checkpointing_enable({"use_reentrant": False})
+        else:
+            # At these sizes the fused kernel is slower.
+            hub.language_model.set_attn_implementation("eager")
         linear = [name for name, module in hub.named_modules() if isinstance(module, nn.Linear)]
         inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=linear), hub)
         self._adapters = [weight for weight in hub.parameters() if weight.requires_grad]
         for weight in self._adapters:
             weight.data = weight.data.float()
-        self._losses = _Losses(hub).train()
+        self._losses = TextLosses(hub).train()
         self.model: nn.Module = self._losses
 
     def begin(self, batches: Batches, steps: int) -> None:
@@ -73,8 +79,7 @@ class Lora:
         """The base's files, a shard at a time, with the adapters merged in."""
         # Other statistics than the new ones would be wrong for it.
         left_out = shutil.ignore_patterns(".*", "*.safetensors", "dataset_statistics.json")
-        shutil.copytree(self._base, folder, ignore=left_out, copy_function=shutil.copyfile)
-        folder.chmod(folder.stat().st_mode | 0o700)
+        checkpoint.copy(self._base, folder, left_out)
         modules = self._losses.hub.named_modules()
         adapted = {f"{name}.weight": m for name, m in modules if isinstance(m, LoraLinear)}
         for shard in checkpoint.shards(self._base):
@@ -84,4 +89,6 @@ class Lora:
                 weights[name] = (weights[name].float() + change).to(weights[name].dtype)
             save_file(weights, folder / shard.name, {"format": "pt"})
         fields = checkpoint.read_json(self._base / "config.json") | config
-        (folder / "config.json").write_text(json.dumps(fields, indent=2))
+        if fields.pop("action_heads", None):
+            print("The base's heads are left out, as they knew its old weights. Train them again.")
+        (folder / "config.json").write_text(json.dumps(fields, indent=2) + "\n")

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from .batches import TRANSLATION, WORD
+from .batches import GIVEN, TRANSLATION, WORD, Batch
 from .labels import ACTION_BINS
+from .vocabulary import EOS_ID
 
 Figures = dict[str, Tensor]
 
@@ -24,3 +25,20 @@ def token_losses(logits: Tensor, wanted: Tensor, roles: Tensor, first_action_id:
     near = -(spread * log_odds[..., first_action_id : first_action_id + ACTION_BINS]).sum(-1)
     words, translations = mean_where(exact, roles == WORD), mean_where(near, roles == TRANSLATION)
     return {"loss": 4 * words + 0.5 * translations, "words": words, "translations": translations}
+
+
+def token_errors(logits: Tensor, batch: Batch, first_action_id: int) -> Figures:
+    """How the likeliest tokens differ from whole answers, each given the right ones before it."""
+    wanted, roles, chosen = batch["tokens"][:, 2:], batch["roles"][:, 2:], logits.argmax(-1)
+
+    def kind(tokens: Tensor) -> Tensor:
+        is_action = (tokens >= first_action_id) & (tokens < first_action_id + ACTION_BINS)
+        return is_action + 2 * (tokens == EOS_ID)
+
+    bins = logits[..., first_action_id : first_action_id + ACTION_BINS].argmax(-1)
+    misses = (bins + first_action_id - wanted)[roles == TRANSLATION].view(-1, 3)
+    return {
+        "token_mm": (misses * batch["mm_per_unit"] * 2 / (ACTION_BINS - 1)).norm(dim=-1).mean(),
+        "broken": ((kind(chosen) != kind(wanted)) & (roles != GIVEN)).any(1).float().mean(),
+        "wrong_words": mean_where(chosen != wanted, (roles == WORD) & (kind(wanted) == 0)),
+    }

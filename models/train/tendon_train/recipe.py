@@ -3,20 +3,17 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-from tokenizers import Tokenizer
 from torch import nn
 
-from .batches import Batch, Batches
+from .batches import Batch
 
 
 class Recipe(Protocol):
     # Takes a batch, and returns `loss` and figures to watch.
     model: nn.Module
-    tokenizer: Tokenizer
-    image_side: int
     peak_rate: float
 
-    def begin(self, batches: Batches, steps: int) -> None:
+    def begin(self, batches: Any, steps: int) -> None:
         """Called once, with the model on its device."""
 
     def shape(self, batch: Batch, step: int) -> Batch:

@@ -1,19 +1,25 @@
 """The training loop: in one process or several, saving as it goes."""
 
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from tokenizers import Tokenizer
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
-from . import labels
-from .batches import Batches, Mix
+from . import checkpoint, held_out, labels
+from .batches import Batch, Batches, Mix
+from .export import DEMO_TOWERS
+from .features import FeatureBatches
 from .files import Refusal, replacing
+from .flow import Flow
+from .lora import Lora
 from .optimiser import fast_type
+from .query import Query
 from .recipe import Recipe
 from .scratch import Scratch, learn_vocabulary
 
@@ -22,6 +28,7 @@ _DECAY_SHARE = 0.4
 _REPORT_SECONDS = 15
 _SAVE_SECONDS = 120
 _GPU_LOADERS = 4
+_JUDGED_EXAMPLES = 1000
 # Below this many steps, compiling takes longer than it saves.
 _COMPILED_STEPS = 2000
 
@@ -39,6 +46,7 @@ class Settings:
     format: str
     seed: int
     cpu: bool
+    head: str | None = None
 
     @property
     def state(self) -> Path:
@@ -58,6 +66,12 @@ def train(settings: Settings) -> None:
     corpus = labels.read(
         settings.datasets, reasoning=settings.format == "emma-x", questions=settings.questions > 0
     )
+    config = checkpoint.read_config(settings.base) if settings.base else None
+    # The demo model is too small to learn every letter case of a word.
+    lower_case = config is None or config.get("vision_backbone_id") == DEMO_TOWERS
+    if lower_case:
+        corpus.lower_instructions()
+    taught, unseen = held_out.split(corpus)
     saved = torch.load(settings.state, "cpu") if settings.state.exists() else None
     identity = _identity(settings, corpus, accelerator.num_processes)
     if saved and saved["run"] != identity:
@@ -70,10 +84,10 @@ def train(settings: Settings) -> None:
 
     torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)
-    recipe = _recipe(settings, corpus, saved, accelerator)
     rank, processes = accelerator.process_index, accelerator.num_processes
     mix = Mix(settings.batch, settings.questions, settings.seed, rank, processes)
-    batches = Batches(corpus, recipe.tokenizer, recipe.image_side, mix)
+    recipe, make_batches = _recipe(settings, taught, saved, accelerator)
+    batches = make_batches(taught, mix)
     recipe.model.to(accelerator.device)
     recipe.begin(batches, settings.steps)
     if saved:
@@ -81,7 +95,7 @@ def train(settings: Settings) -> None:
         recipe.restore_optimiser(saved["optimiser"])
     first = saved["step"] if saved else 0
     accelerator.print(
-        f"{len(corpus.demonstrations)} samples and {len(corpus.questions)} questions, "
+        f"{len(taught.demonstrations)} samples and {len(taught.questions)} questions, "
         f"in {processes} processes on {accelerator.device.type}, from step {first}"
     )
     _Run(settings, recipe, accelerator, identity).take_steps(batches, first)
@@ -92,10 +106,14 @@ def train(settings: Settings) -> None:
             "answer_layout": "pred_all",
             "gripper_point": corpus.gripper_point(),
             "center_crop": False,
+            "lower_case": lower_case,
         }
         with replacing(settings.out) as partial:
             recipe.export(partial, card)
         print(f"Wrote {settings.out}")
+        plain = make_batches(unseen or taught, Mix(settings.batch, 0, 0, is_varied=False))
+        count = -(-min(_JUDGED_EXAMPLES, len((unseen or taught).demonstrations)) // settings.batch)
+        print(held_out.describe(held_out.measure(recipe.model, plain, count), unseen is not None))
     accelerator.end_training()
 
 
@@ -111,20 +129,25 @@ def _recipe(
     corpus: labels.Corpus,
     saved: dict[str, Any] | None,
     accelerator: Accelerator,
-) -> Recipe:
-    if settings.base:
-        # peft and transformers take seconds to import.
-        from .lora import Lora
-
+) -> tuple[Recipe, Callable[[labels.Corpus, Mix], Dataset[Batch]]]:
+    """The way to train, and what makes its batches."""
+    base = settings.base
+    if base and settings.head == "query":
+        first = corpus.demonstrations[:_JUDGED_EXAMPLES]
+        sample = FeatureBatches(replace(corpus, demonstrations=first), base, Mix(1, 0, 0))[0]
+        return Query(base, sample), lambda part, mix: FeatureBatches(part, base, mix)
+    recipe: Scratch | Lora
+    if base:
         dtype = torch.bfloat16 if accelerator.device.type == "cuda" else torch.float32
-        return Lora(settings.base, settings.rank, dtype)
-    texts = [saved["tokenizer"] if saved else learn_vocabulary(corpus).to_str()]
-    if accelerator.num_processes > 1:
-        torch.distributed.broadcast_object_list(texts)
-    recipe = Scratch(corpus, Tokenizer.from_str(texts[0]))
-    if settings.steps >= _COMPILED_STEPS:
-        recipe.model.compile(dynamic=False)
-    return recipe
+        recipe = (Flow if settings.head else Lora)(base, settings.rank, dtype)
+    else:
+        texts = [saved["tokenizer"] if saved else learn_vocabulary(corpus).to_str()]
+        if accelerator.num_processes > 1:
+            torch.distributed.broadcast_object_list(texts)
+        recipe = Scratch(corpus, Tokenizer.from_str(texts[0]))
+        if settings.steps >= _COMPILED_STEPS:
+            recipe.model.compile(dynamic=False)
+    return recipe, lambda part, mix: Batches(part, recipe.tokenizer, recipe.image_side, mix)
 
 
 @dataclass
@@ -134,7 +157,7 @@ class _Run:
     accelerator: Accelerator
     identity: str
 
-    def take_steps(self, batches: Batches, first: int) -> None:
+    def take_steps(self, batches: Dataset[Batch], first: int) -> None:
         device, steps = self.accelerator.device, range(first, self.settings.steps)
         model = self.accelerator.prepare_model(self.recipe.model)
         workers = _GPU_LOADERS if device.type == "cuda" else 0
@@ -180,7 +203,7 @@ class _Run:
             "run": self.identity,
             "step": step,
             "schedule": self.settings.schedule,
-            "tokenizer": self.recipe.tokenizer.to_str(),
+            "tokenizer": isinstance(self.recipe, Scratch) and self.recipe.tokenizer.to_str(),
             "weights": {name: weight for name, weight in weights if weight.requires_grad},
             "optimiser": self.recipe.optimiser_state(),
         }

@@ -71,15 +71,13 @@ class Tower(nn.Module):
         self.blocks = nn.Sequential(*(Block(size) for _ in range(size.blocks)))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        image = (pixels / 255 - self.mean) / self.std
         # Patches do not overlap, so the convolution is one matrix product.
-        patches = image.unfold(1, self.side, self.side).unfold(2, self.side, self.side)
+        patches = pixels.unfold(1, self.side, self.side).unfold(2, self.side, self.side)
+        patches = patches.reshape(len(pixels), self.patches, -1).float()
+        mean, std = (each.repeat_interleave(self.side**2) for each in (self.mean, self.std))
         kernel = dict(self.patch_embed["proj"].named_parameters())
-        rows = functional.linear(
-            patches.reshape(len(image), self.patches, -1),
-            kernel["weight"].flatten(1),
-            kernel["bias"],
-        )
+        normalized = torch.addcmul(-mean / std, patches, 1 / (255 * std))
+        rows = functional.linear(normalized, kernel["weight"].flatten(1), kernel["bias"])
         rows = rows + self.pos_embed
         if self.dino:
             prefix = torch.cat([self.cls_token, self.reg_token], dim=1)

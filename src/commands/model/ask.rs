@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use serde_json::json;
 use tendon_camera::read_image;
-use tendon_policy::{LocalOptions, LocalPolicy, Policy, Question, Reply};
+use tendon_policy::{Head, LocalOptions, LocalPolicy, Policy, Question, Reply};
 use tendon_runtime::locator::PixelSource;
 use tendon_runtime::progress::describe_decoding;
 use tracing::{info, warn};
 
 use super::query::Query;
-use crate::args::Switch;
+use crate::args::{SteerArgs, Switch};
 use crate::terminal::{Exit, Output};
 
 #[derive(clap::Args)]
@@ -21,6 +21,11 @@ pub struct Arguments {
     /// CPU threads [default: all, or one for a small model]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    /// Where actions come from: tokens, or the model's flow or query head
+    #[arg(long, value_name = "HEAD", default_value = "tokens")]
+    head: Head,
+    #[command(flatten)]
+    steer: SteerArgs,
     #[command(flatten)]
     query: Query,
 }
@@ -32,19 +37,23 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         model: query.model.clone(),
         dialect: query.dialect.choice(),
         threads: arguments.threads.map(usize::from),
+        head: arguments.head,
         draft: arguments.draft == Switch::On,
         reproducible: true,
         ..LocalOptions::default()
     })?;
     let instruction = query.instruction.clone();
     policy.check_instruction(&instruction)?;
+    let steer = arguments.steer.steer();
+    policy.check_steer(&steer)?;
     info!("{}", policy.info().description);
     let (gripper, gripper_source) = query.locate(&frame, policy.card())?;
     if gripper_source == PixelSource::Centre {
         warn!("no gripper found, so it is taken to be at the centre; see --gripper");
     }
 
-    let reply = policy.answer(&frame, &Question { instruction, gripper, ..Question::default() })?;
+    let reply =
+        policy.answer(&frame, &Question { instruction, gripper, steer, ..Question::default() })?;
     let mut fields = json!({
         "text": reply.text,
         "tokens": reply.tokens,
@@ -68,7 +77,7 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
 }
 
 fn describe(reply: &Reply) -> Result<String, std::fmt::Error> {
-    let mut text = format!("{}\n\n", reply.text);
+    let mut text = if reply.text.is_empty() { String::new() } else { reply.text.clone() + "\n\n" };
     match &reply.answer {
         Ok(answer) => {
             for action in &answer.actions {
@@ -84,6 +93,9 @@ fn describe(reply: &Reply) -> Result<String, std::fmt::Error> {
         }
         Err(failure) => writeln!(text, "no action ({}): {failure}", failure.name())?,
     }
-    write!(text, "{}, {:.2} s", describe_decoding(reply), reply.timings.total_s())?;
+    if !reply.tokens.is_empty() {
+        write!(text, "{}, ", describe_decoding(reply))?;
+    }
+    write!(text, "{:.2} s", reply.timings.total_s())?;
     Ok(text)
 }

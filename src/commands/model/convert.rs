@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use tendon_dataset::calibration;
 use tendon_model::convert::{Conversion, convert_chat};
 use tendon_model::{Level, PromptFormat, memory};
 use tendon_runtime::download::until_interrupted;
@@ -20,13 +21,16 @@ pub struct Arguments {
     /// The model file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// F32, F16, Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0
+    /// F32, F16, Q8_0, Q6_K, Q5_K_M, Q4_K_M, Q4_0, IQ4_XS or Q3_K_M
     #[arg(long, value_name = "LEVEL", default_value = "Q4_K_M")]
     quant: Level,
+    /// Round with the most care the weights that these frames use most. It converts twice
+    #[arg(long, value_name = "RECORDING|DATASET")]
+    calibrate_on: Option<PathBuf>,
     /// The level of the vision towers [default: Q8_0, or --quant if that is finer]
     #[arg(long, value_name = "LEVEL")]
     tower_quant: Option<Level>,
-    /// emma-x or openvla; needed unless the hub name or the checkpoint says which
+    /// emma-x, openvla or ecot; needed unless the hub name or the checkpoint says which
     #[arg(long, value_name = "FORMAT")]
     prompt_format: Option<PromptFormat>,
     /// The data set whose statistics scale the actions; needed if the checkpoint has several
@@ -62,8 +66,12 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         dialect: arguments.dialect.choice(),
         center_crop: arguments.center_crop,
         unnorm_key: arguments.unnorm_key,
+        importance: Default::default(),
     };
-    let card = until_interrupted(|monitor| conversion.run(monitor))?;
+    let card = until_interrupted(|monitor| match &arguments.calibrate_on {
+        Some(frames) => calibration::convert(&conversion, frames, monitor),
+        None => Ok(conversion.run(monitor)?),
+    })?;
 
     let out = conversion.out.display();
     let bytes = conversion.out.metadata()?.len();
@@ -76,6 +84,8 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         "answer_layout": card.answer_layout,
         "gripper_point": card.gripper_point,
         "center_crop": card.center_crop,
+        "heads": card.heads(),
+        "calibrated": card.calibrated,
         "revision": card.revision,
         "unnorm_key": card.unnorm_key,
         "peak_memory_bytes": memory::peak_resident(std::process::id()),

@@ -18,6 +18,7 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
     let file = open_model(arguments.file.as_deref())?;
     let mut fields = json!(file.card);
     fields["bytes"] = json!(file.size());
+    fields["heads"] = json!(file.card.heads());
     fields["fingerprint"] = json!(file.fingerprint());
     fields["tensors"] = json!(file.groups());
     fields["llama_offset"] = json!(file.llama_offset()?);
@@ -38,7 +39,10 @@ fn describe(file: &ModelFile) -> Result<String, std::fmt::Error> {
     if *prompt_format == PromptFormat::EmmaX {
         row("answer", file.card.answer_layout.to_string())?;
     }
-    row("level", format!("{quant}, towers {tower_quant}"))?;
+    let heads: Vec<_> = file.card.heads().iter().map(ToString::to_string).collect();
+    row("--head", heads.join(", "))?;
+    let calibrated = if file.card.calibrated { " with an importance matrix" } else { "" };
+    row("level", format!("{quant}{calibrated}, towers {tower_quant}"))?;
     row("image", format!("{image_size}×{image_size} in {} patches", file.card.patches()))?;
     if file.card.center_crop {
         row("  cropped", "to the middle 90% of its area".into())?;

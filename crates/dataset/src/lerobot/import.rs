@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::info::{Info, Version};
 use super::source::{Listed, Tasks};
 use super::{v2, v3};
-use crate::batch::share_out;
+use crate::batch::{cores, share_out};
 use crate::{Dataset, Fatal, Imported};
 
 /// So many episodes show what a dataset's numbers mean.
@@ -23,7 +23,7 @@ pub fn import(root: &Path, camera: Option<&str>, into: &Path) -> anyhow::Result<
     survey(&info).with_context(place)?;
     let dataset = Dataset::open_or_create(into)?;
     let view = info.camera.as_deref().unwrap_or_default().as_bytes();
-    let tally = share_out(episodes(&info)?, info.total_episodes, |listed| match listed {
+    let tally = share_out(cores(), episodes(&info)?, info.total_episodes, |listed| match listed {
         Ok(Listed { name, source }) => {
             let added = source.and_then(|source| {
                 let episode = source.episode(&info, &tasks)?;

@@ -55,10 +55,20 @@ impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self, ConvertError> {
         let mut tensors = HashMap::new();
         for name in shard_names(folder)? {
-            let stored = read_shard(&folder.join(name))?;
-            tensors.extend(stored.into_iter().map(|tensor| (tensor.name.clone(), tensor)));
+            tensors.extend(Self::open_file(&folder.join(name))?.0);
         }
         Ok(Self(tensors))
+    }
+
+    pub fn open_file(path: &Path) -> Result<Self, ConvertError> {
+        let stored = read_shard(path)?.into_iter();
+        Ok(Self(stored.map(|tensor| (tensor.name.clone(), tensor)).collect()))
+    }
+
+    /// As they are stored.
+    pub fn first_rows(&self, name: &str, count: usize) -> Result<Vec<u8>, ConvertError> {
+        let (whole, rows) = (self.find(name)?, self.size(name, 0)?);
+        Stored { bytes: whole.bytes / rows * count.min(rows), ..whole.clone() }.read()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -108,6 +118,9 @@ impl Stored {
         let (file, path) = &*self.shard;
         let mut bytes = vec![0; self.bytes];
         file.read_exact_at(&mut bytes, self.offset).map_err(|e| ConvertError::read(path, e))?;
+        // Each is read once, and would crowd out what the machine needs next.
+        let length = std::num::NonZeroU64::new(self.bytes as u64);
+        let _ = rustix::fs::fadvise(file, self.offset, length, rustix::fs::Advice::DontNeed);
         Ok(bytes)
     }
 

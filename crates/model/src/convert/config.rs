@@ -1,6 +1,6 @@
 //! A checkpoint's JSON files: everything that its tensors' shapes do not say.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
 
@@ -11,8 +11,8 @@ use super::{
     statistics::{ByDataSet, Statistics},
 };
 use crate::{
-    ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, LanguageShape,
-    PromptFormat, Vocabulary,
+    ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, Head, HeadShape,
+    LanguageShape, PromptFormat, Vocabulary,
 };
 
 /// Marks a checkpoint that the project's own trainer made from scratch.
@@ -49,6 +49,10 @@ struct ConfigFile {
     gripper_point: Option<GripperPoint>,
     center_crop: Option<bool>,
     towers: Option<Vec<TowerEntry>>,
+    #[serde(default)]
+    lower_case: bool,
+    #[serde(default)]
+    action_heads: BTreeMap<Head, HeadShape>,
 }
 
 /// What a config says that it is.
@@ -164,6 +168,7 @@ impl Config {
             answer_layout: dialect.layout,
             gripper_point: dialect.gripper_point,
             center_crop,
+            lower_case: dialect.lower_case,
             quant: options.quant,
             tower_quant: options.tower_quant.unwrap_or(mix::tower_level(options.quant)),
             image_size,
@@ -172,6 +177,9 @@ impl Config {
             language,
             unnorm_key,
             statistics,
+            action_heads: file.action_heads,
+            backbone: None,
+            calibrated: false,
         };
         Ok(Self { card, towers, vocabulary })
     }
@@ -186,6 +194,7 @@ impl ConfigFile {
             format,
             layout: self.answer_layout.unwrap_or(usual.layout),
             gripper_point: self.gripper_point.unwrap_or(usual_point),
+            lower_case: self.lower_case,
         };
         stated.with(choice)
     }

@@ -1,7 +1,7 @@
 //! Plans the model file: each tensor's source, name, shape and type. Every shape is checked here,
 //! before anything is written.
 
-use tendon_ggml::Storage;
+use tendon_ggml::{Importance, Storage};
 
 use super::{
     ConvertError,
@@ -37,6 +37,8 @@ pub struct Planned {
     pub source_columns: usize,
     /// Innermost first, where the file lists it as more than a matrix.
     pub dimensions: Option<[usize; 4]>,
+    /// For each column, if the weight has been calibrated.
+    pub importance: Option<Vec<f32>>,
     order: RowOrder,
 }
 
@@ -60,6 +62,7 @@ impl Planned {
             source,
             source_columns: columns,
             dimensions: None,
+            importance: None,
             order,
         }
     }
@@ -77,6 +80,14 @@ impl Planned {
 }
 
 impl Layout {
+    /// Has the language model's weights rounded with care for these columns.
+    pub fn calibrate(&mut self, importance: &Importance) {
+        for tensor in &mut self.llama {
+            tensor.importance = importance.get(&tensor.name).cloned();
+        }
+        self.card.calibrated = !importance.is_empty();
+    }
+
     pub fn plan(checkpoint: &Checkpoint, config: Config) -> Result<Self, ConvertError> {
         let Config { mut card, towers, vocabulary } = config;
         card.patch_size = checkpoint.size(&format!("{}.patch_embed.proj.weight", TOWERS[0]), 2)?;
@@ -97,10 +108,21 @@ impl Layout {
             });
         }
 
+        card.backbone = Some(backbone_mark(checkpoint)?);
         let mut llama = Planner { checkpoint, level: card.quant, tensors: Vec::new() };
         llama.language(&card.language, "language_model.model", OUTPUT)?;
         Ok(Self { card, vocabulary, own: own.tensors, llama: llama.tensors })
     }
+}
+
+/// A checksum of the first rows of two weights, one of which any training changes. The trainer
+/// computes the same.
+fn backbone_mark(checkpoint: &Checkpoint) -> Result<String, ConvertError> {
+    let mut mark = crc32fast::Hasher::new();
+    for name in ["projector.fc3.weight", OUTPUT] {
+        mark.update(&checkpoint.first_rows(name, 8)?);
+    }
+    Ok(format!("{:08x}", mark.finalize()))
 }
 
 pub struct Planner<'a> {
@@ -227,7 +249,7 @@ impl Planner<'_> {
                 ("self_attn.q_proj", "attn_q", [width, width], Care::Usual),
                 ("self_attn.k_proj", "attn_k", [keys, width], Care::Usual),
                 ("self_attn.v_proj", "attn_v", [keys, width], care),
-                ("self_attn.o_proj", "attn_output", [width, width], Care::Usual),
+                ("self_attn.o_proj", "attn_output", [width, width], Care::Raised),
                 ("mlp.gate_proj", "ffn_gate", [hidden, width], Care::Usual),
                 ("mlp.up_proj", "ffn_up", [hidden, width], Care::Usual),
                 ("mlp.down_proj", "ffn_down", [width, hidden], care),

@@ -10,9 +10,12 @@ use super::{
     write::{Section, list},
 };
 use crate::{
-    CONTEXT_LENGTH, LanguageShape,
+    LanguageShape,
     file::{CARD_KEY, FORMAT_VERSION, LLAMA_HEADER, MERGES_KEY, PIECES_KEY, VERSION_KEY},
 };
+
+/// Only a note: the cache is made as long as the model's prompts and answers need.
+const CONTEXT_LENGTH: usize = 2048;
 
 /// A policy's file. Its first header lists all that follows, the second header too.
 pub fn policy(layout: &Layout) -> [Section<'_>; 2] {

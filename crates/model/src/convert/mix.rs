@@ -8,7 +8,9 @@ use crate::Level;
 #[derive(Clone, Copy)]
 pub enum Care {
     Usual,
-    /// The `_M` levels give these six bits.
+    /// Q3_K_M gives these four bits.
+    Raised,
+    /// The finer `_M` levels give these six bits.
     Extra,
     /// The output layer, which gets six bits at least.
     Output,
@@ -20,7 +22,7 @@ pub fn care_for_layer(layer: usize, layers: usize) -> Care {
     let eighth = layers / 8;
     match layer < eighth || layer >= 7 * layers / 8 || (layer - eighth) % 3 == 2 {
         true => Care::Extra,
-        false => Care::Usual,
+        false => Care::Raised,
     }
 }
 
@@ -38,9 +40,12 @@ pub fn storage(level: Level, care: Care, columns: usize) -> Storage {
         (Level::Q6_K, _) | (_, Care::Output) | (Level::Q5_K_M | Level::Q4_K_M, Care::Extra) => {
             &[Storage::Q6_K, Storage::Q8_0]
         }
-        (Level::Q5_K_M, Care::Usual) => &[Storage::Q5_K, Storage::Q5_1],
-        (Level::Q4_K_M, Care::Usual) => &[Storage::Q4_K, Storage::Q5_0],
+        (Level::Q5_K_M, _) => &[Storage::Q5_K, Storage::Q5_1],
+        (Level::Q4_K_M, _) => &[Storage::Q4_K, Storage::Q5_0],
         (Level::Q4_0, _) => &[Storage::Q4_0],
+        (Level::IQ4_XS, _) => &[Storage::IQ4_XS, Storage::IQ4_NL],
+        (Level::Q3_K_M, Care::Usual) => &[Storage::Q3_K, Storage::Q4_0],
+        (Level::Q3_K_M, _) => &[Storage::Q4_K, Storage::Q5_0],
     };
     choices.iter().copied().find(|storage| storage.fits(columns)).unwrap_or(Storage::F16)
 }

@@ -7,6 +7,7 @@ mod dino;
 mod error;
 mod files;
 mod foreign;
+mod heads;
 mod hub;
 mod layout;
 mod metadata;
@@ -34,7 +35,7 @@ use layout::Layout;
 impl Conversion {
     /// Downloads the checkpoint if need be, checks it, and writes the model.
     pub fn run(&self, monitor: &Monitor) -> Result<Card, ConvertError> {
-        write::check_destination(&self.out)?;
+        self.check_destination()?;
         let (folder, config) = if self.source.is_dir() {
             self.read_folder()?
         } else {
@@ -42,9 +43,16 @@ impl Conversion {
         };
         let checkpoint = Checkpoint::open(&folder)?;
         foreign::check_tensors(&self.source, &checkpoint)?;
-        let layout = Layout::plan(&checkpoint, config)?;
+        let mut layout = Layout::plan(&checkpoint, config)?;
+        layout.own.extend(heads::plan(&folder, &mut layout.card)?);
+        layout.calibrate(&self.importance);
         write::gguf(&metadata::policy(&layout), &self.out, monitor)?;
         Ok(layout.card)
+    }
+
+    /// Refuses an `out` that cannot be written, or that holds something other than a model.
+    pub fn check_destination(&self) -> Result<(), ConvertError> {
+        write::check_destination(&self.out)
     }
 
     fn read_folder(&self) -> Result<(PathBuf, Config), ConvertError> {
@@ -67,16 +75,19 @@ impl Conversion {
         let name = hub.name().into();
         let mut config = Config::read(&snapshot.folder, name, self, published_format(hub.name()))?;
         snapshot.fetch_weights(monitor)?;
+        let heads = config.card.action_heads.keys().copied().map(heads::file_name);
+        snapshot.fetch(&Vec::from_iter(heads), monitor)?;
         config.card.revision = Some(snapshot.commit);
         Ok((snapshot.folder, config))
     }
 }
 
-/// The format of the two published models, which their names settle.
+/// The format of the published models, which their names settle.
 fn published_format(name: &str) -> Option<PromptFormat> {
     match name.to_lowercase().as_str() {
         "declare-lab/emma-x" => Some(PromptFormat::EmmaX),
         "openvla/openvla-7b" => Some(PromptFormat::OpenVla),
+        name if name.starts_with("embodied-cot/ecot-openvla-7b-") => Some(PromptFormat::Ecot),
         _ => None,
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::ConvertError;
-use crate::{DialectChoice, Level, PromptFormat};
+use crate::{DialectChoice, Importance, Level, PromptFormat};
 
 /// What to convert, and how.
 #[derive(Clone, Debug)]
@@ -29,6 +29,8 @@ pub struct Conversion {
     pub center_crop: Option<bool>,
     /// Needed when the checkpoint has statistics for several data sets.
     pub unnorm_key: Option<String>,
+    /// Empty unless the model has been run on the user's frames.
+    pub importance: Importance,
 }
 
 /// Follows a conversion and can stop it.
@@ -40,7 +42,8 @@ pub struct Monitor<'a> {
 }
 
 impl Monitor<'_> {
-    pub(super) fn check(&self) -> Result<(), ConvertError> {
+    /// Fails once it has been told to stop.
+    pub fn check(&self) -> Result<(), ConvertError> {
         match self.interrupted.load(Relaxed) {
             true => Err(ConvertError::Interrupted),
             false => Ok(()),

@@ -10,7 +10,7 @@ use super::{
     files::{check_disk, folder_of},
     layout::Planned,
 };
-use crate::memory;
+use crate::{Processor, memory};
 
 /// A header's bytes, and the tensors that are written after it.
 pub struct Section<'a> {
@@ -68,7 +68,13 @@ pub fn gguf(sections: &[Section], out: &Path, monitor: &Monitor) -> Result<(), C
             append(&encode(tensor)?)?;
         }
     }
-    Ok(partial.commit()?)
+    let file = partial.file().try_clone().map_err(WriteError::at(out))?;
+    partial.commit()?;
+    // A CPU runs the model from those very pages.
+    if !matches!(Processor::chosen(), Ok(Processor::Cpu)) {
+        memory::leave_page_cache(&file);
+    }
+    Ok(())
 }
 
 /// A tensor's bytes in the model file, its rows shared among the cores.
@@ -109,7 +115,7 @@ fn encode_rows(
             let value = *used.iter().find(|value| !usable(value)).expect("one was unusable");
             return Err(ConvertError::BadWeight { name: tensor.source.name.clone(), row, value });
         }
-        tensor.storage.encode_row(&values, encoded);
+        tensor.storage.encode_weighted_row(&values, tensor.importance.as_deref(), encoded);
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Level, ModelFile, Processor, memory};
+use tendon_model::{CHUNK_LENGTH, Head, Level, ModelFile, Processor, memory};
 use tendon_types::{Action, BridgeEpisode};
 
 pub use forced::{Forced, Stages, StepFigures};
@@ -21,6 +21,8 @@ use crate::{
 
 /// An estimate of an AGX Orin's seconds for the towers and the prefill, to go with [`Shapes::orin`].
 const ORIN_BEFORE_DECODING_S: f64 = 0.05 + 0.32;
+
+const ACTION_SECONDS: f64 = 0.2;
 
 /// What every model is put through.
 pub struct Workload {
@@ -44,6 +46,7 @@ pub struct ModelFigures {
     pub model: String,
     pub description: String,
     pub quant: Level,
+    pub head: Head,
     pub file_bytes: u64,
     /// Loading and warm-up.
     pub start_s: f64,
@@ -67,9 +70,13 @@ pub struct ModelFigures {
 #[allow(missing_docs)]
 pub struct Figures {
     pub steps: usize,
-    /// The median, from sending the frame to having the answer.
+    /// The median, from sending the frame to having the answer, over the actions played.
     pub seconds_per_action: f64,
     pub seconds_per_action_p95: f64,
+    /// The actions of a chunk that run before the next frame is taken.
+    pub actions_played: usize,
+    /// For the query head: the mean, with the plans that are written meanwhile counted in.
+    pub seconds_per_action_with_plans: Option<f64>,
     #[serde(flatten)]
     pub stages: Timings,
     pub tokens: f64,
@@ -112,6 +119,8 @@ struct Sample {
     timings: Timings,
     tokens: usize,
     passes: usize,
+    /// The query head had to wait for a plan.
+    waited: bool,
     workings: Workings,
 }
 
@@ -122,6 +131,7 @@ impl Sample {
             timings: reply.timings,
             tokens: reply.tokens.len(),
             passes: reply.forward_passes,
+            waited: reply.plan_use.is_some_and(|plan| plan.waited),
             workings: workings.clone(),
         }
     }
@@ -139,16 +149,18 @@ pub struct Contender {
 impl Contender {
     fn sum_up(self, usual: &[Sample], changing: &[Sample]) -> ModelFigures {
         let Self { policy, file, start_s, free_before, baseline } = self;
+        let head = policy.info().head;
         ModelFigures {
             model: file.name().into(),
             description: policy.info().description.clone(),
             quant: file.card.quant,
+            head,
             file_bytes: file.size(),
             start_s,
             peak_memory_bytes: memory_taken(&policy, free_before),
-            usual: Figures::of(usual, baseline.as_ref()),
+            usual: Figures::of(usual, head, baseline.as_ref()),
             reasoning_every_step: (!changing.is_empty())
-                .then(|| Figures::of(changing, baseline.as_ref())),
+                .then(|| Figures::of(changing, head, baseline.as_ref())),
             baseline,
             pass_seconds: policy
                 .measured_shapes()
@@ -173,7 +185,8 @@ impl Workload {
     /// Times the baseline and then starts our own policy, so that only one is in memory at once.
     pub fn prepare(&self, options: &LocalOptions) -> Result<Contender, PolicyError> {
         let file = options.open()?;
-        let baseline = (self.baseline_steps > 0).then(|| self.baseline(options)).transpose()?;
+        let has_baseline = self.baseline_steps > 0 && options.head == Head::Tokens;
+        let baseline = has_baseline.then(|| self.baseline(options)).transpose()?;
         let (started, free_before) = (Instant::now(), memory::available());
         let policy = LocalPolicy::start(options)?;
         let start_s = started.elapsed().as_secs_f64();
@@ -197,7 +210,8 @@ impl Workload {
     pub fn measure(&self, mut contender: Contender) -> Result<ModelFigures, PolicyError> {
         let policy = &mut contender.policy;
         let usual = self.play(policy, self.episodes.len(), self.steps, STEPS_PER_SEGMENT)?;
-        let changing = self.play(policy, self.episodes.len(), self.changing_steps, 1)?;
+        let steps = if policy.info().head == Head::Tokens { self.changing_steps } else { 0 };
+        let changing = self.play(policy, self.episodes.len(), steps, 1)?;
         Ok(contender.sum_up(&usual, &changing))
     }
 
@@ -215,9 +229,15 @@ impl Workload {
             let script =
                 recorded::steps(episode, vocabulary, card.dialect(), parser.scale(), prose_every);
             policy.begin_episode()?;
-            for (step, frame) in script.iter().take(steps).zip(&mut frames) {
+            // The query head's plans are timed apart from its frames: one for each new reasoning.
+            let reuse_reasoning = policy.info().head == Head::Query;
+            for (index, (step, frame)) in script.iter().take(steps).zip(&mut frames).enumerate() {
+                if reuse_reasoning && index.is_multiple_of(prose_every) {
+                    policy.begin_episode()?;
+                }
                 let (instruction, gripper) = (episode.instruction.clone(), step.gripper);
-                let question = Question { instruction, gripper, ..Question::default() };
+                let question =
+                    Question { instruction, gripper, reuse_reasoning, ..Question::default() };
                 let started = Instant::now();
                 let rehearsal = policy.rehearse(frame, &question, &step.tokens)?;
                 samples.push(Sample::of(&rehearsal.reply, started, &rehearsal.workings));
@@ -238,8 +258,10 @@ pub fn compare_with_f16(models: &mut [&mut ModelFigures]) {
 }
 
 impl Figures {
-    fn of(samples: &[Sample], baseline: Option<&Baseline>) -> Self {
-        let seconds = || samples.iter().map(|sample| sample.seconds);
+    fn of(samples: &[Sample], head: Head, baseline: Option<&Baseline>) -> Self {
+        let acting = || samples.iter().filter(|sample| !sample.waited).map(|sample| sample.seconds);
+        let played = actions_played(head, rank(acting(), 0.5));
+        let seconds = || acting().map(|seconds| seconds / played as f64);
         let stages = Timings {
             towers_s: mean(samples, |sample| sample.timings.towers_s),
             prefill_s: mean(samples, |sample| sample.timings.prefill_s),
@@ -256,12 +278,18 @@ impl Figures {
             steps: samples.len(),
             seconds_per_action: rank(seconds(), 0.5),
             seconds_per_action_p95: rank(seconds(), 0.95),
+            actions_played: played,
+            seconds_per_action_with_plans: (head == Head::Query)
+                .then(|| mean(samples, |sample| sample.seconds)),
             stages,
             tokens,
             forward_passes,
             graphs_reused: mean(samples, |sample| sample.workings.graphs_reused as f64)
                 / forward_passes,
-            estimated_seconds_per_action: ORIN_BEFORE_DECODING_S + mean(samples, on_orin),
+            estimated_seconds_per_action: match head {
+                Head::Tokens => ORIN_BEFORE_DECODING_S + mean(samples, on_orin),
+                _ => head.share_of_time() / actions_played(head, head.share_of_time()) as f64,
+            },
             decode_speedup: baseline.map(|baseline| their_decode_s(baseline) / stages.decode_s),
             prefill_and_decode_speedup: baseline.map(|baseline| {
                 (baseline.prefill_s + their_decode_s(baseline))
@@ -269,6 +297,14 @@ impl Figures {
             }),
             pass_ratio: tokens / forward_passes,
         }
+    }
+}
+
+/// The flow head's chunk runs on until the next is there. The query head acts once on each frame.
+fn actions_played(head: Head, seconds_to_answer: f64) -> usize {
+    match head {
+        Head::Flow => ((seconds_to_answer / ACTION_SECONDS).ceil() as usize).clamp(1, CHUNK_LENGTH),
+        Head::Tokens | Head::Query => 1,
     }
 }
 

@@ -11,7 +11,8 @@ use super::{
     wire::{Event, Request, Setup, Workings},
 };
 use crate::{
-    Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Token, prompt, shapes::Shapes,
+    Cadence, Head, Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Steer, Token,
+    prompt, shapes::Shapes,
 };
 
 /// The longest side of a frame, in pixels.
@@ -19,6 +20,10 @@ const MAX_FRAME_SIDE: u32 = 8192;
 
 /// How long a blocking call lets the child stay silent. Mapping 15 GB from a slow card is silent.
 const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Bridge's rate. As poses, a chunk is not spoilt by the arm's having moved on since its frame.
+const HEAD_CADENCE: Cadence =
+    Cadence { step_seconds: 0.2, as_poses: true, prefetch: true, blend_steps: 1 };
 
 /// A model running in a child process, which ends when this is dropped.
 pub struct LocalPolicy {
@@ -54,7 +59,8 @@ impl LocalPolicy {
 
     /// Starts the baseline for benchmarks: llama.cpp's default settings, a token at a time.
     pub fn start_stock(options: &LocalOptions) -> Result<Self, PolicyError> {
-        Self::spawn(options.open()?, &LocalOptions { draft: false, ..options.clone() }, true)
+        let stock = LocalOptions { draft: false, head: Head::Tokens, ..options.clone() };
+        Self::spawn(options.open()?, &stock, true)
     }
 
     fn spawn(file: ModelFile, options: &LocalOptions, stock: bool) -> Result<Self, PolicyError> {
@@ -68,9 +74,13 @@ impl LocalPolicy {
             child,
             failure: None,
             info: PolicyInfo {
-                fingerprint: file.fingerprint().into(),
+                description: String::new(),
+                fingerprint: options.fingerprint(&file),
                 needs: (&file.card).into(),
-                ..PolicyInfo::default()
+                cadence: (options.head != Head::Tokens)
+                    .then_some(Cadence { prefetch: options.prefetch, ..HEAD_CADENCE }),
+                head: options.head,
+                file_bytes: Some(file.size()),
             },
             shapes: None,
             file,
@@ -145,6 +155,7 @@ impl LocalPolicy {
         forced: Option<Vec<Token>>,
     ) -> Result<(), PolicyError> {
         self.check_instruction(&question.instruction)?;
+        self.check_steer(&question.steer)?;
         if !self.has_frame {
             return Err(PolicyError::NoFrame);
         }
@@ -169,6 +180,10 @@ impl Policy for LocalPolicy {
         prompt::check_instruction(self.vocabulary(), instruction)
     }
 
+    fn check_steer(&self, steer: &Steer) -> Result<(), PolicyError> {
+        steer.check(self.card().dialect(), self.options.head)
+    }
+
     fn pid(&self) -> Option<u32> {
         Some(self.child.pid())
     }
@@ -177,7 +192,7 @@ impl Policy for LocalPolicy {
     fn restart(&mut self) -> Result<(), PolicyError> {
         self.child.end();
         let file = self.options.open()?;
-        if file.fingerprint() != self.info.fingerprint {
+        if file.fingerprint() != self.file.fingerprint() {
             return Err(file.changed().into());
         }
         Self::spawn(file, &self.options, false).map(|fresh| *self = fresh)

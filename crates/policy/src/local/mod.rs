@@ -2,18 +2,22 @@
 
 mod client;
 mod engine;
+mod probe;
+mod query;
 mod self_check;
 mod timing;
 mod trace;
 mod wire;
 mod worker;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tendon_model::{DialectChoice, ModelFile};
+use tendon_model::{DialectChoice, Head, ModelFile};
 
 pub use client::{LocalPolicy, Rehearsal};
+pub use probe::{Features, Probe};
 pub use self_check::SelfCheck;
 pub use trace::Trace;
 pub use wire::Workings;
@@ -34,6 +38,13 @@ pub struct LocalOptions {
     pub model: Option<PathBuf>,
     /// Changes to what its card says.
     pub dialect: DialectChoice,
+    /// Where its actions come from.
+    pub head: Head,
+    /// Whether a head's next chunk is asked for while the last one runs.
+    pub prefetch: bool,
+    /// For a simulated clock: the query head takes up each plan exactly this many frames after the
+    /// one that it is about. With `None` it does so as soon as the plan is written.
+    pub plan_frames: Option<usize>,
     /// `None` is as many as help.
     pub threads: Option<usize>,
     /// Whether a control loop runs on this machine meanwhile, in real time.
@@ -52,6 +63,9 @@ impl Default for LocalOptions {
         Self {
             model: None,
             dialect,
+            head: Head::Tokens,
+            prefetch: true,
+            plan_frames: None,
             threads: None,
             beside_arm: false,
             draft: true,
@@ -64,7 +78,19 @@ impl Default for LocalOptions {
 impl LocalOptions {
     /// The model's file, with its card as it would be run. No weights are loaded.
     pub fn open(&self) -> Result<ModelFile, PolicyError> {
-        Ok(open_model(self.model.as_deref())?.with(self.dialect)?)
+        let file = open_model(self.model.as_deref())?.with(self.dialect)?;
+        if self.head != Head::Tokens {
+            file.head(self.head)?;
+        }
+        Ok(file)
+    }
+
+    /// Tells `file`, run this way, from any other model and from its other heads.
+    pub fn fingerprint(&self, file: &ModelFile) -> String {
+        match self.head {
+            Head::Tokens => file.fingerprint().into(),
+            head => format!("{}+{head}", file.fingerprint()),
+        }
     }
 }
 

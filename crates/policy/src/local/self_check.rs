@@ -8,8 +8,8 @@ use tendon_model::{
     Device, EOS, Heartbeat, LanguageModel, ModelError, ModelFile, Processor, Token, Tuning, Vision,
 };
 
-use super::timing;
-use crate::{Parser, PolicyError, actions::Difference, prompt, shapes::MOST_BRANCHES};
+use super::{timing, writer::cache_length};
+use crate::{Head, Parser, PolicyError, actions::Difference, prompt, shapes::MOST_BRANCHES};
 
 /// Rounding differs from device to device, and more so at 4 bits. A wrong kernel leaves far less.
 const LEAST_COSINE: f64 = 0.98;
@@ -90,6 +90,23 @@ impl SelfCheck {
         gripper: [i32; 2],
         limit: usize,
     ) -> Result<Self, PolicyError> {
+        Self::compare(file, frame, instruction, gripper, limit, true)
+    }
+
+    /// The first few tokens of a test pattern's answer, with no widths timed.
+    pub fn short(file: ModelFile) -> Result<Self, PolicyError> {
+        let frame = RgbImage::from_fn(224, 224, |x, y| [x as u8, y as u8, (x ^ y) as u8].into());
+        Self::compare(file, &frame, "pick up the block", [112; 2], 2 * TREE_DEPTH, false)
+    }
+
+    fn compare(
+        file: ModelFile,
+        frame: &RgbImage,
+        instruction: &str,
+        gripper: [i32; 2],
+        limit: usize,
+        times_widths: bool,
+    ) -> Result<Self, PolicyError> {
         let processor = Processor::chosen().map_err(ModelError::from)?;
         prompt::check_instruction(&file.vocabulary, instruction)?;
         let prompt = prompt::tokens(&file.vocabulary, file.card.dialect(), instruction, gripper);
@@ -105,7 +122,9 @@ impl SelfCheck {
         comparisons.push(Comparison::of("logits", logits.iter().zip(&device.logits)));
         let in_trees = device.logits_in_trees(&question.prompt, &answer)?;
         comparisons.push(Comparison::of("logits in trees", logits.iter().zip(&in_trees)));
-        let [changing, steady] = timing::measure(&mut device.language, MOST_BRANCHES)?;
+        let timed = times_widths.then(|| timing::measure(&mut device.language, MOST_BRANCHES));
+        let costs = timed.transpose()?.map(|both| both.map(|shapes| shapes.costs));
+        let [changing, steady] = costs.unwrap_or_default();
 
         let ModelFile { card, vocabulary, .. } = &*question.file;
         let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
@@ -128,8 +147,8 @@ impl SelfCheck {
             action_error: Difference::between(actions(&theirs).into_iter().zip(actions(&own))),
             cpu,
             device: device.speed,
-            changing_pass_seconds: changing.costs,
-            steady_pass_seconds: steady.costs,
+            changing_pass_seconds: changing,
+            steady_pass_seconds: steady,
         })
     }
 }
@@ -144,9 +163,12 @@ impl Question<'_> {
     ) -> Result<Side, ModelError> {
         let threads = thread::available_parallelism().map_or(1, usize::from);
         let device = Device::open_on(processor, threads, Heartbeat(Box::new(|| {})))?;
+        self.file.leave_page_cache(&device);
         let mut vision = Vision::load(&self.file, &device)?;
         let branches = if forced.is_empty() { 1 } else { MOST_BRANCHES };
-        let mut language = LanguageModel::load(&self.file, &device, Tuning::Tendon, branches)?;
+        let length = cache_length(&self.file.card, Head::Tokens);
+        let mut language =
+            LanguageModel::load(&self.file, &device, Tuning::Tendon, length, branches)?;
         // The first time pages weights in and loads kernels.
         let rows = vision.embed(self.frame)?;
         language.start(if device.is_gpu() { &rows } else { &[] })?;

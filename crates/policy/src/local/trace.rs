@@ -7,7 +7,8 @@ use tendon_model::{
     BOS, Device, EOS, Heartbeat, LanguageModel, ModelFile, Token, Tuning, Vision, model_input,
 };
 
-use crate::{PolicyError, prompt};
+use super::writer::cache_length;
+use crate::{Head, PolicyError, prompt};
 
 /// What a reference implementation can be compared with.
 pub struct Trace {
@@ -46,7 +47,13 @@ impl Trace {
 
         let (mut tokens, mut logits) = (Vec::new(), Vec::new());
         if limit > 0 {
-            let mut language = LanguageModel::load(&file, &device, Tuning::Tendon, 1)?;
+            let mut language = LanguageModel::load(
+                &file,
+                &device,
+                Tuning::Tendon,
+                cache_length(card, Head::Tokens),
+                1,
+            )?;
             language.start(&rows)?;
             while tokens.len() < limit && tokens.last() != Some(&EOS) {
                 language.pass(tokens.last().map_or(&prompt, std::slice::from_ref), &[])?;

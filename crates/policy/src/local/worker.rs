@@ -4,18 +4,18 @@ use std::{
     collections::VecDeque,
     io::{self, Read},
     path::Path,
-    sync::{Mutex, mpsc},
+    sync::{Arc, Mutex, mpsc},
     time::{Duration, Instant},
 };
 
 use image::RgbImage;
 use tendon_model::{
-    Heartbeat, Tuning,
+    Tuning,
     child::{self, tell},
 };
 
 use super::{
-    engine::Engine,
+    engine::{Beat, Engine},
     open_model,
     wire::{Event, Request, Setup},
 };
@@ -39,8 +39,10 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
     }
     let tuning = if setup.stock { Tuning::Stock } else { Tuning::Tendon };
     let mut engine = Engine::load(file, &setup.options, tuning, heartbeat())?;
-    engine.warm_up()?;
-    tell(&Event::Ready { description: engine.description(), shapes: engine.measured_shapes() });
+    tell(&Event::Ready {
+        description: engine.description.clone(),
+        shapes: engine.measured_shapes(),
+    });
 
     let mut waiting = VecDeque::new();
     while let Some((request, frame)) = waiting.pop_front().or_else(|| requests.recv().ok()) {
@@ -77,14 +79,14 @@ fn read_request() -> Option<(Request, RgbImage)> {
     Some((request, frame))
 }
 
-fn heartbeat() -> Heartbeat {
+fn heartbeat() -> Beat {
     let last = Mutex::new(Instant::now());
-    Heartbeat(Box::new(move || {
+    Arc::new(move || {
         if let Ok(mut last) = last.try_lock()
             && last.elapsed() >= HEARTBEAT_PERIOD
         {
             *last = Instant::now();
             tell(&Event::Working);
         }
-    }))
+    })
 }

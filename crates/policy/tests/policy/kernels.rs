@@ -8,7 +8,7 @@ fn llama_cpp_hands_its_products_and_attention_to_our_kernels() {
     let file = open_model(None).unwrap();
     let operations = |tuning: Tuning| {
         let device = Device::open_on(Processor::Cpu, 1, Heartbeat(Box::new(|| {}))).unwrap();
-        let mut language = LanguageModel::load(&file, &device, tuning, 1).unwrap();
+        let mut language = LanguageModel::load(&file, &device, tuning, 1024, 1).unwrap();
         language.start(&[]).unwrap();
         language.pass(&[BOS; 3], &[]).unwrap();
         device.kernel_operations()

@@ -19,6 +19,7 @@ pub enum Entry {
     Setup(Box<Setup>),
     Episode(Episode),
     Frame(Picture),
+    WristFrame(Picture),
     Detection(Detection),
     Prompt(Prompt),
     Answer(Box<Answer>),

@@ -112,6 +112,9 @@ fn check_version(setup: &[u8]) -> Result<(), String> {
 
 /// `None` for the topics that only repeat others for Foxglove.
 fn parse(topic: Topic, data: &[u8]) -> Result<Option<Entry>, Box<dyn Error>> {
+    let picture = || -> Result<_, Box<dyn Error>> {
+        Ok(Picture::Png(BASE64_STANDARD.decode(from_slice::<CompressedImage>(data)?.data)?))
+    };
     Ok(Some(match topic {
         Topic::Setup => Entry::Setup(from_slice(data)?),
         Topic::Episode => Entry::Episode(from_slice(data)?),
@@ -123,10 +126,8 @@ fn parse(topic: Topic, data: &[u8]) -> Result<Option<Entry>, Box<dyn Error>> {
         Topic::Done => Entry::Done(from_slice(data)?),
         Topic::Servos => Entry::Tick(from_slice(data)?),
         Topic::Log => Entry::Note(from_slice(data)?),
-        Topic::Image => {
-            let image: CompressedImage = from_slice(data)?;
-            Entry::Frame(Picture::Png(BASE64_STANDARD.decode(image.data)?))
-        }
+        Topic::Image => Entry::Frame(picture()?),
+        Topic::WristImage => Entry::WristFrame(picture()?),
         Topic::Annotations | Topic::Joints | Topic::Tool => return Ok(None),
     }))
 }

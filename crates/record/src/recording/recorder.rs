@@ -111,7 +111,11 @@ impl Recorder {
 
     /// Queues `entry`, or drops it if the disk is far behind. It never waits. `time` is since 1970.
     pub fn record(&mut self, time: Duration, entry: Entry) {
-        let room = if matches!(entry, Entry::Frame(_)) { QUEUE_BYTES / 2 } else { QUEUE_BYTES };
+        let room = if matches!(entry, Entry::Frame(_) | Entry::WristFrame(_)) {
+            QUEUE_BYTES / 2
+        } else {
+            QUEUE_BYTES
+        };
         if self.queued_bytes() + weight(&entry) > room {
             self.dropped += 1;
             return;
@@ -175,7 +179,9 @@ impl Recorder {
 
 fn weight(entry: &Entry) -> usize {
     match entry {
-        Entry::Frame(Picture::Pixels(pixels)) => pixels.len(),
+        Entry::Frame(Picture::Pixels(pixels)) | Entry::WristFrame(Picture::Pixels(pixels)) => {
+            pixels.len()
+        }
         _ => ENTRY_BYTES,
     }
 }

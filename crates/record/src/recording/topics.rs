@@ -18,10 +18,11 @@ pub enum Topic {
     Joints,
     Tool,
     Log,
+    WristImage,
 }
 
 /// In the order of [`Topic`], with each one's name and its schema's.
-pub const TOPICS: [(Topic, &str, &str); 14] = [
+pub const TOPICS: [(Topic, &str, &str); 15] = [
     (Topic::Setup, "/run/setup", "tendon.Setup"),
     (Topic::Episode, "/run/episode", "tendon.Episode"),
     (Topic::Outcome, "/run/outcome", "tendon.Outcome"),
@@ -36,6 +37,7 @@ pub const TOPICS: [(Topic, &str, &str); 14] = [
     (Topic::Joints, "/arm/joints", "foxglove.JointStates"),
     (Topic::Tool, "/arm/tool", "foxglove.PoseInFrame"),
     (Topic::Log, "/log", "foxglove.Log"),
+    (Topic::WristImage, "/wrist_camera/image", "foxglove.CompressedImage"),
 ];
 
 impl Topic {
@@ -68,7 +70,7 @@ impl Topic {
             ]),
             Self::Episode => object(&[("instruction", &text)]),
             Self::Outcome => object(&[("ended_by words", &text), ("steps", &integer)]),
-            Self::Image => object(&[
+            Self::Image | Self::WristImage => object(&[
                 ("frame_id format", &text),
                 ("data", &json!({ "type": "string", "contentEncoding": "base64" })),
             ]),

@@ -52,6 +52,10 @@ impl Writer {
                 self.frame = (time, pixels.dimensions());
                 self.put(Topic::Image, time, &foxglove::image(&pixels).map_err(io::Error::other)?)
             }
+            Entry::WristFrame(picture) => {
+                let image = picture.pixels().and_then(|pixels| foxglove::image(&pixels));
+                self.put(Topic::WristImage, time, &image.map_err(io::Error::other)?)
+            }
             Entry::Prompt(prompt) => {
                 self.gripper = prompt.gripper;
                 self.put(Topic::Prompt, time, prompt)

@@ -102,6 +102,7 @@ impl RemotePolicy {
                 prefetch,
                 blend_steps,
             }),
+            ..PolicyInfo::default()
         };
         Ok(Self {
             info,

@@ -90,5 +90,6 @@ pub fn read(options: &RemoteOptions, reply: &Value, asked: &Asked) -> Result<Box
         answer: Ok(Answer { actions, plan }),
         forward_passes: 0,
         timings: Timings { decode_s: asked.at.elapsed().as_secs_f64(), ..Timings::default() },
+        plan_use: None,
     }))
 }

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use serde_json::json;
 use tendon_model::GripperPoint;
+use tendon_policy::Steer;
 
 use super::{Description, MAX_REQUEST_BYTES, Observation, Reason, Refusal, Served, Service};
 use crate::layout::BRIDGE_KEY;
@@ -48,6 +49,23 @@ pub fn observation(service: &Service, request: &Value) -> Result<Observation, Re
         frame,
         instruction: instruction.ok_or_else(|| bad("the instruction must be text".into()))?.into(),
         gripper: request.get("gripper").filter(|_| takes_pixel).map(pixel).transpose()?,
+        steer: steer(request)?,
+    })
+}
+
+fn steer(request: &Value) -> Result<Steer, Refusal> {
+    let text = |value: &Value| {
+        value.text().map(Into::into).ok_or_else(|| bad("`subtask` must be text".into()))
+    };
+    let pair = |value| {
+        let numbers = array::numbers(value).ok().and_then(|numbers| numbers.values.try_into().ok());
+        let pair = numbers.filter(|pair: &[f64; 2]| pair.iter().all(|side| side.is_finite()));
+        pair.map(|pair| pair.map(|side| side.floor() as i32))
+            .ok_or_else(|| bad("`target` must be [x, y]".into()))
+    };
+    Ok(Steer {
+        subtask: request.get("subtask").map(text).transpose()?,
+        target: request.get("target").map(pair).transpose()?,
     })
 }
 

@@ -16,7 +16,7 @@ use std::sync::{Arc, mpsc};
 use hyper::StatusCode;
 use image::RgbImage;
 use tendon_model::GripperPoint;
-use tendon_policy::{Answer, Timings, Token};
+use tendon_policy::{Answer, Steer, Timings, Token};
 use tokio::sync::oneshot;
 
 pub use connections::{MAX_CONNECTIONS, serve};
@@ -67,6 +67,8 @@ pub struct Observation {
     pub instruction: String,
     /// The gripper's pixel in the frame squeezed to 224 × 224, if the client knows it.
     pub gripper: Option<[i32; 2]>,
+    /// What the client dictates of the plan, unchecked.
+    pub steer: Steer,
 }
 
 /// A question in the queue.

@@ -16,6 +16,10 @@ pub trait Camera {
     fn request(&mut self);
     /// That frame, once there is one.
     fn take(&mut self) -> Option<RgbImage>;
+    /// The newest frame of the wrist camera that goes with it, if one does.
+    fn take_wrist(&mut self) -> Option<RgbImage> {
+        None
+    }
     /// For watching from another thread, if it makes frames unasked.
     fn viewfinder(&self) -> Option<Viewfinder> {
         None

@@ -64,7 +64,8 @@ impl Host {
                     .map(|bytes| bytes as f64 / 1e9);
             ensure!(
                 free >= needed,
-                "{free:.1} GB is free and the model needs about {needed:.1}; close the desktop, or convert to a smaller level"
+                "{free:.1} GB is free and the model needs about {needed:.1}; {}",
+                memory::remedy(&self.0)
             );
             Ok(format!("{free:.1} GB free"))
         })();
@@ -73,7 +74,7 @@ impl Host {
 
     /// Nothing, unless this is a Jetson.
     pub fn check_jetson(&self, has_cuda: bool) -> Vec<Check> {
-        if !self.0.join("etc/nv_tegra_release").exists() {
+        if !memory::is_jetson(&self.0) {
             return Vec::new();
         }
         let cuda = if has_cuda {

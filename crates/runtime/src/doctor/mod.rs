@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use tendon_driver::{ButtonWiring, Scheduling, StopButton};
+use tendon_model::Processor;
+use tendon_policy::local::SelfCheck;
 use tendon_policy::{LocalOptions, LocalPolicy, Policy};
 
 pub use check::{Check, Checkup};
@@ -56,12 +58,26 @@ pub fn examine(patient: Patient, will_press: impl FnOnce() -> bool) -> Checkup {
     let fits = memory.ok;
     checks.push(memory);
     if fits {
-        let policy =
-            LocalPolicy::start(&LocalOptions { model: patient.model, ..LocalOptions::default() });
-        checks.push(Check::new("model", policy.map(|policy| policy.info().description.clone())));
+        let options = LocalOptions { model: patient.model, ..LocalOptions::default() };
+        let loaded = LocalPolicy::start(&options).map(|policy| policy.info().description.clone());
+        let is_on_gpu = loaded.is_ok() && Processor::chosen().is_ok_and(|it| it != Processor::Cpu);
+        checks.push(Check::new("model", loaded));
+        checks.extend(is_on_gpu.then(|| Check::new("gpu", check_gpu(&options))));
     }
     checks.extend(host.check_jetson(patient.has_cuda));
     Checkup::new(checks)
+}
+
+fn check_gpu(options: &LocalOptions) -> anyhow::Result<String> {
+    let SelfCheck { comparisons, ok, .. } = SelfCheck::short(options.open()?)?;
+    let worst = comparisons.iter().min_by(|a, b| a.cosine.total_cmp(&b.cosine));
+    let worst = worst.map(|at| format!("cosine {:.4} at worst, in {}", at.cosine, at.stage));
+    let worst = worst.unwrap_or_default();
+    ensure!(
+        ok,
+        "it disagrees with the CPU ({worst}); set TENDON_DEVICE=cpu, and send the file of `tendon model self-check` to Tendon's developers"
+    );
+    Ok(format!("it agrees with the CPU: {worst}"))
 }
 
 /// Also opens the rig's stop button.

@@ -68,6 +68,9 @@ impl EntryEncoder {
             Event::Looked(frame) => {
                 entries.push(Entry::Frame(record::Picture::Pixels(Arc::new(frame.clone()))));
             }
+            Event::LookedFromWrist(frame) => {
+                entries.push(Entry::WristFrame(record::Picture::Pixels(frame.clone())));
+            }
             Event::Found(Finding { pixel, score }) => {
                 entries.push(Entry::Detection(record::Detection { pixel, score }));
             }

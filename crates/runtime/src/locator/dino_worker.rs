@@ -13,7 +13,7 @@ use tendon_host::Kind;
 use tendon_model::child::{self, Child};
 use tendon_model::convert::read_dino;
 use tendon_model::dino::{Detail, Dino, WIDTH};
-use tendon_model::{Device, Heartbeat, Tuning};
+use tendon_model::{Device, Heartbeat, Processor, Tuning, memory};
 
 /// The hidden subcommand that must call [`serve`].
 pub const WORKER_COMMAND: &str = "detector-worker";
@@ -162,7 +162,8 @@ pub fn serve() -> anyhow::Result<()> {
     // The policy is at work on the same frame, and has far more to do.
     let threads =
         std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-    let device = Device::open(threads, Heartbeat(Box::new(|| ())))?;
+    let processor = if memory::is_small_jetson() { Processor::Cpu } else { Processor::chosen()? };
+    let device = Device::open_on(processor, threads, Heartbeat(Box::new(|| ())))?;
     let mut dino = Dino::load(read_dino(weights.as_ref())?, &device)?;
     if device.is_gpu() {
         // CUDA starts with the first frame, and may be slow or fail.

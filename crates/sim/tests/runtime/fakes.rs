@@ -77,6 +77,7 @@ impl Policy for FakePolicy {
             answer: Ok(Answer { actions, plan: None }),
             forward_passes: 1,
             timings: Timings::default(),
+            plan_use: None,
         })))
     }
 }

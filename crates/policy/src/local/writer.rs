@@ -1,0 +1,301 @@
+//! The language model at work on a frame's rows: it writes answers, and gives its hidden states.
+
+use std::rc::Rc;
+
+use tendon_model::{
+    BOS, Card, Device, EOS, Head, Heartbeat, LanguageModel, ModelFile, PromptFormat, Token, Tuning,
+};
+
+use super::{
+    timing::{self, Remembered},
+    wire::Workings,
+};
+use crate::{
+    LocalOptions, Parser, Plan, PolicyError, Question, Reply, Timings,
+    decode::{Drafts, MAX_ANSWER_TOKENS, Model, decode},
+    draft::{Drafter, Guess},
+    ecot, prompt,
+    rehearsal::Script,
+    shapes::{MOST_BRANCHES, Shapes},
+};
+
+/// The most tokens of a prompt's own wording, together with a flow head's GAP tokens.
+const WORDING_TOKENS: usize = 80;
+
+/// One model's language half, and its episode.
+pub struct Writer {
+    file: Rc<ModelFile>,
+    language: LanguageModel,
+    device: Device,
+    tuning: Tuning,
+    /// `None` with drafts off.
+    drafts: Option<(Drafter, Shapes)>,
+    timed: bool,
+    reproducible: bool,
+    episode: Option<Episode>,
+}
+
+/// What is remembered while the instruction stays the same.
+struct Episode {
+    instruction: String,
+    /// The last good answer up to its actions.
+    plan: Vec<Token>,
+}
+
+/// An answer, and how it came about.
+pub struct Written {
+    pub reply: Reply,
+    pub workings: Workings,
+    /// For the query head: the hidden state from which each token was chosen.
+    pub states: Vec<f32>,
+}
+
+fn longest_answer(format: PromptFormat) -> usize {
+    match format {
+        PromptFormat::EmmaX => MAX_ANSWER_TOKENS,
+        PromptFormat::Ecot => ecot::MAX_ANSWER_TOKENS,
+        PromptFormat::OpenVla => 7,
+    }
+}
+
+/// Positions for an image, the longest prompt and the longest answer. Each takes 0.5 MB at 7B.
+pub fn cache_length(card: &Card, head: Head) -> usize {
+    let answer = if head == Head::Flow { 0 } else { longest_answer(card.prompt_format) };
+    let prompt = prompt::MAX_INSTRUCTION_TOKENS + WORDING_TOKENS;
+    // llama.cpp rounds up so in any case.
+    (1 + card.patches() + prompt + answer).next_multiple_of(256)
+}
+
+impl Writer {
+    pub fn load(
+        file: &Rc<ModelFile>,
+        device: &Device,
+        options: &LocalOptions,
+        tuning: Tuning,
+    ) -> Result<Self, PolicyError> {
+        // OpenVLA's seven tokens have no template to guess from.
+        let has_drafts = options.draft
+            && options.head != Head::Flow
+            && file.card.prompt_format != PromptFormat::OpenVla;
+        // Branches pay only where width is nearly free, which it is not on a CPU.
+        let branches = if device.is_gpu() { MOST_BRANCHES } else { 1 };
+        let shapes = options.shapes.clone().unwrap_or(Shapes { branches, ..Shapes::typical() });
+        let branches = if has_drafts { shapes.branches } else { 1 };
+        let length = cache_length(&file.card, options.head);
+        let mut language = LanguageModel::load(file, device, tuning, length, branches)?;
+        language.keeps_states = options.head == Head::Query;
+        Ok(Self {
+            file: file.clone(),
+            language,
+            device: device.clone(),
+            tuning,
+            drafts: has_drafts.then(|| (new_drafter(file), shapes)),
+            timed: has_drafts && !options.reproducible && options.shapes.is_none(),
+            reproducible: options.reproducible,
+            episode: None,
+        })
+    }
+
+    /// Pages the weights in, and times each batch width unless that has been done before.
+    pub fn warmed_up(mut self, image_rows: &[f32]) -> Result<Self, PolicyError> {
+        let remembered = Remembered::of(self.file.fingerprint(), &self.device);
+        let Some((_, shapes)) = self.drafts.as_mut().filter(|_| self.timed) else {
+            return first_pass(&mut self.language, image_rows, false).map(|()| self);
+        };
+        let known = remembered.read(shapes.branches);
+        first_pass(&mut self.language, image_rows, known.is_none())?;
+        if let Some(known) = known {
+            *shapes = known;
+            return Ok(self);
+        }
+        let [changing, steady] = timing::measure(&mut self.language, shapes.branches)?;
+        let ModelFile { card, vocabulary, .. } = &*self.file;
+        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+        *shapes =
+            Script::new(vocabulary, card.dialect(), parser.scale()).fastest(changing, &steady);
+        remembered.write(shapes);
+        Ok(self)
+    }
+
+    /// The shapes in use, if they come from timing this device.
+    pub fn measured_shapes(&self) -> Option<Shapes> {
+        self.drafts.as_ref().filter(|_| self.timed).map(|(_, shapes)| shapes.clone())
+    }
+
+    /// Forgets the last plan. Earlier answers stay as guesses, unless runs must repeat exactly.
+    pub fn begin_episode(&mut self) {
+        if let Some((drafter, _)) = &mut self.drafts
+            && self.episode.is_some()
+            && self.reproducible
+        {
+            *drafter = new_drafter(&self.file);
+        }
+        self.episode = None;
+    }
+
+    /// Runs an image's prefill.
+    pub fn look(&mut self, image_rows: &[f32]) -> Result<(), PolicyError> {
+        self.language.start(image_rows)?;
+        // The baseline takes the image and the prompt in one batch, as llama.cpp would.
+        if self.tuning == Tuning::Tendon {
+            self.language.pass(&[], &[])?;
+        }
+        Ok(())
+    }
+
+    /// The last hidden states of `rows`, which follow the last image and the question's prompt.
+    pub fn states_after_prompt(
+        &mut self,
+        question: &Question,
+        rows: &[f32],
+    ) -> Result<Vec<f32>, PolicyError> {
+        let states = self.language.states_of(&self.prompt(question), rows)?;
+        self.language.truncate(1 + self.file.card.patches());
+        Ok(states)
+    }
+
+    /// Answers a question about the last image. With `forced`, those tokens replace the model's
+    /// choices once they are made, and the workings hold the action that it would have chosen.
+    /// `show` is given the answer so far before each pass.
+    pub fn write(
+        &mut self,
+        question: &Question,
+        forced: Option<&[Token]>,
+        show: &mut dyn FnMut(&[Token]),
+    ) -> Result<Written, PolicyError> {
+        let Question { instruction, steer, .. } = question;
+        self.episode.take_if(|episode| episode.instruction != *instruction);
+        let Episode { plan, .. } = self.episode.get_or_insert_with(|| {
+            if let Some((drafter, _)) = &mut self.drafts {
+                drafter.begin_task(&self.file.vocabulary, instruction);
+            }
+            Episode { instruction: instruction.clone(), plan: Vec::new() }
+        });
+        let mut given = if question.reuse_reasoning { plan.clone() } else { Vec::new() };
+        if !steer.is_empty() {
+            let mut own = Plan::default();
+            if steer.subtask.is_none() {
+                let written = self.go_on_from(&given, question, forced, show)?;
+                let Ok(answer) = &written.reply.answer else { return Ok(written) };
+                own = answer.plan.clone().unwrap_or_default();
+            }
+            given = self.file.vocabulary.encode(&steer.opening(self.file.card.dialect(), &own));
+        }
+        self.go_on_from(&given, question, forced, show)
+    }
+
+    fn prompt(&self, Question { instruction, gripper, .. }: &Question) -> Vec<Token> {
+        prompt::tokens(&self.file.vocabulary, self.file.card.dialect(), instruction, *gripper)
+    }
+
+    fn go_on_from(
+        &mut self,
+        given: &[Token],
+        question: &Question,
+        forced: Option<&[Token]>,
+        show: &mut dyn FnMut(&[Token]),
+    ) -> Result<Written, PolicyError> {
+        let ModelFile { card, vocabulary, .. } = &*self.file;
+        let (prompt, image_length) = (self.prompt(question), 1 + card.patches());
+        let room = self.language.capacity().saturating_sub(image_length + prompt.len());
+        let limit = longest_answer(card.prompt_format).min(room);
+        let limit = question.max_tokens.map_or(limit, |asked| asked.min(limit));
+        let drafts = self.drafts.as_mut().map(|(drafter, shapes)| {
+            drafter.begin_answer(question.gripper);
+            Drafts { drafter, shapes, timed: self.timed }
+        });
+        let reused_before = self.language.graphs_reused();
+        let mut model = Choices {
+            language: &mut self.language,
+            heartbeat: self.device.heartbeat(),
+            forced,
+            action_tokens: vocabulary.action_tokens(),
+            own_action: Vec::new(),
+            written: given.to_vec(),
+            states: Vec::new(),
+            show,
+        };
+        let decoded = decode(&mut model, &prompt, given, limit, drafts)?;
+        let Choices { own_action, states, .. } = model;
+        self.language.truncate(image_length);
+
+        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+        let (tokens, forward_passes) = (decoded.tokens, decoded.widths.len());
+        let workings = Workings {
+            widths: decoded.widths,
+            graphs_reused: self.language.graphs_reused() - reused_before,
+            own_action: own_action.first_chunk().map(|ids| parser.scale().decode(ids)),
+        };
+        let answer = parser.parse(&tokens);
+        if let Some(episode) = &mut self.episode {
+            let length = parser.plan_length(&tokens).filter(|_| answer.is_ok());
+            episode.plan = tokens[..length.unwrap_or(0)].to_vec();
+        }
+        let timings = Timings {
+            towers_s: 0.0,
+            prefill_s: decoded.first_pass_s,
+            decode_s: decoded.later_passes_s,
+        };
+        let text = vocabulary.decode(&tokens).trim_start_matches(' ').into();
+        let reply = Reply { text, tokens, answer, forward_passes, timings, plan_use: None };
+        Ok(Written { reply, workings, states })
+    }
+}
+
+/// Runs a token. An image's prefill takes a CPU seconds, so only a cache that `must_be_full` for
+/// timing gets one first, or a GPU, which loads kernels for it.
+fn first_pass(
+    language: &mut LanguageModel,
+    image_rows: &[f32],
+    must_be_full: bool,
+) -> Result<(), PolicyError> {
+    language.start(if must_be_full || language.is_on_gpu() { image_rows } else { &[] })?;
+    language.pass(&[BOS], &[])?;
+    language.best_token(0)?;
+    Ok(())
+}
+
+fn new_drafter(ModelFile { card, vocabulary, .. }: &ModelFile) -> Drafter {
+    let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+    Drafter::new(vocabulary, card.answer_layout, parser.scale().clone())
+}
+
+/// The language model's greedy choices, or a benchmark's tokens in their place.
+struct Choices<'a> {
+    language: &'a mut LanguageModel,
+    heartbeat: &'a Heartbeat,
+    forced: Option<&'a [Token]>,
+    action_tokens: std::ops::Range<Token>,
+    own_action: Vec<Token>,
+    written: Vec<Token>,
+    states: Vec<f32>,
+    show: &'a mut dyn FnMut(&[Token]),
+}
+
+impl Model for Choices<'_> {
+    fn pass(&mut self, tokens: &[Token], guesses: &[Guess]) -> Result<(), PolicyError> {
+        (self.show)(&self.written);
+        let guesses: Vec<_> = guesses.iter().map(|guess| (guess.token, guess.parent)).collect();
+        self.language.pass(tokens, &guesses)?;
+        (self.heartbeat.0)();
+        Ok(())
+    }
+
+    fn choice(&mut self, output: usize, position: usize) -> Result<Token, PolicyError> {
+        let own = self.language.best_token(output)?;
+        self.written.push(own);
+        if self.language.keeps_states {
+            self.states.extend(self.language.state(output));
+        }
+        let Some(forced) = self.forced else { return Ok(own) };
+        let token = forced.get(position).copied().unwrap_or(EOS);
+        if self.action_tokens.contains(&token) {
+            self.own_action.push(self.language.best_action_token(output)?);
+        }
+        Ok(token)
+    }
+
+    fn keep(&mut self, output: usize) {
+        self.language.keep(output);
+    }
+}
