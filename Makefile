@@ -60,8 +60,8 @@ build-tools:
 test-tools: build-tools
 	@packaging/need python3-venv chromium ffmpeg openssl procps
 
-.venv/installed: tests/requirements.txt tests/requirements-alone.txt models/train/requirements.txt | test-tools
+.venv/installed: tests/requirements.txt tests/requirements-alone.txt models/train/requirements.txt python/pyproject.toml | test-tools
 	python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --no-compile -r tests/requirements.txt
-	$(PYTHON) -m pip install --quiet --no-compile --no-deps -r tests/requirements-alone.txt
+	$(PYTHON) -m pip install --quiet --no-compile --no-deps -r tests/requirements-alone.txt -e python
 	touch $@

@@ -1,7 +1,7 @@
 //! The arguments that choose a policy, and how its episodes run.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tendon_motion::kinematics::RotationRule;
@@ -92,6 +92,22 @@ impl PolicyArgs {
             "that fault happens to a local model's process; with --policy, end or pause the server yourself"
         );
         Ok(PolicySource::Remote(Box::new(remote)))
+    }
+
+    /// Another to compare it with: a server's URL, a model's file, or a head of this model.
+    pub fn rival(&self, named: &Path, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
+        let text = named.to_string_lossy();
+        if text.contains("://") {
+            return Ok(PolicySource::Remote(self.remote.options_for(&text, !arm.sim)?.into()));
+        }
+        let Some(head) = text.parse().ok().filter(|_| !named.is_file()) else {
+            return Ok(PolicySource::Local(self.local(Some(named.into()), arm.sim)));
+        };
+        anyhow::ensure!(
+            self.remote.url.is_none(),
+            "a server has no head to choose; give the model with --model, and the URL with --against"
+        );
+        Ok(PolicySource::Local(LocalOptions { head, ..self.local(self.model.clone(), arm.sim) }))
     }
 
     pub fn local(&self, model: Option<PathBuf>, reproducible: bool) -> LocalOptions {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use tendon_record::recording::Recorder;
+use tendon_runtime::arm_server::Recordings;
 use tendon_runtime::journal::Recording;
 
 /// Any free port, on this machine only.
@@ -24,6 +25,15 @@ impl RecordArgs {
     /// For a command that has slow work to do before [`Self::create`].
     pub fn check(&self) -> anyhow::Result<()> {
         Ok(self.record.iter().try_for_each(|path| Recorder::check(path))?)
+    }
+
+    /// For a command that records one episode after another.
+    pub fn series(&self) -> anyhow::Result<Recordings> {
+        self.check()?;
+        Ok(match self.no_record {
+            true => Recordings::default(),
+            false => Recordings::starting_with(self.record.clone()),
+        })
     }
 
     /// A file that was asked for must be made. The usual one is no reason to refuse a run.

@@ -37,7 +37,10 @@ pub struct RemoteArgs {
 impl RemoteArgs {
     /// `None` without `--policy`.
     pub fn options(&self, drives_real_arm: bool) -> anyhow::Result<Option<RemoteOptions>> {
-        let Some(url) = &self.url else { return Ok(None) };
+        self.url.as_deref().map(|url| self.options_for(url, drives_real_arm)).transpose()
+    }
+
+    pub fn options_for(&self, url: &str, drives_real_arm: bool) -> anyhow::Result<RemoteOptions> {
         let address = Address::parse(url)?;
         let preset = self.preset.as_deref().and_then(Layout::preset);
         let mut layout = preset.unwrap_or_else(|| Layout::usual(address.protocol));
@@ -50,14 +53,14 @@ impl RemoteArgs {
         );
         let pem = self.ca_file.as_ref().map(|path| tendon_host::read_text(path, MAX_PEM_BYTES));
         let pem = pem.transpose()?;
-        Ok(Some(RemoteOptions {
+        Ok(RemoteOptions {
             trust: address.is_encrypted.then(|| Trust::new(pem.as_deref())).transpose()?,
             address,
             layout,
             key: api_key(self.api_key_file.as_deref())?,
             allow_unencrypted_key: self.allow_unencrypted_key,
             drives_real_arm,
-        }))
+        })
     }
 }
 

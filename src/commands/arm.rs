@@ -11,6 +11,8 @@ use crate::terminal::{Exit, Output};
 // Each number is an argument of its own: a list that allows `-1e-5` would swallow `--json` too.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Let one client at a time observe and move the arm, within its limits
+    Serve(Box<super::arm_serve::Args>),
     /// The tool's pose for six joint angles, in radians from the waist to the wrist
     #[command(mut_args = as_number)]
     Fk { q1: f64, q2: f64, q3: f64, q4: f64, q5: f64, q6: f64 },
@@ -25,6 +27,7 @@ fn as_number(argument: clap::Arg) -> clap::Arg {
 
 pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     match command {
+        Command::Serve(args) => super::arm_serve::run(*args, output),
         Command::Fk { q1, q2, q3, q4, q5, q6 } => output.show(&pose_of([q1, q2, q3, q4, q5, q6])),
         Command::Ik { x, y, z, roll, pitch, yaw } => {
             check_angles(&[roll, pitch, yaw])?;

@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use tendon_dataset::expert::{FIRST_SEED, Lesson};
 use tendon_dataset::narrate::Narrator;
+use tendon_dataset::runs::Choice;
 use tendon_dataset::segment::{self, Distance};
 use tendon_dataset::{
     BatchReport, Dataset, Stored, bridge, features, in_parallel, labelling, lerobot, questions,
@@ -22,7 +24,7 @@ use crate::terminal::{Exit, Output};
 pub enum Command {
     /// Record the simulator's expert. To record yourself, use `jog --demonstrate`
     Record(RecordArgs),
-    /// Add Bridge episodes or a LeRobot dataset
+    /// Add recordings, evaluations, Bridge episodes or a LeRobot dataset
     Import(ImportArgs),
     /// Show where an episode's segments start
     Segment(SegmentArgs),
@@ -67,7 +69,7 @@ pub struct RecordArgs {
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
-    /// Bridge episodes as JSON files or folders of them, or one LeRobot dataset's folder
+    /// Recordings and evaluations' folders, Bridge episodes as JSON files or folders of them, or one LeRobot dataset's folder
     #[arg(required = true)]
     sources: Vec<PathBuf>,
     /// The dataset to add to, new or not
@@ -79,6 +81,12 @@ pub struct ImportArgs {
     /// Which of a LeRobot dataset's cameras to take
     #[arg(long, value_name = "NAME", conflicts_with = "frames")]
     camera: Option<String>,
+    /// Take only runs that scored at least this [default: 1 from an evaluation; any from a recording]
+    #[arg(long, value_name = "SCORE", value_parser = PossibleValuesParser::new(["0", "0.5", "1"]).try_map(|score| score.parse::<f64>()))]
+    min_score: Option<f64>,
+    /// Take only what the operator did by hand, each takeover as an episode
+    #[arg(long)]
+    only_takeovers: bool,
 }
 
 #[derive(clap::Args)]
@@ -160,8 +168,9 @@ impl ScaleArgs {
 pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     output.show(&match command {
         Command::Record(args) => record(args)?,
-        Command::Import(ImportArgs { sources, out, frames, camera }) => {
-            tendon_dataset::import(&sources, frames.as_deref(), camera.as_deref(), &out)?
+        Command::Import(ImportArgs { sources, out, frames, camera, min_score, only_takeovers }) => {
+            let choice = Choice { min_score, only_takeovers };
+            tendon_dataset::import(&sources, frames.as_deref(), camera.as_deref(), choice, &out)?
         }
         Command::Segment(SegmentArgs { source, distance }) if source.is_dir() => {
             survey::segments(&episodes(&source)?, distance)?

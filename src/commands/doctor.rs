@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tendon_runtime::doctor::{Patient, examine};
+use tendon_runtime::rig::Devices;
 
 use crate::terminal::{Exit, Output, confirm, console};
 
@@ -14,6 +15,12 @@ pub struct Args {
     /// Also check this camera
     #[arg(long, value_name = "DEVICE|URL")]
     camera: Option<String>,
+    /// And this camera on the wrist
+    #[arg(long, value_name = "DEVICE|URL")]
+    wrist_camera: Option<String>,
+    /// Store the port, cameras and model in the rig file, so that later commands need not name them
+    #[arg(long)]
+    remember: bool,
     /// The model to load [default: the built-in demo model]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
@@ -25,7 +32,9 @@ pub struct Args {
     root: PathBuf,
 }
 
-pub fn run(Args { port, camera, model, rig, root }: Args, output: &Output) -> anyhow::Result<Exit> {
+pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let Args { port, camera, wrist_camera, remember, model, rig, root } = args;
+    let devices = Devices { port, camera, wrist_camera, model };
     let will_press = || {
         let agrees = confirm("The stop button has not been tested. Test it now?");
         if agrees {
@@ -34,7 +43,8 @@ pub fn run(Args { port, camera, model, rig, root }: Args, output: &Output) -> an
         agrees
     };
     let has_cuda = cfg!(feature = "cuda");
-    let checkup = examine(Patient { port, camera, model, rig, root, has_cuda }, will_press);
+    let checkup =
+        examine(Patient { devices, remembers: remember, rig, root, has_cuda }, will_press);
     output.show(&checkup)?;
     Ok(if checkup.ok { Exit::Normal } else { Exit::Failed })
 }

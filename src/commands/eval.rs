@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use tendon_eval::suite::{PAPER, Suite, TABLETOP};
-use tendon_eval::{Evaluation, Simulated};
-use tendon_runtime::{PolicySource, camera};
+use tendon_eval::suite::{OWN_TASK, PAPER, Suite, TABLETOP};
+use tendon_eval::{Evaluation, Hooks, Simulated};
+use tendon_runtime::camera;
 use tendon_sim::Table;
 
-use crate::args::{ArmArgs, DetectorArgs, PolicyArgs, USUAL_VIEW, ViewArgs, challenge};
+use crate::args::{ArmArgs, DetectorArgs, PolicyArgs, USUAL_VIEW, ViewArgs, WristArgs, challenge};
 use crate::terminal::{Exit, Output, Terminal};
 
 const USUAL_SEEDS: usize = 50;
@@ -17,18 +17,28 @@ const USUAL_TRIALS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// With --port: `paper` (the default), or a TOML file of tasks. With --sim: `tabletop`, or
-    /// nothing to run each seed's own task
+    /// A TOML file of tasks, or `paper` (the default with --port), or with --sim `tabletop`. With
+    /// --sim and no suite, each seed's own task is run
     suite: Option<PathBuf>,
     /// Trials of each task [default: 10, or 50 seeds with no suite]
     #[arg(long, value_name = "N")]
     trials: Option<std::num::NonZeroUsize>,
-    /// With --sim and no suite, try this one task of the simulated suite on each seed
-    #[arg(long, value_name = "NAME", value_parser = challenge, conflicts_with_all = ["suite", "port"])]
-    task: Option<tendon_tabletop::Challenge>,
-    /// A further model for a suite. On an arm, the models take turns in a hidden order
-    #[arg(long, value_name = "FILE")]
+    /// With --sim, try one task: an instruction, or the name of one in the simulated suite
+    #[arg(long, value_name = "TASK", conflicts_with_all = ["suite", "port"])]
+    task: Option<String>,
+    /// A further model file, a server's URL, or another head of this model. On an arm, they take
+    /// turns in a hidden order
+    #[arg(long, value_name = "FILE|URL|HEAD")]
     against: Vec<PathBuf>,
+    /// Take back the last score in --out, and run that trial again
+    #[arg(long, requires = "out")]
+    undo: bool,
+    /// A shell command that sets the scene before each trial on an arm
+    #[arg(long, value_name = "COMMAND", conflicts_with = "sim")]
+    reset_command: Option<String>,
+    /// One that prints each trial's score. With both, trials follow each other without a key
+    #[arg(long, value_name = "COMMAND", conflicts_with = "sim")]
+    score_command: Option<String>,
     /// A suite's folder, to begin or resume [default: in ~/.local/share/tendon/evaluations]
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
@@ -41,6 +51,8 @@ pub struct Args {
     /// With --json and no suite, include every answer's token ids
     #[arg(long, conflicts_with_all = ["suite", "port"])]
     answers: bool,
+    #[command(flatten)]
+    wrist: WristArgs,
     #[command(flatten)]
     view: ViewArgs,
     #[command(flatten)]
@@ -57,7 +69,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         "a simulated evaluation has no live page; watch one task with `tendon run --sim --view`"
     );
     let evaluation = args.evaluation()?;
-    let scene = args.arm.scene(args.task.map_or(Table::Seeded, Table::Staged));
+    let scene = args.arm.scene(args.challenge().map_or(Table::Seeded, Table::Staged));
     let simulated = Simulated { scene, thinking: args.policy.thinking() };
     let Some(suite) = args.suite()? else {
         let trials = args.trials.map_or(USUAL_SEEDS, Into::into);
@@ -72,7 +84,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         let terminal = Terminal::watch(true)?;
         let source = args.camera.as_deref().context(camera::NEEDED)?;
         let mut hardware = args.arm.open_bare(&evaluation.rig)?;
-        hardware.camera = camera::open(source)?;
+        hardware.camera = args.wrist.add_to(camera::open(source)?)?;
         evaluation.run_guided(
             plan,
             hardware,
@@ -91,36 +103,42 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
 }
 
 impl Args {
+    fn challenge(&self) -> Option<tendon_tabletop::Challenge> {
+        challenge(self.task.as_deref()?).ok()
+    }
+
     fn suite(&self) -> anyhow::Result<Option<Suite>> {
         let named = self.suite.as_deref();
         let is_tabletop = named.is_some_and(|name| name.as_os_str().eq_ignore_ascii_case(TABLETOP));
+        let is_plain = self.out.is_none() && self.against.is_empty();
         match (self.arm.sim, named) {
-            (true, None) if self.out.is_some() || !self.against.is_empty() => {
-                bail!("--out and --against need a suite; run `tendon eval {TABLETOP} --sim`")
+            (true, None) if is_plain && self.task.is_some() == self.challenge().is_some() => {
+                Ok(None)
             }
-            (true, None) => Ok(None),
+            (true, None) => Ok(Some(Suite::single(self.task.as_deref().unwrap_or(OWN_TASK)))),
             (true, _) if is_tabletop => Ok(Some(Suite::tabletop())),
-            (true, _) => bail!(
-                "the simulator can score only its own suite; run `tendon eval {TABLETOP} --sim`, or score this one yourself with --port"
-            ),
             (false, _) if is_tabletop => {
                 bail!("the suite `{TABLETOP}` needs --sim; on an arm, give `{PAPER}` or a file")
             }
-            (false, _) => Suite::load(named.unwrap_or(Path::new(PAPER))).map(Some),
+            _ => Suite::load(named.unwrap_or(Path::new(PAPER))).map(Some),
         }
     }
 
     fn evaluation(&self) -> anyhow::Result<Evaluation> {
-        let local = |path: &PathBuf| self.policy.local(Some(path.clone()), self.arm.sim);
-        let others = self.against.iter().map(local).map(PolicySource::Local);
+        let others = self.against.iter().map(|other| self.policy.rival(other, &self.arm));
         Ok(Evaluation {
             rig: self.arm.rig()?,
-            models: [self.policy.source(&self.arm)?].into_iter().chain(others).collect(),
+            models: [self.policy.source(&self.arm)]
+                .into_iter()
+                .chain(others)
+                .collect::<Result<_, _>>()?,
             local: self.policy.local(None, self.arm.sim),
             options: self.policy.episode(),
             detector: self.detector.choice(),
             out: self.out.clone(),
             is_recorded: !self.no_record,
+            undoes: self.undo,
+            hooks: Hooks { reset: self.reset_command.clone(), score: self.score_command.clone() },
         })
     }
 }

@@ -8,11 +8,13 @@ use tendon_dataset::demo_recorder::{DemoRecorder, View};
 use tendon_motion::arm::{Joints, Purpose};
 use tendon_record::text::count;
 use tendon_runtime::jog::{self, Goal, JogReport};
+use tendon_runtime::journal::Recording;
+use tendon_runtime::live::LiveView;
 use tendon_runtime::typed::numbers;
-use tendon_runtime::{Hardware, Operator, Rig, Session, camera};
+use tendon_runtime::{Event, Hardware, Operator, Rig, Session, camera};
 use tendon_sim::Table;
 
-use crate::args::{ArmArgs, NewRigArgs};
+use crate::args::{ArmArgs, NewRigArgs, ViewArgs, WristArgs};
 use crate::terminal::{Exit, KeyboardPendant, Output, Terminal};
 
 #[derive(clap::Args)]
@@ -57,6 +59,10 @@ struct DemonstrationArgs {
     /// A V4L2 device, or an MJPEG stream over HTTP
     #[arg(long, value_name = "DEVICE|URL", requires = "demonstrate", conflicts_with = "sim")]
     camera: Option<String>,
+    #[command(flatten)]
+    wrist: WristArgs,
+    #[command(flatten)]
+    view: ViewArgs,
 }
 
 fn opening(text: &str) -> Result<f64, &'static str> {
@@ -78,8 +84,13 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let table = if args.demonstration.demonstrate.is_some() { Table::Seeded } else { Table::Empty };
     let (mut hardware, _) = args.arm.open(args.arm.scene(table), &rig)?;
     let mut recorder = args.recorder(&mut hardware, &rig)?;
+    let serve = |address| LiveView::serve(address, &*terminal, hardware.camera.as_ref());
+    let view = args.demonstration.view.view.map(serve).transpose()?;
     let mut session =
         Session::open(hardware, jog::reduced_speed(rig), Purpose::Work, terminal.clone())?;
+    session.record(Recording::default(), None, view);
+    let instruction = args.demonstration.instruction.as_deref().unwrap_or("Jogging");
+    session.robot.events.emit(Event::Began { instruction });
     // The session must hold the last handle, so that closing it gives the terminal back.
     match (is_by_hand.then(|| KeyboardPendant::open(terminal)), &mut recorder) {
         (Some(pendant), Some(recorder)) => jog::by_hand(&mut session, pendant, recorder),
@@ -134,12 +145,15 @@ impl Args {
             demonstrate: Some(dataset),
             instruction: Some(instruction),
             camera,
+            wrist,
+            ..
         } = &self.demonstration
         else {
             return Ok(None);
         };
         if !self.arm.sim {
-            hardware.camera = camera::open(camera.as_deref().context(camera::NEEDED)?)?;
+            let camera = camera::open(camera.as_deref().context(camera::NEEDED)?)?;
+            hardware.camera = wrist.add_to(camera)?;
         }
         let view = match &rig.camera {
             _ if self.arm.sim => View::Simulated,

@@ -1,6 +1,7 @@
 //! One file for each command: its arguments, and the call that does its work.
 
 mod arm;
+mod arm_serve;
 mod ask;
 mod bench;
 mod calibrate;
@@ -26,6 +27,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tendon_runtime::locator::dino_worker;
 
+use crate::args::with_devices;
 use crate::terminal::{Exit, Output};
 
 /// Runs a vision-language-action model on a WidowX 250 S arm.
@@ -69,13 +71,13 @@ pub enum Command {
     Servo(servo::Args),
     /// Write the man pages and shell completions into a folder
     Manual(manual::Args),
-    /// Make a page of a recording or an evaluation
+    /// Make a page of a recording, an evaluation or a dataset
     Report(report::Args),
     /// Score models on a suite of tasks, on an arm or in the simulator
     Eval(eval::Args),
-    /// Answer other programs with the model, over openpi's and OpenVLA's protocols
+    /// Answer other programs with the model, over openpi's, OpenVLA's and vla-eval's protocols
     Serve(serve::Args),
-    /// Forward and inverse kinematics
+    /// Serve the arm to other programs, or compute its kinematics
     #[command(subcommand)]
     Arm(arm::Command),
     /// The simulator, for other programs
@@ -112,7 +114,9 @@ fn expanding_home(command: clap::Command) -> clap::Command {
 
 /// Exits with the usage, if the command line is wrong.
 pub fn parse() -> Arguments {
-    let matches = expanding_home(Arguments::command()).get_matches();
+    let command = expanding_home(Arguments::command());
+    let words = with_devices(command.clone(), std::env::args_os().collect());
+    let matches = command.get_matches_from(words);
     Arguments::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit())
 }
 

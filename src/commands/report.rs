@@ -4,18 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use serde_json::json;
+use tendon_dataset::Dataset;
 use tendon_eval::read_results;
 use tendon_host::{Kind, OutputFile};
 use tendon_record::evaluation::RESULTS_FILE;
 use tendon_record::report;
+use tendon_runtime::journal::Recording;
 use tracing::{info, warn};
 
 use crate::terminal::{Exit, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording, or an evaluation's folder
-    file: PathBuf,
+    /// A recording, or an evaluation's or a dataset's folder [default: the latest recording]
+    file: Option<PathBuf>,
     /// The HTML page to write [default: beside FILE]
     #[arg(long, value_name = "PAGE")]
     out: Option<PathBuf>,
@@ -28,7 +30,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
-    let source = if args.file.is_dir() { args.file.join(RESULTS_FILE) } else { args.file };
+    let file = args.file.map_or_else(Recording::latest, Ok)?;
+    let is_dataset = Dataset::is_at(&file);
+    let within = if is_dataset { "dataset.json" } else { RESULTS_FILE };
+    let source = if file.is_dir() { file.join(within) } else { file.clone() };
     let is_evaluation = source.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("json"));
     let out = args.out.unwrap_or_else(|| source.with_extension("html"));
     let page_file = OutputFile::check(&out, report::PAGE)?;
@@ -43,7 +48,9 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         args.animation.as_ref().map(|path| OutputFile::check(path, Kind::GIF)).transpose()?;
 
     let mut is_cut = false;
-    let page = if is_evaluation {
+    let page = if is_dataset {
+        tendon_dataset::page::page(&file.display().to_string(), &Dataset::open(&file)?.episodes()?)
+    } else if is_evaluation {
         let results = read_results(&source)?;
         if results.is_blind() && !args.unblind {
             info!("The comparison is not finished, so the page hides which model is which.");

@@ -15,7 +15,9 @@ use tendon_sim::{Simulator, Table};
 use tendon_tabletop::{MultiStepTask, Tabletop};
 use tracing::info;
 
-use crate::args::{ArmArgs, DetectorArgs, PlanArgs, PolicyArgs, RecordArgs, ViewArgs};
+use crate::args::{
+    ArmArgs, DetectorArgs, PlanArgs, PolicyArgs, RecordArgs, SteerArgs, ViewArgs, WristArgs,
+};
 use crate::terminal::{Exit, Output, Terminal};
 
 #[derive(clap::Args)]
@@ -44,6 +46,10 @@ pub struct Args {
     #[arg(long)]
     step: bool,
     #[command(flatten)]
+    wrist: WristArgs,
+    #[command(flatten)]
+    steer: SteerArgs,
+    #[command(flatten)]
     record: RecordArgs,
     #[command(flatten)]
     view: ViewArgs,
@@ -61,6 +67,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let film =
         args.animation.as_ref().map(|path| OutputFile::check(path, Kind::GIF)).transpose()?;
     let (mut run, first) = args.open()?;
+    run.steer(args.steer.steer())?;
     if args.step {
         run.ask_before_each_move();
     }
@@ -99,13 +106,14 @@ impl Args {
         let (mut hardware, simulator) = self.arm.open(scene, &rig)?;
         if !self.arm.sim {
             self.policy.require_named_model()?;
-            hardware.camera =
-                camera::open_or_play(self.camera.as_deref().context(camera::NEEDED)?)?;
+            let camera = camera::open_or_play(self.camera.as_deref().context(camera::NEEDED)?)?;
+            hardware.camera = self.wrist.add_to(camera)?;
         }
         let policy = self.start_policy(simulator)?;
         first
             .iter()
             .try_for_each(|task| check_instruction(task, policy.as_ref(), planning.as_ref()))?;
+        policy.check_steer(&self.steer.steer())?;
         info!("Model: {}", policy.info().description);
         let locator = rig.start_locator(
             &self.detector.choice(),

@@ -11,13 +11,14 @@ use std::task::Poll;
 use tendon_driver::StopHandle;
 use tendon_motion::PERIOD;
 use tendon_runtime::Operator;
+use tendon_runtime::jog::Pendant;
 use tracing::warn;
 
-use super::console;
 use super::keys::Mode;
 use super::line::{self, Line};
 use super::tty::{self, Tty};
 use super::watcher::Watcher;
+use super::{KeyboardPendant, console};
 
 /// Keys mashed to stop the arm must not answer the question that follows, so it waits this long.
 const QUIET_TICKS: usize = 50;
@@ -166,6 +167,10 @@ impl Operator for Terminal {
 
     fn awaits_approval(&self) -> Arc<AtomicBool> {
         self.awaits_approval.clone()
+    }
+
+    fn pendant(self: Rc<Self>) -> Option<Box<dyn Pendant>> {
+        self.is_present().then(|| Box::new(KeyboardPendant::open(self)) as _)
     }
 
     fn check_input(&self) -> anyhow::Result<()> {

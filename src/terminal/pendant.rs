@@ -79,6 +79,7 @@ fn request_for(key: u8) -> Option<Request> {
         b'.' => Request::Faster,
         b'\n' => Request::Mark,
         0x7F | 0x08 => Request::Discard,
+        b'H' => Request::Start,
         b'P' => Request::Park,
         b'q' => Request::Quit,
         _ => return None,

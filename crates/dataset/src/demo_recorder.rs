@@ -6,10 +6,10 @@ use image::RgbImage;
 use tendon_camera::{ReferenceView, prompt_pixel};
 use tendon_motion::control::Report;
 use tendon_record::text::count;
-use tendon_runtime::Robot;
 use tendon_runtime::camera::FROZEN_AFTER;
-use tendon_runtime::jog::JogTask;
+use tendon_runtime::jog::{Filming, JogTask};
 use tendon_runtime::locator::{CameraCalibration, check_view};
+use tendon_runtime::{Event, Robot};
 use tendon_types::{Action, ToolState};
 
 use super::episode::{MAX_STEPS, SIMULATOR, check_instruction, rounded};
@@ -33,6 +33,8 @@ pub struct DemoRecorder {
     view: View,
     instruction: String,
     take: Option<Take>,
+    /// For the live page.
+    between_takes: Filming,
     /// Episodes saved so far.
     pub saved: usize,
 }
@@ -41,6 +43,7 @@ pub struct DemoRecorder {
 struct Take {
     episode: Episode,
     pictures: Vec<Vec<u8>>,
+    wrist_pictures: Vec<Vec<u8>>,
     began: Option<Duration>,
     due: Duration,
     is_waiting: bool,
@@ -53,7 +56,14 @@ impl DemoRecorder {
     pub fn open(folder: &std::path::Path, instruction: &str, view: View) -> anyhow::Result<Self> {
         check_instruction(instruction)?;
         let dataset = Dataset::open_or_create(folder)?;
-        Ok(Self { dataset, view, instruction: instruction.into(), take: None, saved: 0 })
+        Ok(Self {
+            dataset,
+            view,
+            instruction: instruction.into(),
+            take: None,
+            between_takes: Filming::default(),
+            saved: 0,
+        })
     }
 
     /// Saves the open episode, if it has a step. After a failure it stays open, for another try.
@@ -65,7 +75,8 @@ impl DemoRecorder {
             let source = format!("{place}, jogged");
             let episode = Episode { instruction, source, ..take.episode.clone() };
             let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            self.dataset.add_once(&stamp.replace(':', ""), episode, &[], || Ok(&take.pictures))?;
+            let stem = stamp.replace(':', "");
+            self.dataset.add_views(&stem, episode, &take.pictures, &take.wrist_pictures)?;
             self.saved += 1;
         }
         self.take = None;
@@ -76,7 +87,10 @@ impl DemoRecorder {
 impl JogTask for DemoRecorder {
     fn describe(&self) -> String {
         let Some(Take { episode, ended, .. }) = &self.take else {
-            return format!("{} saved. Enter begins an episode.", self.saved);
+            return format!(
+                "{} saved. Enter begins an episode, and H (capital) goes to the start pose.",
+                self.saved
+            );
         };
         let state = ended.as_ref().map_or("RECORDING".into(), |why| format!("ENDED ({why})"));
         format!(
@@ -98,9 +112,15 @@ impl JogTask for DemoRecorder {
         self.take = None;
     }
 
+    fn bar_to_start(&self) -> Option<&'static str> {
+        self.take.as_ref().map(|_| "Save or discard this episode first.")
+    }
+
     fn follow(&mut self, robot: &mut Robot, is_open: bool) {
-        let report = robot.arm.latest();
-        let Some(take) = self.take.as_mut().filter(|take| take.ended.is_none()) else { return };
+        let report = &robot.arm.latest().clone();
+        let Some(take) = self.take.as_mut().filter(|take| take.ended.is_none()) else {
+            return self.between_takes.follow(robot, is_open);
+        };
         if report.cause.is_some() {
             take.ended = Some("the arm stopped".into());
         } else if robot.camera.age() >= FROZEN_AFTER {
@@ -116,7 +136,9 @@ impl JogTask for DemoRecorder {
             && let Some(frame) = robot.camera.take()
         {
             take.is_waiting = false;
-            let added = take.add(report, is_open, &frame, &self.view);
+            robot.events.emit(Event::Looked(&frame));
+            let wrist = robot.take_wrist_frame();
+            let added = take.add(report, is_open, &frame, wrist.as_deref(), &self.view);
             take.ended = added.err().map(|failure| format!("{failure:#}"));
         }
     }
@@ -128,10 +150,12 @@ impl Take {
         report: &Report,
         is_open: bool,
         frame: &RgbImage,
+        wrist: Option<&RgbImage>,
         view: &View,
     ) -> anyhow::Result<()> {
         let episode = &mut self.episode;
         let picture = pictures::encode(frame)?;
+        let wrist_picture = wrist.map(pictures::encode).transpose()?;
         if let View::Calibrated(calibration, reference) = view {
             check_view(reference.as_ref(), frame)
                 .map_err(|bump| anyhow::anyhow!("{bump}: {}", bump.remedy()))?;
@@ -147,7 +171,9 @@ impl Take {
         episode.states.push(state);
         let began = *self.began.get_or_insert(report.time);
         episode.times.extend(rounded([(report.time - began).as_secs_f64()]));
+        episode.joints.push(rounded(report.readings.joints()));
         self.pictures.push(picture);
+        self.wrist_pictures.extend(wrist_picture);
         Ok(())
     }
 }

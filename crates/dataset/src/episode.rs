@@ -38,6 +38,18 @@ pub struct Episode {
     pub notes: Option<Notes>,
     /// By state. Only a trainer's extra losses read it.
     pub truth: BTreeMap<usize, Truth>,
+    /// The joints' angles, from the waist outwards.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub joints: Vec<[f64; 6]>,
+    /// As `picture_bytes`, for the wrist camera's file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wrist_picture_bytes: Vec<u32>,
+    /// The steps that an operator made by hand in a policy's run: each the first, and one past the last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub takeovers: Vec<[usize; 2]>,
+    /// What its run scored, if it was scored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
 }
 
 /// An episode's subtasks.
@@ -127,6 +139,8 @@ impl Episode {
             ("times", self.times.len()),
             ("gripper_pixels", self.gripper_pixels.len()),
             ("picture_bytes", self.picture_bytes.len()),
+            ("wrist_picture_bytes", self.wrist_picture_bytes.len()),
+            ("joints", self.joints.len()),
         ] {
             let states = self.states.len();
             ensure!(

@@ -16,6 +16,7 @@ const MARK: &str = "dataset.json";
 const EPISODES: &str = "episodes";
 const EPISODE: &str = "episode.json";
 const PICTURES: &str = "pictures";
+pub(super) const WRIST_PICTURES: &str = "wrist_pictures";
 const MAX_JSON_BYTES: u64 = 32 << 20;
 const MAX_STEM_CHARACTERS: usize = 40;
 
@@ -42,10 +43,15 @@ impl Contents {
 }
 
 impl Dataset {
+    /// Whether `folder` is one.
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(MARK).exists()
+    }
+
     /// Opens an existing one.
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
         ensure!(
-            folder.join(MARK).exists(),
+            Self::is_at(folder),
             "{} is not a dataset; make one with `tendon dataset record`, `tendon dataset import` or `tendon jog --demonstrate`",
             folder.display()
         );
@@ -130,14 +136,31 @@ impl Dataset {
         Contents(self.episodes().into_iter().flatten().filter_map(bare_name).collect())
     }
 
+    /// Adds an episode under `stem` and a checksum. Without a wrist camera, `wrist` is empty.
+    pub fn add_views(
+        &self,
+        stem: &str,
+        episode: Episode,
+        pictures: &[Vec<u8>],
+        wrist: &[Vec<u8>],
+    ) -> anyhow::Result<bool> {
+        self.add_with_wrist(&name(stem, &episode, &[])?, episode, pictures, wrist)
+    }
+
     /// Adds an episode with its encoded pictures. False if the name is taken.
-    pub fn add(
+    pub fn add(&self, name: &str, episode: Episode, pictures: &[Vec<u8>]) -> anyhow::Result<bool> {
+        self.add_with_wrist(name, episode, pictures, &[])
+    }
+
+    fn add_with_wrist(
         &self,
         name: &str,
         mut episode: Episode,
         pictures: &[Vec<u8>],
+        wrist: &[Vec<u8>],
     ) -> anyhow::Result<bool> {
         episode.picture_bytes = lengths(pictures);
+        episode.wrist_picture_bytes = lengths(wrist);
         episode.check()?;
         if self.has(name) {
             return Ok(false);
@@ -146,7 +169,10 @@ impl Dataset {
         let json = serde_json::to_vec(&episode)?;
         let write = || {
             let folder = OutputFolder::begin(&path)?;
-            for (file, bytes) in [(PICTURES, &pictures.concat()), (EPISODE, &json)] {
+            let of_wrist = (!wrist.is_empty()).then(|| (WRIST_PICTURES, wrist.concat()));
+            for (file, bytes) in
+                [(PICTURES, pictures.concat()), (EPISODE, json)].into_iter().chain(of_wrist)
+            {
                 fs::write(folder.partial().join(file), bytes).map_err(WriteError::at(&path))?;
             }
             folder.commit()

@@ -44,7 +44,8 @@ pub struct Labels {
 pub struct Step {
     /// The state that its plan looks ahead to.
     pub look_ahead: usize,
-    movement: String,
+    /// The way there, in Emma-X's words.
+    pub movement: String,
     /// Counted from the vocabulary's first action token.
     action_tokens: [Token; 7],
     /// Absent without a picture, and in a pause.

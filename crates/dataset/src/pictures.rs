@@ -12,7 +12,7 @@ use jpeg_encoder::{ColorType, Encoder};
 use tendon_camera::decode_image;
 use tendon_host::has_extension;
 
-use super::folder::listed;
+use super::folder::{WRIST_PICTURES, listed};
 use super::{Episode, Stored, frame_order};
 
 /// From 90 up the encoder keeps colour at full resolution.
@@ -48,11 +48,21 @@ pub struct Pictures {
 impl Pictures {
     /// Refuses a file that is not as long as `episode` says.
     pub fn open(stored: &Stored, episode: &Episode) -> anyhow::Result<Self> {
-        let file = File::open(stored.pictures_path())
-            .context("cannot read its pictures; copy the episode again")?;
+        Self::in_file(&stored.pictures_path(), &episode.picture_bytes, episode)
+    }
+
+    /// The same for its wrist camera's, if it has any.
+    pub fn of_wrist(stored: &Stored, episode: &Episode) -> anyhow::Result<Option<Self>> {
+        let lengths = &episode.wrist_picture_bytes;
+        let open = || Self::in_file(&stored.path(WRIST_PICTURES), lengths, episode);
+        (!lengths.is_empty()).then(open).transpose()
+    }
+
+    fn in_file(path: &Path, lengths: &[u32], episode: &Episode) -> anyhow::Result<Self> {
+        let file = File::open(path).context("cannot read its pictures; copy the episode again")?;
         let mut offsets = vec![0];
         for state in 0..episode.states.len() {
-            let bytes = episode.picture_bytes.get(state).copied().unwrap_or(0);
+            let bytes = lengths.get(state).copied().unwrap_or(0);
             offsets.push(offsets[state] + u64::from(bytes));
         }
         let (found, expected) = (file.metadata()?.len(), offsets[episode.states.len()]);

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use ringbuf::traits::{Consumer, Producer};
+use ringbuf::traits::{Consumer, Observer, Producer};
+use tendon_motion::PERIOD;
 use tendon_motion::arm::{Joints, Purpose, SERVO_COUNT, largest_difference};
 use tendon_motion::control::{
     Command, CommandId, NoRoute, Report, Route, route_to, route_to_sleep, straight_route,
@@ -160,6 +161,18 @@ impl ArmHandle {
             self.latest.readings.servos[servo].celsius
                 >= limits[servo].saturating_sub(HEAT_WARNING_MARGIN)
         })
+    }
+
+    /// Whether [`Self::next_report`] is due, for a caller that has more than the arm to wait for. A
+    /// virtual clock is due only for a stop, and a real one also once its loop seems to have died.
+    pub fn has_news(&self) -> bool {
+        match self.is_virtual {
+            true => !self.dead && self.channels.stop.pending().is_some(),
+            false => {
+                !self.channels.reports.is_empty()
+                    || (!self.dead && self.now() > self.latest.time + 10 * PERIOD)
+            }
+        }
     }
 
     /// Takes the next tick's report, waiting for it if need be. A dead loop reads as a stopped arm.

@@ -50,6 +50,11 @@ impl StopHandle {
         cause_of(self.0.latest.load(SeqCst)).filter(|_| !self.honours(self.consent()))
     }
 
+    /// How many stops have been called.
+    pub fn count(&self) -> u32 {
+        self.0.called.load(SeqCst)
+    }
+
     pub(crate) fn acknowledge(&self) {
         self.0.acknowledged.store(self.0.called.load(SeqCst), SeqCst);
     }

@@ -13,8 +13,9 @@ use tendon_runtime::locator::DetectorChoice;
 use tendon_runtime::{EpisodeOptions, PolicySource, Rig};
 use tendon_sim::Scene;
 
-use crate::Ledger;
+use crate::staging::stage;
 use crate::suite::Suite;
+use crate::{Hooks, Ledger};
 
 const MAX_SUITE_TRIALS: usize = 20_000;
 
@@ -31,6 +32,10 @@ pub struct Evaluation {
     /// A suite's folder. Without one it is found or made in the user's data folder.
     pub out: Option<PathBuf>,
     pub is_recorded: bool,
+    /// Whether to take back the last score before going on.
+    pub undoes: bool,
+    /// For an arm.
+    pub hooks: Hooks,
 }
 
 /// What trials in the simulator share besides.
@@ -49,6 +54,10 @@ impl Evaluation {
         trials_per_task: usize,
         simulated: Option<&Simulated>,
     ) -> anyhow::Result<Plan> {
+        if let Some(Simulated { scene, .. }) = simulated {
+            (0..suite.tasks.len())
+                .try_for_each(|task| stage(&suite.tasks, task, scene, 0).map(drop))?;
+        }
         let mut models: Vec<Contender> = Vec::new();
         for source in &self.models {
             source.check_tasks(suite.tasks.iter().map(|task| task.instruction.as_str()))?;
@@ -116,7 +125,10 @@ impl Evaluation {
     }
 
     pub(crate) fn open_ledger(&self, plan: Plan) -> anyhow::Result<Ledger> {
-        let ledger = Ledger::open(self.out.as_deref(), plan)?;
+        let mut ledger = Ledger::open(self.out.as_deref(), plan)?;
+        if self.undoes {
+            ledger.undo()?;
+        }
         let results = ledger.results();
         tracing::info!(
             "Results: {} ({} of {} trials are scored)",

@@ -1,4 +1,5 @@
-//! Leads an operator through a suite on an arm. Nothing moves but at a key.
+//! Leads an operator through a suite on an arm. Nothing moves but at a key, or once the user's own
+//! command has reset the scene after a trial that went well.
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -18,7 +19,9 @@ use tendon_runtime::{
 };
 use tracing::{info, warn};
 
-use crate::{Evaluation, Ledger, SuiteReport};
+use crate::answers::Answers;
+use crate::hooks::Occasion;
+use crate::{Evaluation, Hooks, Ledger, SuiteReport};
 
 struct Guide<'a> {
     evaluation: &'a Evaluation,
@@ -28,6 +31,10 @@ struct Guide<'a> {
     session: Session,
     view: LiveView,
     is_camera_frozen: bool,
+    /// The last trial ended by itself and was scored by the user's command, so the next needs no key.
+    goes_on_alone: bool,
+    /// The task of the trial that has just been scored, whose score may still be changed.
+    just_scored: Option<Task>,
 }
 
 /// The scene as a trial began.
@@ -78,6 +85,8 @@ impl Evaluation {
             session,
             view,
             is_camera_frozen: false,
+            goes_on_alone: false,
+            just_scored: None,
         };
         let led = guide.lead();
         if led.is_ok() {
@@ -113,14 +122,19 @@ impl Guide<'_> {
             self.view.prepare(&task.instruction, ghost);
             if !self.reach_start()? {
                 break;
+            } else if self.ledger.remaining().first() != Some(&slot) {
+                // The last trial has been made void after all.
+                continue;
             }
             self.load(slot.model)?;
             let question = format!("{scene}, then stand clear. [g] go  [q] pause");
-            if self.session.choose(&question, b"gq") != Some(b'g') {
+            self.reset_scene(&task);
+            if !self.goes_on_alone && self.session.choose(&question, b"gq") != Some(b'g') {
                 break;
             }
             // A stop that came while the arm waited is no part of the trial.
             let is_ready = self.session.robot.arm.settle().is_ok() && self.has_camera();
+            self.goes_on_alone = false;
             if is_ready && !self.try_once(slot, &task)? {
                 break;
             }
@@ -130,14 +144,19 @@ impl Guide<'_> {
 
     /// False if the operator pauses instead.
     fn reach_start(&mut self) -> anyhow::Result<bool> {
-        let session = &mut self.session;
         loop {
+            let session = &mut self.session;
             let is_latched = session.is_latched();
+            self.goes_on_alone &= !is_latched;
+            let undo = if self.just_scored.is_some() { "  [u] change the last score" } else { "" };
             let reset = if is_latched { "reset, and " } else { "" };
             let question = format!(
-                "Stand clear. [s] {reset}go to the start pose  [o] open the gripper  [q] pause"
+                "Stand clear. [s] {reset}go to the start pose  [o] open the gripper  [q] pause{undo}"
             );
-            match session.choose(&question, b"soq") {
+            let chosen =
+                if self.goes_on_alone { Some(b's') } else { session.choose(&question, b"souq") };
+            match chosen {
+                Some(b'u') => self.score_again()?,
                 Some(b'o') => drop(session.open_gripper()),
                 // A stop that came after the question was shown is not reset by its answer.
                 Some(b's') if is_latched && !session.reset() => {}
@@ -148,6 +167,24 @@ impl Guide<'_> {
                 _ => return Ok(false),
             }
         }
+    }
+
+    fn score_again(&mut self) -> anyhow::Result<()> {
+        let verdict = self.just_scored.clone().and_then(|task| self.score(&task));
+        verdict.map_or(Ok(()), |verdict| self.ledger.settle(verdict, None))
+    }
+
+    /// With the arm at its start pose. Unless the user's command does so, a key must begin the trial.
+    fn reset_scene(&mut self, task: &Task) {
+        let trial = self.ledger.results().trials.len() + 1;
+        let occasion = Occasion { instruction: &task.instruction, trial, recording: None };
+        let command = self.evaluation.hooks.reset.as_deref();
+        let reset = command.map(|command| occasion.run(command, &mut self.session));
+        if let Some(Err(failure)) = &reset {
+            warn!("Warning: --reset-command failed: {failure:#}. Set the scene yourself.");
+        }
+        self.goes_on_alone &=
+            matches!(reset, Some(Ok(_))) && !self.session.operator.wants_to_finish();
     }
 
     /// With several models it loads one for every trial: only one may fit in memory, and a trial
@@ -183,7 +220,10 @@ impl Guide<'_> {
     fn try_once(&mut self, slot: Slot, task: &Task) -> anyhow::Result<bool> {
         let path = self.ledger.begin(slot, &task.instruction, self.evaluation.is_recorded)?;
         let first_frame = self.session.robot.events.subscribe(FirstFrame::default());
+        let answers = self.session.robot.events.subscribe(Answers::default());
         let (ending, steps) = self.play(task, self.evaluation.recording(&path))?;
+        let cost = self.policy.as_deref().map(|policy| answers.borrow().cost(policy));
+        self.ledger.conclude(ending.cause(), steps, cost.unwrap_or_default())?;
         if let Ending::Stopped(stop) = &ending {
             self.session.report_stop(stop);
             self.is_camera_frozen = stop.cause() == Cause::CameraFrozen;
@@ -194,9 +234,23 @@ impl Guide<'_> {
         }
         self.session.end_recording();
         info!("{}, after {}.", ending.words(), count(steps, "step"));
-        let Some(verdict) = self.score(task) else { return Ok(false) };
+        let occasion = Occasion {
+            instruction: &task.instruction,
+            trial: self.ledger.results().trials.len(),
+            recording: self.evaluation.is_recorded.then_some(&path),
+        };
+        let Hooks { reset, score } = &self.evaluation.hooks;
+        let scored = score.as_ref().and_then(|command| {
+            let scored = occasion.score(command, &mut self.session);
+            let failed = |failure: &_| warn!("Warning: --score-command failed: {failure:#}.");
+            scored.inspect(|score| info!("It scores {score}.")).inspect_err(failed).ok()
+        });
+        let has_ended_itself = !matches!(ending, Ending::Stopped(_) | Ending::Key);
+        self.goes_on_alone = reset.is_some() && scored.is_some() && has_ended_itself;
+        let Some(verdict) = scored.map(Ok).or_else(|| self.score(task)) else { return Ok(false) };
+        self.just_scored = Some(task.clone());
         let ghost = first_frame.take().0.filter(|_| verdict.is_ok());
-        self.ledger.settle(verdict, None, ending.cause(), steps)?;
+        self.ledger.settle(verdict, scored.map(|_| "scored by the user's command"))?;
         ghost.map_or(Ok(()), |frame| self.ledger.keep_ghost(slot.task, &frame))?;
         Ok(true)
     }

@@ -11,7 +11,8 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use tendon_motion::safety::Cause;
 use tendon_record::evaluation::{
-    Plan, RESULTS_FILE, Results, Slot, Trial, VERSION, markdown_table, summary_csv, trials_csv,
+    Cost, Plan, RESULTS_FILE, Results, Slot, Trial, VERSION, markdown_table, summary_csv,
+    trials_csv,
 };
 use tendon_runtime::camera::PictureFile;
 
@@ -128,23 +129,42 @@ impl Ledger {
             cause: None,
             steps: 0,
             recording: is_recorded.then(|| name.clone()),
+            cost: Cost::default(),
         });
         self.save().map(|()| self.folder.join(name))
     }
 
-    /// Gives the last trial its score, or its reason for being void.
+    /// Enters how the last trial's run ended.
+    pub fn conclude(
+        &mut self,
+        cause: Option<Cause>,
+        steps: usize,
+        cost: Cost,
+    ) -> anyhow::Result<()> {
+        let trial = self.results.trials.last_mut().context("no trial has begun")?;
+        trial.cause = cause.map(|cause| cause.name().into());
+        (trial.steps, trial.cost) = (steps, cost);
+        Ok(())
+    }
+
+    /// Gives the last trial its score, or its reason for being void, in place of any that it had.
     pub fn settle(
         &mut self,
         verdict: Result<f64, String>,
         reason: Option<&str>,
-        cause: Option<Cause>,
-        steps: usize,
     ) -> anyhow::Result<()> {
         let trial = self.results.trials.last_mut().context("no trial has begun")?;
         (trial.score, trial.void_reason) = (verdict.clone().ok(), verdict.err());
         trial.reason = reason.map(Into::into);
-        trial.cause = cause.map(|cause| cause.name().into());
-        trial.steps = steps;
+        self.save()
+    }
+
+    /// Makes the last scored trial void, so that it is run again.
+    pub fn undo(&mut self) -> anyhow::Result<()> {
+        let last = self.results.trials.iter_mut().rfind(|trial| trial.score.is_some());
+        let trial = last.context("no trial has a score to undo; leave out --undo")?;
+        trial.void_reason =
+            trial.score.take().map(|score| format!("its score of {score} was undone"));
         self.save()
     }
 

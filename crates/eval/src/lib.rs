@@ -2,15 +2,19 @@
 
 #![forbid(unsafe_code)]
 
+mod answers;
 pub mod compare;
 mod evaluation;
 mod guided;
+mod hooks;
 mod ledger;
 pub mod quiz;
 mod report;
 mod simulated;
+mod staging;
 pub mod suite;
 
 pub use evaluation::{Evaluation, Simulated};
+pub use hooks::Hooks;
 pub use ledger::{Ledger, read_results};
 pub use report::{SeedsReport, SuiteReport, Trial};

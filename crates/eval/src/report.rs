@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use tendon_motion::safety::Cause;
 use tendon_policy::Token;
-use tendon_record::evaluation::{Contender, Level, markdown_table, rows};
+use tendon_record::evaluation::{Contender, Cost, Level, Paired, markdown_table, paired, rows};
 use tendon_record::text::count;
 
 use crate::Ledger;
@@ -29,6 +29,10 @@ pub struct Trial {
     pub steps: usize,
     /// The language model's passes over all answers.
     pub forward_passes: usize,
+    /// On the simulated clock, from the cradle to the end.
+    pub seconds: f64,
+    #[serde(skip)]
+    pub(crate) cost: Cost,
     /// Each answer's tokens.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<Vec<Token>>,
@@ -90,6 +94,7 @@ struct Scores {
     mean_score: f64,
     models: Vec<Contender>,
     rows: serde_json::Value,
+    paired: Vec<Paired>,
 }
 
 impl SuiteReport {
@@ -120,6 +125,7 @@ impl SuiteReport {
                 mean_score: total_score / trials as f64,
                 models: results.plan.models.clone(),
                 rows: serde_json::to_value(&rows)?,
+                paired: paired(results),
             });
         }
         Ok(report)

@@ -4,16 +4,18 @@ use std::rc::Rc;
 
 use tendon_motion::arm::Purpose;
 use tendon_motion::safety::Cause;
-use tendon_policy::{Policy, PolicyError, Token};
+use tendon_policy::{Policy, PolicyError};
 use tendon_record::evaluation::Plan;
 use tendon_runtime::camera::NoCamera;
 use tendon_runtime::journal::{Recording, describe_model};
 use tendon_runtime::locator::GripperLocator;
-use tendon_runtime::{Ending, Episode, Event, Observer, Session, Stop, Unattended};
-use tendon_sim::{Scene, Simulator, Table};
-use tendon_tabletop::{Challenge, Verdict};
+use tendon_runtime::{Ending, Episode, Session, Stop, Unattended};
+use tendon_sim::{Scene, Simulator};
+use tendon_tabletop::Verdict;
 use tracing::info;
 
+use crate::answers::Answers;
+use crate::staging::stage;
 use crate::{Evaluation, SeedsReport, Simulated, SuiteReport, Trial};
 
 /// One loaded model.
@@ -22,21 +24,6 @@ struct Contestant<'a> {
     simulated: &'a Simulated,
     policy: Box<dyn Policy>,
     locator: GripperLocator,
-}
-
-#[derive(Default)]
-struct Answers {
-    forward_passes: usize,
-    tokens: Vec<Vec<Token>>,
-}
-
-impl Observer for Answers {
-    fn observe(&mut self, event: Event) {
-        if let Event::Answered { reply, .. } = event {
-            self.forward_passes += reply.forward_passes;
-            self.tokens.push(reply.tokens.clone());
-        }
-    }
 }
 
 impl Evaluation {
@@ -50,15 +37,19 @@ impl Evaluation {
     ) -> anyhow::Result<SeedsReport> {
         let mut contestant = self.load(0, simulated)?;
         let run = |round| {
-            let scene = contestant.scene(round, simulated.scene.table);
-            let mut trial = contestant.run_trial(scene, Recording::default())?;
+            let scene = Scene {
+                seed: simulated.scene.seed.wrapping_add(round as u64),
+                ..simulated.scene.clone()
+            };
+            let instruction = scene.lay().1;
+            let mut trial = contestant.run_trial(scene, instruction, Recording::default())?;
             trial.answers.retain(|_| with_answers);
             Ok(trial)
         };
         (0..trials).map(run).collect::<anyhow::Result<Vec<_>>>().map(Into::into)
     }
 
-    /// Runs what is left of the simulator's own suite.
+    /// Runs what is left of a suite.
     pub fn run_judged(&self, simulated: &Simulated, plan: Plan) -> anyhow::Result<SuiteReport> {
         let mut ledger = self.open_ledger(plan)?;
         let mut slots = ledger.remaining();
@@ -68,10 +59,12 @@ impl Evaluation {
             let mut contestant = self.load(turns[0].model, simulated)?;
             ledger.check_model(turns[0].model, &contestant.policy.info().fingerprint)?;
             for &slot in turns {
-                let scene = contestant.scene(slot.round, Table::Staged(Challenge::ALL[slot.task]));
-                let path = ledger.begin(slot, &scene.lay().1, self.is_recorded)?;
-                let trial = contestant.run_trial(scene, self.recording(&path))?;
-                ledger.settle(Ok(trial.score), Some(trial.reason), trial.cause, trial.steps)?;
+                let tasks = &ledger.results().plan.tasks;
+                let (scene, instruction) = stage(tasks, slot.task, &simulated.scene, slot.round)?;
+                let path = ledger.begin(slot, &instruction, self.is_recorded)?;
+                let trial = contestant.run_trial(scene, instruction, self.recording(&path))?;
+                ledger.conclude(trial.cause, trial.steps, trial.cost)?;
+                ledger.settle(Ok(trial.score), Some(trial.reason))?;
             }
         }
         SuiteReport::new(&ledger, None)
@@ -91,16 +84,18 @@ impl Evaluation {
 }
 
 impl Contestant<'_> {
-    fn scene(&self, round: usize, table: Table) -> Scene {
-        let first = &self.simulated.scene;
-        Scene { seed: first.seed.wrapping_add(round as u64), table, ..first.clone() }
-    }
-
-    /// Runs the scene's own task from a limp arm.
-    fn run_trial(&mut self, scene: Scene, recording: Recording) -> anyhow::Result<Trial> {
+    /// Runs the scene's task from a limp arm.
+    fn run_trial(
+        &mut self,
+        scene: Scene,
+        instruction: String,
+        recording: Recording,
+    ) -> anyhow::Result<Trial> {
         let Evaluation { rig, options, .. } = self.evaluation;
-        let instruction = scene.lay().1;
         let simulator = Simulator::new(scene.clone());
+        if instruction != scene.lay().1 {
+            simulator.simulation.world().table.set_task_by_words(&instruction);
+        }
         let mut session = Session::open(
             simulator.hardware(),
             rig.clone(),
@@ -112,7 +107,9 @@ impl Contestant<'_> {
         let mut policy = simulator.time(self.policy.as_mut(), self.simulated.thinking);
         let mut episode =
             Episode::new(&mut session.robot, &mut self.locator, &mut policy, *options);
+        let began_at = simulator.simulation.world().now();
         let ending = episode.start(&instruction)?;
+        let seconds = (simulator.simulation.world().now() - began_at).as_secs_f64();
         let steps = episode.steps;
         if let Ending::Stopped(stop) = &ending {
             check_fairness(stop)?;
@@ -123,7 +120,8 @@ impl Contestant<'_> {
 
         let success = ending == Ending::Success;
         let verdict = simulator.simulation.world().table.verdict();
-        let Answers { forward_passes, tokens } = answers.take();
+        let cost = answers.borrow().cost(&policy);
+        let Answers { forward_passes, tokens, .. } = answers.take();
         let trial = Trial {
             seed: scene.seed,
             instruction,
@@ -140,6 +138,8 @@ impl Contestant<'_> {
             steps,
             forward_passes,
             answers: tokens,
+            seconds,
+            cost,
         };
         info!("{trial}");
         Ok(trial)

@@ -13,6 +13,9 @@ pub const PAPER: &str = "paper";
 /// The name of the simulator's.
 pub const TABLETOP: &str = "tabletop";
 
+/// As a simulated task's instruction: whatever each seed's scene comes with.
+pub const OWN_TASK: &str = "each seed's own task";
+
 const VERSION: i64 = 1;
 const MAX_BYTES: u64 = 256 * 1024;
 const MAX_TASKS: usize = 200;
@@ -52,6 +55,16 @@ impl Suite {
             max_steps: None,
         };
         Self { name: TABLETOP.into(), tasks: Challenge::ALL.iter().map(task).collect() }
+    }
+
+    /// One simulated task.
+    pub fn single(instruction: &str) -> Self {
+        let task = Task {
+            instruction: instruction.into(),
+            category: "single".into(),
+            ..Self::tabletop().tasks.remove(0)
+        };
+        Self { name: "single".into(), tasks: vec![task] }
     }
 
     /// [`PAPER`], or a file.

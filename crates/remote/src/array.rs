@@ -9,7 +9,7 @@ use crate::value::{Format, Value};
 
 /// Each becomes eight bytes, however few it came in.
 const MAX_NUMBERS: usize = 1 << 18;
-const MAX_IMAGE_SIDE: usize = 4096;
+pub const MAX_IMAGE_SIDE: usize = 4096;
 
 /// Numbers in C order.
 pub struct Numbers {
@@ -32,6 +32,15 @@ pub fn pack(format: Format, dtype: &str, shape: &[usize], data: Vec<u8>) -> Valu
                 .collect(),
         ),
     }
+}
+
+/// As in msgpack, for clients that look the keys up as text.
+pub fn pack_with_text_keys(dtype: &str, shape: &[usize], data: Vec<u8>) -> Value {
+    let mut packed = pack(Format::Msgpack, dtype, shape, data);
+    if let Value::Map(entries) = &mut packed {
+        entries.iter_mut().for_each(|(key, _)| *key = key.text().unwrap_or_default().into());
+    }
+    packed
 }
 
 pub fn pack_f64(format: Format, shape: &[usize], values: &[f64]) -> Value {

@@ -45,7 +45,7 @@ const USUAL_IMAGE_SIZE: u32 = 224;
 #[allow(missing_docs)]
 pub struct Keys {
     pub image: String,
-    /// Cameras that the model needs and the bench lacks. They get black pictures.
+    /// Further cameras that the model needs. The first gets the wrist camera, and the rest black.
     pub blank_images: Vec<String>,
     pub prompt: String,
     pub state: String,
@@ -176,8 +176,10 @@ impl Layout {
         question: &Question,
     ) -> Value {
         let size = self.image_size.unwrap_or(USUAL_IMAGE_SIZE);
-        let picture =
-            if self.pads_image { pad(frame, size) } else { resize_like_pillow(frame, size) };
+        let fit = |frame| {
+            if self.pads_image { pad(frame, size) } else { resize_like_pillow(frame, size) }
+        };
+        let picture = fit(frame);
         let ArmState { tool, joints } = question.arm;
         let parts = [&tool[..], &joints, &[0.0]].concat();
         let state = self.state.iter().flat_map(|&part| (parts[part] as f32).to_le_bytes());
@@ -191,8 +193,10 @@ impl Layout {
             (&self.keys.state, array::pack(format, "<f4", &[self.state.len()], state.collect())),
             (gripper, Value::List(pixel.into())),
         ];
+        let mut wrist = question.wrist.as_deref().map(fit);
         for key in blank_images {
-            entries.push((key, self.pack_image(format, RgbImage::new(size, size))));
+            let picture = wrist.take().unwrap_or_else(|| RgbImage::new(size, size));
+            entries.push((key, self.pack_image(format, picture)));
         }
         if !self.unnorm_key.is_empty() {
             entries.push(("unnorm_key", self.unnorm_key.as_str().into()));

@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod arm_server;
 pub mod calibrate;
 pub mod camera;
 pub mod doctor;

@@ -7,6 +7,7 @@ use std::task::Poll;
 
 use tendon_driver::StopHandle;
 
+use crate::jog::Pendant;
 use crate::{Ending, Proposal, Supervisor};
 
 /// Their stops, and their answers to questions. The defaults are those of nobody being there.
@@ -57,6 +58,11 @@ pub trait Operator {
     /// Set while such a question is open.
     fn awaits_approval(&self) -> Arc<AtomicBool> {
         Arc::default()
+    }
+
+    /// What they jog with, for as long as it is kept.
+    fn pendant(self: Rc<Self>) -> Option<Box<dyn Pendant>> {
+        None
     }
 
     /// Fails if their input ended at a line that could not be read whole.

@@ -249,17 +249,26 @@ impl Robot {
         self.travel(state, &poses::START, |_| Ok(()))
     }
 
+    /// As [`Rig::joints_for`], and tells of any limit that keeps them from `pose`.
+    pub(crate) fn joints_within_limits(
+        &self,
+        pose: &ToolPose,
+        near: &Joints,
+    ) -> anyhow::Result<Joints> {
+        let joints = self.rig.joints_for(pose, near)?;
+        if let (_, Some(limit)) = self.rig.limits.envelope.nearest(&pose.isometry()) {
+            self.events.emit(Event::Limited(limit));
+        }
+        Ok(joints)
+    }
+
     fn travel(
         &mut self,
         state: ToolState,
         near: &Joints,
         mut watch: impl FnMut(&Self) -> Result<(), Stop>,
     ) -> Result<(), RunError> {
-        let pose = ToolPose::from(state);
-        let joints = self.rig.joints_for(&pose, near)?;
-        if let (_, Some(limit)) = self.rig.limits.envelope.nearest(&pose.isometry()) {
-            self.events.emit(Event::Limited(limit));
-        }
+        let joints = self.joints_within_limits(&state.into(), near)?;
         self.arm.settle()?;
         if !self.arm.latest().is_holding() {
             self.arm.try_send(Command::Grip(state.opening()));

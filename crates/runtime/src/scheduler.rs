@@ -27,6 +27,12 @@ pub fn trailing_ticks(arm: &ArmHandle) -> usize {
     arm.blend_delay_ticks() + SERVO_LAG_TICKS
 }
 
+/// A pose is aimed for from where the limits will really have let the arm go.
+fn after(from: ToolPose, action: &Action, arm: &ArmHandle) -> ToolPose {
+    let asked = from.step(action, RotationRule::Add, &from.position);
+    ToolPose { position: arm.limits().envelope.nearest(&asked.isometry()).0, ..asked }
+}
+
 #[derive(Clone, Copy)]
 enum Step {
     By(Action),
@@ -81,11 +87,7 @@ impl ChunkScheduler {
         let rule = if cadence.as_poses { RotationRule::Add } else { rule };
         self.begin_chunk(Some(cadence), rule, chunk.observed_at);
         self.chunk_length = chunk.actions.len();
-        let resting = forward(&arm.latest().intended);
-        let moved = self.target.isometry().inv_mul(&resting);
-        if arm.is_settled() && moved.translation.vector.norm() + moved.rotation.angle() > 1e-6 {
-            self.target = ToolPose::from_isometry(&resting);
-        }
+        self.find_target(arm);
 
         // The frame shows the arm, which trails the steps. It is taken to be at the nearest one.
         let trail = trailing_ticks(arm) as f64 * DT;
@@ -105,6 +107,37 @@ impl ChunkScheduler {
         for (index, (new, old)) in self.waiting.iter_mut().zip(old).take(overlap).enumerate() {
             new.blend(&old, (overlap - index) as f64 / (overlap + 1) as f64);
         }
+    }
+
+    /// Something other than a step may have moved the arm.
+    fn find_target(&mut self, arm: &ArmHandle) {
+        let resting = forward(&arm.latest().intended);
+        let moved = self.target.isometry().inv_mul(&resting);
+        if arm.is_settled() && moved.translation.vector.norm() + moved.rotation.angle() > 1e-6 {
+            self.target = ToolPose::from_isometry(&resting);
+        }
+    }
+
+    /// Where the steps that the loop has will lead, and where those that wait will then.
+    pub fn end(&mut self, arm: &ArmHandle) -> (ToolPose, ToolPose) {
+        self.find_target(arm);
+        let after = |from, action: &Action| after(from, action, arm);
+        let sent = self.sent.iter().fold(self.target, after);
+        let further = |from, step: &Step| match step {
+            Step::By(action) => after(from, action),
+            Step::To(state) => (*state).into(),
+        };
+        (sent, self.waiting.iter().fold(sent, further))
+    }
+
+    /// Has one step of `seconds` follow those that the loop has, in place of any that wait. However
+    /// fast such steps come, only a few are ever ahead of the arm.
+    pub fn replace_waiting(&mut self, action: Action, seconds: f64, arm: &mut ArmHandle) {
+        let cadence = Cadence { step_seconds: seconds, ..Cadence::default() };
+        self.begin_chunk(Some(cadence), RotationRule::Add, arm.now());
+        self.finished_at.clear();
+        self.waiting = [Step::By(action)].into();
+        self.top_up(arm);
     }
 
     fn begin_chunk(&mut self, cadence: Option<Cadence>, rule: RotationRule, observed_at: Duration) {
@@ -130,12 +163,7 @@ impl ChunkScheduler {
 
     /// Returns whether the loop's queue had room.
     fn send_piece(&mut self, count: usize, arm: &mut ArmHandle) -> bool {
-        // A pose is aimed for from where the limits will really have let the arm go.
-        let envelope = &arm.limits().envelope;
-        let after = |from: ToolPose, action: &Action| {
-            let asked = from.step(action, RotationRule::Add, &from.position);
-            ToolPose { position: envelope.nearest(&asked.isometry()).0, ..asked }
-        };
+        let after = |from, action: &Action| after(from, action, arm);
         let mut from = None;
         let as_action = |step: &Step| match step {
             Step::By(action) => *action,

@@ -15,9 +15,8 @@ use tendon_policy::{
     Head, LONGEST_SILENCE, LocalPolicy, Policy, PolicyError, Progress, Question, Reply,
 };
 use tendon_remote::server::{
-    self, Description, Job, Observation, Reason, Refusal, Served, Service,
+    self, Access, Description, Job, Observation, Offer, Reason, Refusal, Served, Service,
 };
-use tendon_remote::{ApiKey, Identity};
 use tracing::{info, warn};
 
 use crate::http;
@@ -29,12 +28,8 @@ const RESTART_PAUSE: Duration = Duration::from_secs(5);
 
 /// Who may ask, and how they are answered.
 pub struct ServeOptions {
-    /// What clients must send.
-    pub key: Option<ApiKey>,
-    /// With it, connections are encrypted.
-    pub identity: Option<Identity>,
-    /// Further host names to answer to.
-    pub host_names: Vec<String>,
+    /// Who may.
+    pub access: Access,
     /// How many questions may wait.
     pub queue: usize,
     /// Each chunk is filled up to this many steps.
@@ -45,7 +40,7 @@ pub struct ServeOptions {
 
 /// Where a server answers.
 #[derive(Serialize, derive_more::Display)]
-#[display("openpi: {websocket}\nOpenVLA: {act}\nHealth: {health}")]
+#[display("openpi and vla-eval: {websocket}\nOpenVLA: {act}\nHealth: {health}")]
 pub struct Endpoints {
     address: std::net::SocketAddr,
     websocket: String,
@@ -58,20 +53,6 @@ pub struct Endpoints {
 pub struct Answerer {
     pub policy: LocalPolicy,
     pub locator: GripperLocator,
-}
-
-impl ServeOptions {
-    /// Says so if the network could ask, or read the key.
-    pub fn warn_if_exposed(&self, address: std::net::SocketAddr) {
-        if address.ip().to_canonical().is_loopback() {
-            return;
-        }
-        if self.key.is_none() {
-            warn!("Warning: anyone on the network may ask; set TENDON_API_KEY.");
-        } else if self.identity.is_none() {
-            warn!("Warning: the network can read the key; give --tls-cert.");
-        }
-    }
 }
 
 /// Why a question has no answer.
@@ -90,27 +71,18 @@ impl Answerer {
         options: ServeOptions,
         announce: impl FnOnce(&Endpoints) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let ServeOptions { key, identity, host_names, queue, pad_to, is_demo } = options;
+        let ServeOptions { access, queue, pad_to, is_demo } = options;
         let address = listener.local_addr()?;
-        let is_loopback = address.ip().to_canonical().is_loopback();
-        let tls = if identity.is_some() { "s" } else { "" };
         let endpoints = Endpoints {
             address,
-            websocket: format!("ws{tls}://{address}"),
-            act: format!("http{tls}://{address}/act"),
-            health: format!("http{tls}://{address}/healthz"),
+            websocket: access.url("ws", address),
+            act: access.url("http", address) + "/act",
+            health: access.url("http", address) + "/healthz",
         };
         let (jobs, queue) = mpsc::sync_channel(queue);
         let is_healthy = Arc::new(AtomicBool::new(true));
-        let service = Service {
-            model: self.describe(is_demo),
-            jobs,
-            is_healthy: is_healthy.clone(),
-            key,
-            identity,
-            host_names: (is_loopback || !host_names.is_empty()).then_some(host_names),
-            pad_to,
-        };
+        let service =
+            Service { model: self.describe(is_demo), jobs, is_healthy: is_healthy.clone(), pad_to };
         let (working, ended) = tokio::sync::oneshot::channel::<()>();
         std::thread::spawn(move || {
             let _working = working;
@@ -119,7 +91,7 @@ impl Answerer {
         http::block_until_signal(async {
             announce(&endpoints)?;
             tokio::select! {
-                never = server::serve(listener.try_into()?, service) => match never {},
+                never = server::serve(listener.try_into()?, access, Offer::Model(service)) => match never {},
                 _ = ended => bail!("the thread that runs the model has died; please report this bug"),
             }
         })

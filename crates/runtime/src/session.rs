@@ -91,30 +91,47 @@ impl Session {
     /// Watches the arm and obeys the operator until they leave or it is parked. Returns true if they
     /// have reset the latch and want to go on, which is offered only if `can_continue`.
     pub fn offer_menu(&mut self, can_continue: bool) -> bool {
+        self.offer_choices(can_continue.then_some(&[]), &mut |_| {}).is_some()
+    }
+
+    /// The same, with further `choices` beside going on: each a key and its words. They are offered
+    /// once the latch is reset. Returns the key, or `c`. `meanwhile` is called each tick.
+    pub fn offer_choices(
+        &mut self,
+        choices: Option<&[(u8, &str)]>,
+        meanwhile: &mut dyn FnMut(&mut Robot),
+    ) -> Option<u8> {
         while self.operator.wants_menu() && !self.robot.arm.is_only_watching() {
             let latched = self.is_latched();
-            let next = match (latched, can_continue) {
-                (true, _) => "[r] reset  ",
-                (false, true) => "[c] continue  ",
-                (false, false) => "",
-            };
-            let menu =
-                format!("The arm is holding. [p] park  [o] open the gripper  {next}[q] quit");
-            match self.choose(&menu, b"porcq") {
-                Some(b'p') if self.take_request() => match self.robot.arm.park() {
+            let mut offered = vec![(b'p', "park"), (b'o', "open the gripper")];
+            match choices {
+                _ if latched => offered.push((b'r', "reset")),
+                Some(choices) => offered.extend([(b'c', "continue")].iter().chain(choices)),
+                None => {}
+            }
+            offered.push((b'q', "quit"));
+            let words =
+                offered.iter().map(|&(key, words)| format!("[{}] {words}", char::from(key)));
+            let menu = format!("The arm is holding. {}", words.collect::<Vec<_>>().join("  "));
+            let keys: Vec<_> = offered.iter().map(|(key, _)| *key).collect();
+            let chosen = self.operator.clone().choose(&menu, &keys, &mut || {
+                self.hold();
+                meanwhile(&mut self.robot);
+            });
+            match chosen? {
+                b'p' if self.take_request() => match self.robot.arm.park() {
                     Ok(()) => break,
                     Err(failure) => error!("Not parked: {failure}"),
                 },
-                Some(b'o') if self.take_request() => drop(self.open_gripper()),
-                Some(b'r') if latched && self.reset() => {
-                    info!("Reset. Nothing moves until you say so.")
-                }
-                Some(b'c') if can_continue && !self.is_latched() => return true,
-                Some(b'q') | None => break,
-                Some(_) => {}
+                b'o' if self.take_request() => drop(self.open_gripper()),
+                b'r' if latched && self.reset() => info!("Reset. Nothing moves until you say so."),
+                b'q' => break,
+                b'p' | b'o' | b'r' => {}
+                key if keys.contains(&key) && !self.is_latched() => return Some(key),
+                _ => {}
             }
         }
-        false
+        None
     }
 
     /// The same after a normal ending. Only a real arm is worth waiting beside.

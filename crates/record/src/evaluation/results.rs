@@ -88,6 +88,17 @@ pub struct Trial {
     pub steps: usize,
     /// A file in the evaluation's folder.
     pub recording: Option<String>,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+/// What a trial's model took.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Cost {
+    /// The mean, on the wall's clock.
+    pub seconds_per_answer: Option<f64>,
+    /// The size of a local model's file.
+    pub model_bytes: Option<u64>,
 }
 
 impl Plan {
@@ -168,6 +179,7 @@ impl Results {
         for trial in &mut pooled.trials {
             trial.slot.model = 0;
             trial.recording = None;
+            trial.cost = Cost::default();
         }
         pooled
     }

@@ -1,6 +1,6 @@
 //! Results as Markdown and CSV.
 
-use super::{Level, Results, Row, Tally, rows};
+use super::{Level, Paired, Results, Row, Tally, paired, rows};
 use crate::text::{count, csv_field, markdown};
 
 /// For a paper or a terminal.
@@ -27,15 +27,48 @@ pub fn markdown_table(results: &Results) -> String {
         let stops = count(*stops, "safety stop");
         text += &format!("- Model {name} ({fingerprint}): {stops}, {voided} voided\n");
     }
+    text.extend(findings(results).iter().map(|words| format!("- {}\n", markdown(words))));
     for (index, trial) in results.trials.iter().enumerate() {
         if let Some(reason) = &trial.void_reason {
             text += &format!("- Trial {} is void: {}\n", index + 1, markdown(reason));
         }
     }
-    if plan.first_seed.is_some() {
+    if plan.first_seed.is_some()
+        && results
+            .trials
+            .iter()
+            .any(|trial| trial.instruction != plan.tasks[trial.slot.task].instruction)
+    {
         text += "- A row names a kind of task. Its colours change with the seed; trials.csv has each instruction.\n";
     }
     text + &format!("- Settings: {}\n", markdown(&plan.describe_settings()))
+}
+
+/// Each model's speed and size, and how it differs from the first, in sentences.
+pub fn findings(results: &Results) -> Vec<String> {
+    let name = |model: usize| &results.plan.models[model].name;
+    let totals = rows(results).pop().map(|all| all.tallies).unwrap_or_default();
+    let costs = totals.iter().enumerate().filter_map(|(model, tally)| {
+        let size = tally
+            .model_bytes
+            .map(|bytes| format!(", and its file has {:.1} MB", bytes as f64 / 1e6));
+        let milliseconds = 1e3 * tally.seconds_per_answer?;
+        Some(format!(
+            "{} takes {milliseconds:.0} ms for an answer{}",
+            name(model),
+            size.unwrap_or_default()
+        ))
+    });
+    let difference = |Paired { model, pairs, wins, losses, difference }| {
+        let [points, low, high] = difference.map(|share| (100.0 * share).round() + 0.0);
+        format!(
+            "{} against {}: {points:+} points of success (95% interval {low:+} to {high:+}). Of {}, it alone succeeded in {wins} and it alone failed in {losses}",
+            name(model),
+            name(0),
+            count(pairs, "pair")
+        )
+    };
+    costs.chain(paired(results).into_iter().map(difference)).collect()
 }
 
 fn place(results: &Results) -> &'static str {
@@ -75,7 +108,8 @@ fn aligned(lines: &[Vec<String>]) -> String {
 pub fn summary_csv(results: &Results) -> String {
     let mut text = String::from(
         "place,model,level,category,task,trials,successes,halves,stops,voided,\
-         success_rate,success_low,success_high,mean_score,score_low,score_high\n",
+         success_rate,success_low,success_high,mean_score,score_low,score_high,\
+         seconds_per_answer,model_bytes\n",
     );
     let rate = |rate: Option<[f64; 3]>| {
         rate.map_or(",,".into(), |[value, low, high]| format!("{value:.4},{low:.4},{high:.4}"))
@@ -86,10 +120,12 @@ pub fn summary_csv(results: &Results) -> String {
             let Tally { trials, successes, halves, stops, voided, .. } = tally;
             let words = [place(results), &model.name, &level, &row.category, &row.task];
             text += &format!(
-                "{},{trials},{successes},{halves},{stops},{voided},{},{}\n",
+                "{},{trials},{successes},{halves},{stops},{voided},{},{},{},{}\n",
                 words.map(csv_field).join(","),
                 rate(tally.success_rate),
                 rate(tally.mean_score),
+                tally.seconds_per_answer.map(|seconds| format!("{seconds:.4}")).unwrap_or_default(),
+                tally.model_bytes.map(|bytes| bytes.to_string()).unwrap_or_default(),
             );
         }
     }

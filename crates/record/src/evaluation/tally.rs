@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Results, Task};
 
-const Z_95: f64 = 1.959_963_984_540_054;
+pub(super) const Z_95: f64 = 1.959_963_984_540_054;
 
 /// What a row sums over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,6 +41,10 @@ pub struct Tally {
     pub success_rate: Option<[f64; 3]>,
     /// The paper's "half success rate".
     pub mean_score: Option<[f64; 3]>,
+    /// The median of its trials' mean seconds for an answer, on the wall's clock.
+    pub seconds_per_answer: Option<f64>,
+    /// The size of a local model's file.
+    pub model_bytes: Option<u64>,
 }
 
 /// Each category followed by its tasks, and then all together.
@@ -69,9 +73,11 @@ pub fn rows(results: &Results) -> Vec<Row> {
 }
 
 fn tally(results: &Results, model: usize, includes: &dyn Fn(usize) -> bool) -> Tally {
-    let mut tally = Tally::default();
+    let (mut tally, mut seconds) = (Tally::default(), Vec::new());
     for trial in &results.trials {
         if trial.slot.model == model && includes(trial.slot.task) {
+            seconds.extend(trial.cost.seconds_per_answer);
+            tally.model_bytes = tally.model_bytes.or(trial.cost.model_bytes);
             tally.voided += usize::from(trial.score.is_none());
             tally.trials += usize::from(trial.score.is_some());
             tally.successes += usize::from(trial.score == Some(1.0));
@@ -79,6 +85,8 @@ fn tally(results: &Results, model: usize, includes: &dyn Fn(usize) -> bool) -> T
             tally.stops += usize::from(trial.score.is_some() && trial.cause.is_some());
         }
     }
+    seconds.sort_by(f64::total_cmp);
+    tally.seconds_per_answer = seconds.get(seconds.len() / 2).copied();
     tally.success_rate = wilson(tally.successes as f64, tally.trials);
     // No score in 0..1 varies more than a coin of the same mean, so this errs on the wide side.
     tally.mean_score = wilson(tally.successes as f64 + tally.halves as f64 / 2.0, tally.trials);

@@ -331,6 +331,12 @@ pub enum NoteKind {
     Planner,
     /// Whether a step of a plan was done, and why that is thought.
     Verdict,
+    /// The operator began to jog the arm in the middle of a run.
+    Takeover,
+    /// They stopped.
+    HandBack,
+    /// They changed the instruction, or dictated a part of the plan.
+    Edit,
 }
 
 /// An episode ends.

@@ -93,7 +93,12 @@ pub fn pose_in_frame(tick: &Tick) -> Value {
 pub fn log(note: &Note) -> Value {
     let level = match note.kind {
         NoteKind::Planner => 1,
-        NoteKind::Remedy | NoteKind::Plan | NoteKind::Verdict => 2,
+        NoteKind::Remedy
+        | NoteKind::Plan
+        | NoteKind::Verdict
+        | NoteKind::Takeover
+        | NoteKind::HandBack
+        | NoteKind::Edit => 2,
         NoteKind::Limit | NoteKind::Warning | NoteKind::Gap => 3,
         NoteKind::Stop => 4,
     };

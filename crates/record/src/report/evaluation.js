@@ -76,7 +76,7 @@ function showAddressed(evaluation) {
 }
 
 function showEvaluation(evaluation) {
-  const { plan, trials, rows, planned } = evaluation;
+  const { plan, trials, rows, planned, findings } = evaluation;
   byId("evaluation-source").textContent = plan.first_seed === null ? "Evaluation, scored by an operator" : "Simulated evaluation";
   byId("suite").textContent = `Suite ${visible(plan.suite)}`;
   const scored = trials.filter((trial) => trial.score !== null).length;
@@ -84,6 +84,7 @@ function showEvaluation(evaluation) {
   byId("evaluation-summary").textContent = `${scored} of ${count(planned, "trial")} scored. Settings: ${visible(settings)}.`;
   const headings = plan.models.map(({ name }) => element("th", "", name, element("div", "muted", "Success, mean score and trials")));
   byId("table").append(element("tr", "", element("th", "", "Task"), ...headings), ...rows.map((row) => tableRow(evaluation, row)));
+  byId("comparisons").append(...findings.map((words) => element("li", "", words)));
   addEventListener("hashchange", () => showAddressed(evaluation));
   showAddressed(evaluation);
 }

@@ -1,4 +1,4 @@
-//! A run or an evaluation as one HTML page that needs nothing else.
+//! A run, an evaluation or a dataset as one HTML page that needs nothing else.
 
 mod animate;
 mod run;
@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tendon_host::Kind;
 
 pub use animate::animate;
-pub use run::Run;
+pub use run::{Run, thumbnail};
 
-use crate::evaluation::{Results, rows};
+use crate::evaluation::{Results, findings, rows};
 use crate::page::{COMMON_SCRIPT, COMMON_STYLE};
 use crate::recording::ReadError;
 
@@ -62,7 +62,7 @@ pub fn evaluation_page(
 
 fn summary(results: &Results) -> Value {
     let Results { plan, trials, .. } = results;
-    json!({ "plan": plan, "trials": trials, "rows": rows(results), "planned": results.planned() })
+    json!({ "plan": plan, "trials": trials, "rows": rows(results), "planned": results.planned(), "findings": findings(results) })
 }
 
 /// JSON that cannot end the script element that it is in.
@@ -70,19 +70,25 @@ fn embed(data: &impl serde::Serialize) -> String {
     serde_json::to_string(data).expect("it is plain data").replace('<', "\\u003c")
 }
 
+/// The page for what has been gathered of a dataset.
+pub fn dataset_page(dataset: &Value) -> String {
+    let data = data("dataset-data", &embed(dataset));
+    let script = ["<body>\n<script>\n", COMMON_SCRIPT, include_str!("dataset.js"), "</script>\n"];
+    [head(), data, script.concat()].concat()
+}
+
+fn head() -> String {
+    let style = include_str!("report.css");
+    [include_str!("head.html"), "<style>\n", COMMON_STYLE, style, "</style>\n"].concat()
+}
+
+fn data(id: &str, json: &str) -> String {
+    format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n")
+}
+
 fn page(evaluation: &Value, runs: &[Option<String>]) -> String {
-    let data = |id: &str, json: &str| {
-        format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n")
-    };
-    let mut html = [
-        include_str!("report.html"),
-        "<style>\n",
-        COMMON_STYLE,
-        include_str!("report.css"),
-        "</style>\n",
-        &data("evaluation-data", &embed(evaluation)),
-    ]
-    .concat();
+    let mut html =
+        head() + include_str!("report.html") + &data("evaluation-data", &embed(evaluation));
     for (index, run) in runs.iter().enumerate() {
         html.extend(run.iter().map(|run| data(&format!("run-data-{index}"), run)));
     }

@@ -46,7 +46,7 @@ function makePlots(run) {
 }
 
 function listEvents({ notes, outcomes, done }) {
-  const tones = { stop: "bad", remedy: "", plan: "", planner: "", verdict: "" };
+  const tones = { stop: "bad", remedy: "", plan: "", planner: "", verdict: "", takeover: "", hand_back: "", edit: "" };
   const grips = done.filter(([, { origin, target }]) => isOpen(origin[6]) !== isOpen(target[6]));
   const events = [
     ...notes.map(([time, { name, message }]) => [time, name === "stop" ? `Safety stop: ${message}` : message, tones[name] ?? "warn"]),
@@ -90,14 +90,16 @@ function showSlide(wanted) {
   const { slides } = shown.run;
   shown.slide = Math.max(0, Math.min(slides.length - 1, wanted));
   if (!slides.length) return;
-  const { time, episode, jpeg, prompt, answer, detection } = slides[shown.slide];
+  const { time, episode, jpeg, wrist_jpeg, is_by_hand, prompt, answer, detection } = slides[shown.slide];
   byId("scrubber").value = shown.slide;
   showEpisode(shown.run, episode);
   byId("frame").hidden = !jpeg;
   byId("frame").src = `data:image/jpeg;base64,${jpeg}`;
+  byId("wrist").hidden = !wrist_jpeg;
+  byId("wrist").src = `data:image/jpeg;base64,${wrist_jpeg}`;
   drawMarks(byId("marks"), prompt?.gripper, answer?.plan?.next_gripper);
   const isLast = slides[shown.slide + 1]?.episode !== episode && shown.run.episodes[episode]?.outcome;
-  const unasked = detection ? "Not shown to the model" : isLast ? "How it ended" : "Between steps";
+  const unasked = is_by_hand ? "The operator has taken over" : detection ? "Not shown to the model" : isLast ? "How it ended" : "Between steps";
   byId("verbatim").parentElement.hidden = !prompt;
   byId("step").textContent = `${prompt ? `Step ${prompt.step}` : unasked}, at ${time.toFixed(1)} s`;
   const list = answer ? describeAnswer(answer) : facts([["Answer", prompt && "None came"]]);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::*;
-use image::imageops;
+use image::{ImageResult, RgbImage, imageops};
 use serde::Serialize;
 
 use super::series::{Series, Ticks};
@@ -14,6 +14,7 @@ use crate::page;
 use crate::recording::{self, *};
 
 const MAX_PICTURE_WIDTH: u32 = 640;
+const THUMBNAIL_WIDTH: u32 = 256;
 /// How the note about a rejected frame begins.
 const HOLDING: &str = "Holding: ";
 
@@ -24,6 +25,9 @@ struct Slide {
     /// Its place in [`Run::episodes`].
     episode: usize,
     jpeg: String,
+    wrist_jpeg: String,
+    /// It was taken during a takeover.
+    is_by_hand: bool,
     detection: Option<Detection>,
     prompt: Option<Prompt>,
     answer: Option<Box<Answer>>,
@@ -66,6 +70,8 @@ pub struct Run {
     spectra: Spectra,
     #[serde(skip)]
     step: Option<usize>,
+    #[serde(skip)]
+    is_by_hand: bool,
 }
 
 impl Run {
@@ -126,6 +132,11 @@ impl Run {
                     stop.remedy.get_or_insert_with(|| message.clone());
                 }
             }
+            Entry::Note(Note {
+                kind: kind @ (NoteKind::Takeover | NoteKind::HandBack), ..
+            }) => {
+                self.is_by_hand = *kind == NoteKind::Takeover;
+            }
             Entry::Outcome(outcome) => {
                 self.step = None;
                 if let Some(attempt) = self.episodes.last_mut() {
@@ -154,9 +165,13 @@ impl Run {
                 self.slides.push(Slide {
                     time,
                     episode,
-                    jpeg: jpeg(&picture)?,
+                    jpeg: jpeg(&picture, MAX_PICTURE_WIDTH)?,
+                    is_by_hand: self.is_by_hand,
                     ..Slide::default()
                 });
+            }
+            (Entry::WristFrame(picture), Some(slide)) => {
+                slide.wrist_jpeg = jpeg(&picture, THUMBNAIL_WIDTH)?;
             }
             (Entry::Detection(seen), Some(slide)) => drop(slide.detection.get_or_insert(seen)),
             (Entry::Prompt(prompt), Some(slide)) => slide.prompt = Some(prompt),
@@ -175,14 +190,22 @@ impl Run {
     }
 }
 
-fn jpeg(picture: &Picture) -> Result<String, Box<dyn Error>> {
-    let pixels = picture.pixels()?;
+fn jpeg(picture: &Picture, most_width: u32) -> ImageResult<String> {
+    in_base64(&*picture.pixels()?, most_width)
+}
+
+/// A small JPEG, in base64.
+pub fn thumbnail(pixels: &RgbImage) -> Option<String> {
+    in_base64(pixels, THUMBNAIL_WIDTH).ok()
+}
+
+fn in_base64(pixels: &RgbImage, most_width: u32) -> ImageResult<String> {
     let (width, height) = pixels.dimensions();
-    let bytes = if width > MAX_PICTURE_WIDTH {
-        let height = u64::from(height) * u64::from(MAX_PICTURE_WIDTH) / u64::from(width);
-        page::jpeg(&imageops::thumbnail(&*pixels, MAX_PICTURE_WIDTH, height.max(1) as u32))?
+    let bytes = if width > most_width {
+        let height = u64::from(height) * u64::from(most_width) / u64::from(width);
+        page::jpeg(&imageops::thumbnail(pixels, most_width, height.max(1) as u32))?
     } else {
-        page::jpeg(&pixels)?
+        page::jpeg(pixels)?
     };
     Ok(BASE64_STANDARD.encode(bytes))
 }

@@ -19,6 +19,7 @@ fn results(successes: [usize; 12]) -> Results {
         cause: None,
         steps: 1,
         recording: None,
+        cost: Default::default(),
     };
     let plan = Plan {
         suite: "test".into(),

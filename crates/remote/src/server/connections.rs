@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::{Seat, Service, http};
+use super::{Access, Offer, Seat, http};
 
 /// Each may be receiving a request of the largest size, so this also bounds memory.
 pub const MAX_CONNECTIONS: usize = 64;
@@ -19,8 +19,8 @@ pub const MAX_CONNECTIONS: usize = 64;
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Serves for as long as it is polled.
-pub async fn serve(listener: TcpListener, service: Service) -> Infallible {
-    let service = Arc::new(service);
+pub async fn serve(listener: TcpListener, access: Access, offer: Offer) -> Infallible {
+    let server = Arc::new((access, offer));
     let mut open: Vec<(Seat, JoinHandle<io::Result<()>>)> = Vec::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -35,21 +35,22 @@ pub async fn serve(listener: TcpListener, service: Service) -> Infallible {
             open.remove(0).1.abort();
         }
         let seat = Seat::newcomer();
-        open.push((seat.clone(), tokio::spawn(attend(stream, service.clone(), seat))));
+        open.push((seat.clone(), tokio::spawn(attend(stream, server.clone(), seat))));
         // A burst of connections must not push out one that has not yet been read.
         tokio::task::yield_now().await;
     }
 }
 
-async fn attend(stream: TcpStream, service: Arc<Service>, seat: Seat) -> io::Result<()> {
+async fn attend(stream: TcpStream, server: Arc<(Access, Offer)>, seat: Seat) -> io::Result<()> {
+    let (access, offer) = &*server;
     stream.set_nodelay(true)?;
     let spare = std::net::TcpStream::from(stream.as_fd().try_clone_to_owned()?);
-    match &service.identity {
+    match &access.identity {
         Some(identity) => {
             let stream = timeout(http::PATIENCE, identity.0.accept(stream)).await??;
-            http::converse(Box::new(stream), &service, &seat).await
+            http::converse(Box::new(stream), access, offer, &seat).await
         }
-        None => http::converse(Box::new(stream), &service, &seat).await,
+        None => http::converse(Box::new(stream), access, offer, &seat).await,
     }
     // Closing with bytes unread would reset the connection, and lose the refusal that says why.
     let _ = spare.shutdown(Shutdown::Write);

@@ -8,23 +8,23 @@ use std::net::IpAddr;
 use hyper::HeaderMap;
 use hyper::http::uri::Authority;
 
-use super::{Reason, Refusal, Service};
+use super::{Access, Reason, Refusal, Service};
 use crate::REAL_ARM_HEADER;
 
-pub fn check_source(service: &Service, headers: &HeaderMap) -> Result<(), Refusal> {
+pub fn check_source(access: &Access, headers: &HeaderMap) -> Result<(), Refusal> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text("host").and_then(|host| host.parse::<Authority>().ok());
     let name = host.as_ref().map_or("", |host| host.host().trim_matches(['[', ']']));
     let is_ours = name.parse::<IpAddr>().is_ok()
         || name.eq_ignore_ascii_case("localhost")
-        || service.host_names.iter().flatten().any(|own| own.eq_ignore_ascii_case(name));
+        || access.host_names.iter().flatten().any(|own| own.eq_ignore_ascii_case(name));
     // Some WebSocket libraries give the server as their origin. It has no pages, so no browser does.
     let has_other_origin = text("origin").is_some_and(|origin| {
         !is_ours || origin.split_once("://").is_none_or(|(_, host)| Some(host) != text("host"))
     });
     if has_other_origin || text("sec-fetch-site").is_some_and(|site| site != "none") {
         Err(Refusal(Reason::Forbidden, "web pages may not use this server".into()))
-    } else if !is_ours && service.host_names.is_some() {
+    } else if !is_ours && access.host_names.is_some() {
         let words = "this server is not known by that name; use its address, \
             or start it with --allow-host NAME";
         Err(Refusal(Reason::Forbidden, words.into()))
@@ -33,9 +33,9 @@ pub fn check_source(service: &Service, headers: &HeaderMap) -> Result<(), Refusa
     }
 }
 
-pub fn check_key(service: &Service, headers: &HeaderMap) -> Result<(), Refusal> {
+pub fn check_key(access: &Access, headers: &HeaderMap) -> Result<(), Refusal> {
     let given = headers.get("authorization").and_then(|value| value.to_str().ok());
-    match &service.key {
+    match &access.key {
         Some(key) if !key.is_in(given.unwrap_or_default()) => Err(Refusal(
             Reason::Unauthorized,
             "the key is missing or wrong; send `Authorization: Api-Key KEY`".into(),

@@ -14,7 +14,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use super::{MAX_REQUEST_BYTES, Reason, Refusal, Seat, Service, guard, messages, websocket};
+use super::{
+    Access, MAX_REQUEST_BYTES, Offer, Reason, Refusal, Seat, Service, arm, guard, messages,
+    websocket,
+};
 use crate::Stream;
 use crate::array::pack_f64;
 use crate::value::{Format, Value};
@@ -25,10 +28,16 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 
 type Response = hyper::Response<Full<Bytes>>;
 
-pub async fn converse(stream: Box<dyn Stream>, service: &Service, seat: &Seat) {
+/// What a WebSocket will be about.
+enum Talk<'a> {
+    Model(&'a Service),
+    Arm(arm::Turn),
+}
+
+pub async fn converse(stream: Box<dyn Stream>, access: &Access, offer: &Offer, seat: &Seat) {
     let upgrade = tokio::sync::Mutex::new(None);
     let respond = service_fn(|request| async {
-        let response = route(request, service, seat, &upgrade).await;
+        let response = route(request, access, offer, seat, &upgrade).await;
         Ok::<_, Infallible>(response.unwrap_or_else(refuse))
     });
     // A client that breaks off concerns nobody else.
@@ -39,46 +48,61 @@ pub async fn converse(stream: Box<dyn Stream>, service: &Service, seat: &Seat) {
         .serve_connection(TokioIo::new(stream), respond)
         .with_upgrades()
         .await;
-    if let Some(upgrade) = upgrade.into_inner()
+    if let Some((upgrade, talk)) = upgrade.into_inner()
         && let Ok(stream) = upgrade.await
     {
-        let _ = websocket::converse(Box::new(TokioIo::new(stream)), service, seat).await;
+        let stream = Box::new(TokioIo::new(stream));
+        let _ = match talk {
+            Talk::Model(service) => websocket::converse(stream, service, seat).await,
+            Talk::Arm(turn) => arm::converse(stream, turn, seat).await,
+        };
     }
 }
 
-async fn route(
+async fn route<'a>(
     mut request: Request<Incoming>,
-    service: &Service,
+    access: &Access,
+    offer: &'a Offer,
     seat: &Seat,
-    upgrade: &tokio::sync::Mutex<Option<OnUpgrade>>,
+    upgrade: &tokio::sync::Mutex<Option<(OnUpgrade, Talk<'a>)>>,
 ) -> Result<Response, Refusal> {
-    guard::check_source(service, request.headers())?;
-    if matches!(*request.method(), Method::GET | Method::HEAD) && request.uri().path() == "/healthz"
-    {
-        return service.check_health().map(|()| Response::new("OK\n".into()));
+    guard::check_source(access, request.headers())?;
+    let model = if let Offer::Model(service) = offer { Some(service) } else { None };
+    // The second is the name that vla-eval asks for.
+    let is_health = ["/healthz", "/health"].contains(&request.uri().path());
+    if matches!(*request.method(), Method::GET | Method::HEAD) && is_health {
+        return model.map_or(Ok(()), Service::check_health).map(|()| Response::new("OK\n".into()));
     }
-    guard::check_key(service, request.headers())?;
-    guard::check_arm(service, request.headers())?;
-    if request.method() == Method::POST && request.uri().path() == "/act" {
+    guard::check_key(access, request.headers())?;
+    model.map_or(Ok(()), |service| guard::check_arm(service, request.headers()))?;
+    let is_act = request.method() == Method::POST && request.uri().path() == "/act";
+    if let Some(service) = model.filter(|_| is_act) {
         let body = read(request.into_body()).await?;
         act(body, service, seat).await.map(|reply| json(reply.encode(Format::Json)))
     } else if request.headers().contains_key(UPGRADE) {
         let response = create_response_with_body(&request, Full::default)
             .map_err(|error| Refusal(Reason::BadRequest, error.to_string()))?;
-        *upgrade.lock().await = Some(hyper::upgrade::on(&mut request));
+        let talk = match offer {
+            Offer::Model(service) => Talk::Model(service),
+            Offer::Arm(service) => Talk::Arm(service.admit().await?),
+        };
+        *upgrade.lock().await = Some((hyper::upgrade::on(&mut request), talk));
         Ok(response)
     } else {
-        Err(Refusal(Reason::NotFound, "use POST /act, GET /healthz or a WebSocket".into()))
+        let others = if model.is_some() { "POST /act, " } else { "" };
+        Err(Refusal(Reason::NotFound, format!("use {others}GET /healthz or a WebSocket")))
     }
 }
 
 async fn read(body: Incoming) -> Result<Bytes, Refusal> {
     if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return Err(Refusal::too_large());
+        return Err(Refusal::too_large(MAX_REQUEST_BYTES));
     }
     match tokio::time::timeout(PATIENCE, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::too_large()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            Err(Refusal::too_large(MAX_REQUEST_BYTES))
+        }
         Ok(Err(error)) => Err(Refusal(Reason::BadRequest, error.to_string())),
         Err(_) => Err(Refusal(Reason::TooSlow, format!("the request took over {PATIENCE:?}"))),
     }

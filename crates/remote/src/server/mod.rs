@@ -1,13 +1,16 @@
-//! Serves one model over both protocols, on one port.
+//! Serves one model over several protocols on one port, or one arm.
 //!
 //! Connections only read and write. Whole questions go through a bounded queue to whoever runs the
 //! model, so a slow client holds up nobody else.
 
+mod access;
+mod arm;
 mod connections;
 mod guard;
 mod http;
 mod messages;
 mod seat;
+mod vla_eval;
 mod websocket;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,15 +22,23 @@ use tendon_model::GripperPoint;
 use tendon_policy::{Answer, Steer, Timings, Token};
 use tokio::sync::oneshot;
 
+pub use access::Access;
+pub use arm::{ArmJob, ArmReply, ArmRequest, ArmService, Target};
 pub use connections::{MAX_CONNECTIONS, serve};
 
-use crate::{ApiKey, Identity};
 use seat::Seat;
 
 /// Room for a 1920 × 1080 frame in base64.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
 
-/// What is served, and to whom.
+/// What a server is for.
+#[allow(missing_docs)]
+pub enum Offer {
+    Model(Service),
+    Arm(ArmService),
+}
+
+/// How a model is served.
 pub struct Service {
     /// What clients are told of the model.
     pub model: Description,
@@ -35,12 +46,6 @@ pub struct Service {
     pub jobs: mpsc::SyncSender<Job>,
     /// False while the model cannot answer.
     pub is_healthy: Arc<AtomicBool>,
-    /// Every question must bring it.
-    pub key: Option<ApiKey>,
-    /// With it, every connection is encrypted.
-    pub identity: Option<Identity>,
-    /// Names that requests may be addressed to, besides `localhost`. `None` allows any.
-    pub host_names: Option<Vec<String>>,
     /// A shorter chunk is filled up to this many steps with ones that stay still.
     pub pad_to: usize,
 }
@@ -109,6 +114,7 @@ pub enum Reason {
     AbsurdAction,
     Unavailable,
     Busy,
+    Stopped,
 }
 
 impl Reason {
@@ -125,14 +131,24 @@ impl Reason {
             Self::AbsurdAction => ("absurd_action", StatusCode::UNPROCESSABLE_ENTITY),
             Self::Unavailable => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
             Self::Busy => ("busy", StatusCode::SERVICE_UNAVAILABLE),
+            Self::Stopped => ("stopped", StatusCode::CONFLICT),
         }
     }
 }
 
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}: {}", self.0.describe().0, self.1)
+    }
+}
+
 impl Refusal {
-    fn too_large() -> Self {
-        let limit = MAX_REQUEST_BYTES >> 20;
-        Self(Reason::TooLarge, format!("a request may be {limit} MiB; send a smaller image"))
+    fn too_large(limit: usize) -> Self {
+        let words = match limit >> 20 {
+            0 => format!("a request may be {} KiB", limit >> 10),
+            limit => format!("a request may be {limit} MiB; send a smaller image"),
+        };
+        Self(Reason::TooLarge, words)
     }
 
     fn unavailable() -> Self {

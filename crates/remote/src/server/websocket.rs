@@ -1,4 +1,4 @@
-//! One client of openpi's protocol. An error is a text message, and the client may then ask again.
+//! One client of a model, in openpi's protocol or vla-eval's. After an error it may ask again.
 
 use std::time::Instant;
 
@@ -9,14 +9,19 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use super::{MAX_REQUEST_BYTES, Refusal, Seat, Service, messages};
-use crate::value::Format;
+use super::{MAX_REQUEST_BYTES, Refusal, Seat, Service, messages, vla_eval};
+use crate::value::{Format, Value};
 use crate::{Stream, websocket_limits};
 
 /// Many times the longest reply.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 
-type Socket = WebSocketStream<Box<dyn Stream>>;
+pub type Socket = WebSocketStream<Box<dyn Stream>>;
+
+pub async fn open(stream: Box<dyn Stream>, max_bytes: usize, max_unsent_bytes: usize) -> Socket {
+    let limits = websocket_limits(max_bytes, max_unsent_bytes);
+    Socket::from_raw_socket(stream, Role::Server, Some(limits)).await
+}
 
 /// Until the client goes.
 pub async fn converse(
@@ -24,9 +29,10 @@ pub async fn converse(
     service: &Service,
     seat: &Seat,
 ) -> Result<(), Error> {
-    let limits = websocket_limits(MAX_REQUEST_BYTES, MAX_UNSENT_BYTES);
-    let mut socket = Socket::from_raw_socket(stream, Role::Server, Some(limits)).await;
-    socket.send(messages::metadata(service).encode(Format::Msgpack).into()).await?;
+    let mut socket = open(stream, MAX_REQUEST_BYTES, MAX_UNSENT_BYTES).await;
+    socket
+        .send(vla_eval::with_hello(messages::metadata(service)).encode(Format::Msgpack).into())
+        .await?;
     let mut early = None;
     loop {
         let request = match early.take() {
@@ -42,34 +48,60 @@ pub async fn converse(
                 next = receive(&mut socket), if early.is_none() => early = Some(next?),
             }
         };
-        socket.send(reply.unwrap_or_else(refuse)).await?;
-    }
-}
-
-async fn answer(request: Bytes, service: &Service, seat: &Seat) -> Result<Message, Refusal> {
-    let received = Instant::now();
-    let observation =
-        messages::observation(service, &messages::decode(&request, Format::Msgpack)?)?;
-    drop(request);
-    let served = service.ask(observation, seat).await?;
-    Ok(messages::answer(service, &served, Format::Msgpack, received).encode(Format::Msgpack).into())
-}
-
-async fn receive(socket: &mut Socket) -> Result<Bytes, Error> {
-    loop {
-        match socket.next().await.ok_or(Error::ConnectionClosed)? {
-            Ok(message @ (Message::Binary(_) | Message::Text(_))) => return Ok(message.into_data()),
-            Ok(_) => {}
-            Err(error @ Error::Capacity(_)) => {
-                socket.send(refuse(Refusal::too_large())).await?;
-                socket.close(Some(CloseFrame { code: CloseCode::Size, reason: "".into() })).await?;
-                return Err(error);
-            }
-            Err(error) => return Err(error),
+        if let Some(reply) = reply.transpose() {
+            socket.send(reply.unwrap_or_else(refuse)).await?;
         }
     }
 }
 
-fn refuse(Refusal(reason, message): Refusal) -> Message {
-    format!("{}: {message}", reason.describe().0).into()
+/// `None` for a message that gets no reply.
+async fn answer(bytes: Bytes, service: &Service, seat: &Seat) -> Result<Option<Message>, Refusal> {
+    let received = Instant::now();
+    let request = messages::decode(&bytes, Format::Msgpack)?;
+    drop(bytes);
+    let reply = match vla_eval::type_of(&request) {
+        Some("observation") => {
+            let seq = request.get("seq").and_then(Value::count).unwrap_or_default();
+            let observation = vla_eval::observation(&request);
+            drop(request);
+            let served = async { service.ask(observation?, seat).await }.await;
+            vla_eval::reply(served, Value::Integer(seq as i64))
+        }
+        // Each question stands alone, so episodes mean nothing here.
+        Some(_) => return Ok(None),
+        None => {
+            let observation = messages::observation(service, &request)?;
+            drop(request);
+            let served = service.ask(observation, seat).await?;
+            messages::answer(service, &served, Format::Msgpack, received)
+        }
+    };
+    Ok(Some(reply.encode(Format::Msgpack).into()))
+}
+
+async fn receive(socket: &mut Socket) -> Result<Bytes, Error> {
+    loop {
+        if let Some(request) = next(socket).await? {
+            return Ok(request);
+        }
+    }
+}
+
+/// The next request, or `None` for any other sign of life.
+pub async fn next(socket: &mut Socket) -> Result<Option<Bytes>, Error> {
+    match socket.next().await.ok_or(Error::ConnectionClosed)? {
+        Ok(message @ (Message::Binary(_) | Message::Text(_))) => Ok(Some(message.into_data())),
+        Ok(_) => Ok(None),
+        Err(error @ Error::Capacity(_)) => {
+            let limit = socket.get_config().max_message_size.unwrap_or_default();
+            socket.send(refuse(Refusal::too_large(limit))).await?;
+            socket.close(Some(CloseFrame { code: CloseCode::Size, reason: "".into() })).await?;
+            Err(error)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub fn refuse(refusal: Refusal) -> Message {
+    refusal.to_string().into()
 }

@@ -10,6 +10,10 @@ pub const FROZEN_AFTER: Duration = Duration::from_millis(500);
 
 /// No call but `reopen` blocks.
 pub trait Camera {
+    /// False where there is none.
+    fn is_present(&self) -> bool {
+        true
+    }
     /// How long ago the picture last changed.
     fn age(&self) -> Duration;
     /// Asks for a frame exposed after now.
@@ -50,6 +54,10 @@ pub trait Camera {
 pub struct NoCamera;
 
 impl Camera for NoCamera {
+    fn is_present(&self) -> bool {
+        false
+    }
+
     fn age(&self) -> Duration {
         Duration::MAX
     }

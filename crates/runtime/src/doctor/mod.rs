@@ -16,7 +16,7 @@ use tendon_policy::{LocalOptions, LocalPolicy, Policy};
 pub use check::{Check, Checkup};
 
 use crate::camera::{self, FROZEN_AFTER};
-use crate::rig::{Rig, button_test, choice};
+use crate::rig::{Devices, Rig, button_test, choice};
 use host::Host;
 
 const PRESS_WITHIN: Duration = Duration::from_secs(30);
@@ -24,9 +24,9 @@ const PRESS_WITHIN: Duration = Duration::from_secs(30);
 /// What to check. Each part that is `None` has its default.
 #[allow(missing_docs)]
 pub struct Patient {
-    pub port: Option<PathBuf>,
-    pub camera: Option<String>,
-    pub model: Option<PathBuf>,
+    pub devices: Devices,
+    /// Whether to store them in the rig file, if they pass.
+    pub remembers: bool,
     pub rig: Option<PathBuf>,
     /// The folder that holds `sys`, `proc` and `etc`.
     pub root: PathBuf,
@@ -37,35 +37,56 @@ pub struct Patient {
 /// Makes every check. `will_press` asks the operator to test a stop button that is new.
 pub fn examine(patient: Patient, will_press: impl FnOnce() -> bool) -> Checkup {
     let host = Host(patient.root);
-    let mut checks = match patient.port.map_or_else(|| host.find_adapter(), Ok) {
-        Ok(port) => arm::check(&port).into_iter().chain(host.check_latency(&port)).collect(),
+    let mut devices = patient.devices;
+    let mut checks = match devices.port.take().map_or_else(|| host.find_adapter(), Ok) {
+        Ok(port) => {
+            let port = devices.port.insert(port);
+            arm::check(port).into_iter().chain(host.check_latency(port)).collect()
+        }
         Err(missing) => vec![Check::new("adapter", Err::<&str, _>(missing))],
     };
     let rights = Scheduling::Required.check().map(|()| "SCHED_FIFO and locked memory are allowed");
     checks.push(Check::new("realtime", rights));
 
     let mut button = None;
-    checks.push(Check::new("rig", check_rig(patient.rig, &mut button)));
+    checks.push(Check::new("rig", check_rig(patient.rig.clone(), &mut button)));
     if let Some((is_pressed, wiring)) = button {
         checks.push(Check::new("stop_button", check_button(is_pressed, &wiring, will_press)));
     }
-    checks
-        .extend(patient.camera.as_deref().map(|source| Check::new("camera", check_camera(source))));
+    for (name, source) in [("camera", &devices.camera), ("wrist_camera", &devices.wrist_camera)] {
+        checks.extend(source.as_deref().map(|source| Check::new(name, check_camera(source))));
+    }
 
-    let file = patient.model.as_ref().and_then(|path| path.metadata().ok());
+    let file = devices.model.as_ref().and_then(|path| path.metadata().ok());
     let memory = host.check_memory(file.map_or(0, |file| file.len()));
     // Loading a model that does not fit would bring the machine to a crawl.
     let fits = memory.ok;
     checks.push(memory);
     if fits {
-        let options = LocalOptions { model: patient.model, ..LocalOptions::default() };
+        let options = LocalOptions { model: devices.model.clone(), ..LocalOptions::default() };
         let loaded = LocalPolicy::start(&options).map(|policy| policy.info().description.clone());
         let is_on_gpu = loaded.is_ok() && Processor::chosen().is_ok_and(|it| it != Processor::Cpu);
         checks.push(Check::new("model", loaded));
         checks.extend(is_on_gpu.then(|| Check::new("gpu", check_gpu(&options))));
     }
     checks.extend(host.check_jetson(patient.has_cuda));
+    if patient.remembers {
+        checks.push(Check::new("remembered", remember(devices, &checks, patient.rig)));
+    }
     Checkup::new(checks)
+}
+
+/// Only what has been seen to work, so that a slip of the fingers does not become the default.
+fn remember(devices: Devices, checks: &[Check], rig: Option<PathBuf>) -> anyhow::Result<String> {
+    let passed = |name| checks.iter().any(|check| check.name == name && check.ok);
+    let working = Devices {
+        port: devices.port.filter(|_| passed("servos")),
+        camera: devices.camera.filter(|_| passed("camera")),
+        wrist_camera: devices.wrist_camera.filter(|_| passed("wrist_camera")),
+        model: devices.model.filter(|_| passed("model")),
+    };
+    ensure!(working != Devices::default(), "no device passed its check; mend those first");
+    Ok(format!("the devices that passed, in {}", working.remember(rig)?.display()))
 }
 
 fn check_gpu(options: &LocalOptions) -> anyhow::Result<String> {

@@ -1,10 +1,11 @@
 //! Jogging by hand: each key repeat or gamepad reading buys 0.15 s of motion.
 
+use tendon_driver::ArmHandle;
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::safety::Cause;
 
 use super::request::{Interlock, Request};
-use crate::{Robot, Session, stop_report};
+use crate::{Robot, RunError, Session, stop_report};
 
 /// m/s. A latched arm moves at no more than the second.
 const SPEEDS: [f64; 4] = [0.005, 0.02, 0.05, 0.1];
@@ -17,6 +18,16 @@ pub trait Pendant {
     fn requests(&mut self) -> Vec<Request>;
     /// Called several times a second.
     fn show(&mut self, view: JogView);
+}
+
+impl Pendant for Box<dyn Pendant> {
+    fn requests(&mut self) -> Vec<Request> {
+        self.as_mut().requests()
+    }
+
+    fn show(&mut self, view: JogView) {
+        self.as_mut().show(view);
+    }
 }
 
 /// What a pendant shows.
@@ -49,6 +60,11 @@ pub trait JogTask {
 
     /// For [`Request::Discard`].
     fn discard(&mut self) {}
+
+    /// For [`Request::Start`]. Returns why the arm may not go there now, if it may not.
+    fn bar_to_start(&self) -> Option<&'static str> {
+        Some("Only a demonstration has a start pose to go to.")
+    }
 }
 
 impl JogTask for () {}
@@ -112,6 +128,11 @@ impl Jogger<'_> {
                         .for_each(|words| self.status = words);
                 }
                 Some(Request::Discard) => task.discard(),
+                Some(Request::Start) => {
+                    self.status = self.go_to_start(task);
+                    // What was pressed on the way is stale.
+                    pendant.requests();
+                }
                 Some(request) => self.obey(*request),
                 None => {}
             }
@@ -145,12 +166,7 @@ impl Jogger<'_> {
             self.interlock.engage();
         }
         self.status = match (before, report.cause, report.refused) {
-            (None, Some(cause), _) => {
-                format!(
-                    "STOPPED ({cause}): {}. Press 0 to reset.",
-                    stop_report::explain(cause, arm)
-                )
-            }
+            (None, Some(cause), _) => describe_stop(cause, arm),
             (Some(_), None, _) => "Reset.".into(),
             (_, None, Some(limit)) => format!("Held at {}.", rig.describe(limit)),
             _ => return,
@@ -177,13 +193,37 @@ impl Jogger<'_> {
             Request::Choose(joint) => return self.joint = joint,
             Request::Slower => return self.gear = self.gear.saturating_sub(1),
             Request::Faster => return self.gear = (self.gear + 1).min(SPEEDS.len() - 1),
-            Request::Mark | Request::Discard | Request::Park | Request::Quit => return,
+            Request::Mark | Request::Discard | Request::Start | Request::Park | Request::Quit => {
+                return;
+            }
         };
         if !self.session.is_latched() {
             self.status.clear();
         }
         self.answer_stop();
         self.session.robot.arm.try_send(command);
+    }
+
+    /// Returns what to tell the operator.
+    fn go_to_start(&mut self, task: &dyn JogTask) -> String {
+        if let Some(bar) = task.bar_to_start() {
+            return bar.into();
+        } else if self.session.is_latched() {
+            return "Press 0 to reset first.".into();
+        }
+        self.answer_stop();
+        let robot = &mut self.session.robot;
+        let gone = robot.go_to_start(|_| Ok(()));
+        self.is_open = !robot.arm.latest().is_squeezing();
+        match gone {
+            Ok(()) => "At the start pose.".into(),
+            Err(RunError::Failed(failure)) => format!("{failure:#}"),
+            Err(RunError::Stopped(stop)) => {
+                let cause = robot.stop(stop).cause();
+                self.interlock.engage();
+                describe_stop(cause, &robot.arm)
+            }
+        }
     }
 
     /// A fresh request answers the stop before it, and never one that has come since.
@@ -209,4 +249,8 @@ impl Jogger<'_> {
             None => drop(arm.try_send(Command::Reset)),
         }
     }
+}
+
+fn describe_stop(cause: Cause, arm: &ArmHandle) -> String {
+    format!("STOPPED ({cause}): {}. Press 0 to reset.", stop_report::explain(cause, arm))
 }

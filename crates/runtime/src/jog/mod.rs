@@ -1,6 +1,7 @@
 //! Moving the arm without a policy: by hand, or to one goal.
 
 mod by_hand;
+mod filming;
 mod gamepad;
 mod goal;
 mod request;
@@ -15,6 +16,7 @@ use tendon_motion::safety::Cause;
 use tendon_types::ToolState;
 
 pub use by_hand::{JogTask, JogView, Pendant, by_hand};
+pub use filming::Filming;
 pub use gamepad::Gamepad;
 pub use goal::{Goal, make_move};
 pub use request::Request;

@@ -16,6 +16,8 @@ pub enum Request {
     Faster,
     Mark,
     Discard,
+    /// Go to the start pose.
+    Start,
     Park,
     Quit,
 }
@@ -38,8 +40,12 @@ impl Interlock {
     pub fn filter(&mut self, requests: &mut Vec<Request>) {
         if self.ticks_left > 0 {
             let asked = requests.len();
-            requests
-                .retain(|r| !matches!(r, Request::Tool(_) | Request::Turn(_) | Request::Grip(_)));
+            requests.retain(|r| {
+                !matches!(
+                    r,
+                    Request::Tool(_) | Request::Turn(_) | Request::Grip(_) | Request::Start
+                )
+            });
             let is_held = requests.len() < asked || requests.contains(&Request::Stop);
             self.ticks_left = if is_held { Self::RELEASE_TICKS } else { self.ticks_left - 1 };
         }

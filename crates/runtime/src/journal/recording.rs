@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use anyhow::Context;
 use signal_hook::consts::SIGXFSZ;
 use tendon_record::recording::{Entry, Recorder};
 use tracing::warn;
@@ -39,6 +40,19 @@ impl Recording {
         let stamp =
             humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
         tendon_host::data_folder().join(format!("recordings/{stamp}-{}.mcap", std::process::id()))
+    }
+
+    /// The newest recording in that folder.
+    pub fn latest() -> anyhow::Result<PathBuf> {
+        let folder = tendon_host::data_folder().join("recordings");
+        let files = tendon_host::files_in(&folder, &["mcap"]).unwrap_or_default();
+        let written = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+        files.into_iter().max_by_key(written).with_context(|| {
+            format!(
+                "{} holds no recording yet; make one with `tendon run`, or name a file",
+                folder.display()
+            )
+        })
     }
 
     pub(super) fn is_open(&self) -> bool {

@@ -6,6 +6,7 @@ const NEAR = 0.01;
 let shownFrame = 0;
 let shownAnswer = "";
 let shownGhost = 0;
+let shownWrist = 0;
 let isLoading = false;
 let awaitsEnd = false;
 let hasEnded = false;
@@ -80,10 +81,12 @@ async function loadPicture(path, frames) {
   shownFrame = frames;
 }
 
-function showPictures({ has_feed, frames, ghost, shows_prompt, prompt, answer }) {
+function showPictures({ has_feed, frames, wrist_frames, ghost, shows_prompt, prompt, answer }) {
   if (!isLoading && !hasEnded && (has_feed || frames !== shownFrame)) loadPicture(has_feed ? "camera" : "frame", frames);
   if (ghost && ghost !== shownGhost) byId("ghost").src = `ghost?${ghost}`;
   shownGhost = ghost;
+  if (wrist_frames !== shownWrist && !hasEnded) byId("wrist").src = `wrist?${(shownWrist = wrist_frames)}`;
+  byId("wrist").hidden = !wrist_frames;
   byId("ghost").hidden = byId("ghost-control").hidden = !ghost;
   byId("legend").hidden = Boolean(ghost) || byId("camera").hidden;
   const marked = shows_prompt && frames === shownFrame ? prompt : null;

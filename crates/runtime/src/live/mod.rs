@@ -85,7 +85,7 @@ impl LiveView {
     }
 
     pub(crate) fn show(&self, entry: &Entry) {
-        let Shared { status, frame, activity, .. } = &mut *lock(&self.shared);
+        let Shared { status, frame, wrist_frame, activity, .. } = &mut *lock(&self.shared);
         match entry {
             Entry::Setup(setup) => {
                 status.is_dry_run = setup.dry_run;
@@ -99,6 +99,10 @@ impl LiveView {
                 *frame = Some(pixels.clone());
                 status.frames += 1;
                 status.shows_prompt = false;
+            }
+            Entry::WristFrame(Picture::Pixels(pixels)) => {
+                *wrist_frame = Some(pixels.clone());
+                status.wrist_frames += 1;
             }
             Entry::Prompt(prompt) => {
                 status.prompt = Some(Prompt { text: String::new(), ..prompt.clone() });

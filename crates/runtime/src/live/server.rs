@@ -88,6 +88,7 @@ fn listen(
         .route("/end", get(move |page| end(page, has_ended.subscribe())))
         .route("/camera", get(camera))
         .route("/frame", get(frame))
+        .route("/wrist", get(wrist))
         .route("/ghost", get(ghost))
         .route("/stop", post(stop));
     let routes = Router::new().nest(&root, routes).layer(middleware::from_fn(guard));
@@ -150,6 +151,10 @@ async fn camera(page: Page) -> Response {
 
 async fn frame(page: Page) -> Response {
     jpeg(move || lock(&page).frame.clone()).await
+}
+
+async fn wrist(page: Page) -> Response {
+    jpeg(move || lock(&page).wrist_frame.clone()).await
 }
 
 async fn ghost(page: Page) -> Response {

@@ -40,6 +40,7 @@ pub struct Status {
     pub notes: VecDeque<Note>,
     /// Counts frames that the policy saw.
     pub frames: u64,
+    pub wrist_frames: u64,
     pub has_feed: bool,
     /// Counts ghost images. Zero while none is shown.
     pub ghost: u64,
@@ -49,6 +50,7 @@ pub struct Status {
 pub struct Shared {
     pub status: Status,
     pub frame: Option<Arc<RgbImage>>,
+    pub wrist_frame: Option<Arc<RgbImage>>,
     pub feed: Option<Viewfinder>,
     pub ghost: Option<Arc<RgbImage>>,
     pub ghosts: u64,

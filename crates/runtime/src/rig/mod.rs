@@ -2,10 +2,12 @@
 
 pub(crate) mod button_test;
 pub(crate) mod choice;
+mod devices;
 mod file;
 pub(crate) mod parse;
 mod settings;
 
 pub use choice::RigChoice;
+pub use devices::Devices;
 pub(crate) use file::set_value;
 pub use settings::Rig;

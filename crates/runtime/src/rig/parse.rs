@@ -11,7 +11,7 @@ use tendon_motion::kinematics::Friction;
 use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
 use toml::Spanned;
 
-use super::Rig;
+use super::{Devices, Rig, devices};
 use crate::locator::CameraTable;
 use crate::toml_file::{Numbers, Setting, Source};
 
@@ -44,6 +44,7 @@ struct File {
     joint_range_deg: BTreeMap<String, Spanned<Numbers<2>>>,
     stop_button: Option<ButtonWiring>,
     camera: Option<CameraTable>,
+    devices: Option<Devices>,
     #[serde(default)]
     calibration: Calibration,
     #[serde(default)]
@@ -99,8 +100,13 @@ pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
     let file: File = source.read(VERSION)?;
 
     let camera = file.camera.map(|table| table.check(&source)).transpose()?;
-    let mut rig =
-        Rig { stop_button: file.stop_button, camera, text: text.into(), ..Rig::default() };
+    let mut rig = Rig {
+        stop_button: file.stop_button,
+        camera,
+        text: if file.devices.is_some() { devices::left_out_of(text)? } else { text.into() },
+        devices: file.devices.unwrap_or_default(),
+        ..Rig::default()
+    };
     source.apply_motion_limits(&file.limits, &mut rig)?;
     for (name, range) in &file.joint_range_deg {
         source.apply_joint_range(name, range, &mut rig)?;

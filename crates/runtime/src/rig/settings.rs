@@ -11,6 +11,7 @@ use tendon_motion::safety::{Limit, Limits};
 use tendon_policy::PixelNeeds;
 use tracing::{info, warn};
 
+use super::Devices;
 use crate::camera::Camera;
 use crate::locator::{CameraCalibration, DetectorChoice, GripperLocator};
 
@@ -33,9 +34,11 @@ pub struct Rig {
     pub poses: BTreeMap<String, Joints>,
     /// The camera, once it is calibrated.
     pub camera: Option<CameraCalibration>,
+    /// What commands use unless they are told otherwise.
+    pub devices: Devices,
     /// The file that all this came from.
     pub path: Option<PathBuf>,
-    /// Its text, for recordings.
+    /// Its text without the devices, for recordings.
     pub text: String,
 }
 

@@ -6,8 +6,8 @@ use tracing::{info, warn};
 use super::{Run, check_instruction};
 use crate::RunError;
 
-const HELP: &str =
-    "Type an instruction, or /again, /start (go to the start pose), /open (the gripper) or /quit.";
+const HELP: &str = "Type an instruction, or /again, /start (go to the start pose), /open (the gripper) or /quit. \
+     /jog moves the arm by hand, and /here before an instruction has it start where the arm is.";
 
 impl Run {
     /// Carries out `first`, and then what is typed, until the input ends or a stop is not reset.
@@ -16,6 +16,10 @@ impl Run {
         info!("{HELP}");
         while let Some(line) = first.take().or_else(|| self.session.ask_line(">")) {
             let line = line.trim_start_matches('\u{feff}').trim();
+            let here =
+                line.split_at_checked(6).filter(|(word, _)| word.eq_ignore_ascii_case("/here "));
+            let is_in_place = here.is_some() && self.agent.planning.is_none();
+            let line = here.filter(|_| is_in_place).map_or(line, |(_, rest)| rest.trim());
             let instruction = match line.to_lowercase().as_str() {
                 "" => continue,
                 // Without its slash, the model would take the word for a task and move the arm.
@@ -24,6 +28,8 @@ impl Run {
                     self.reposition(command)?;
                     continue;
                 }
+                "/jog" if self.jog().is_some() => continue,
+                "/jog" => break,
                 "/again" => (self.summaries.last().map(|last| last.instruction.clone()))
                     .ok_or(anyhow!("nothing has been run yet")),
                 word if word.starts_with('/') || matches!(word, "help" | "?") => {
@@ -38,7 +44,7 @@ impl Run {
             };
             let refusal = match instruction {
                 Ok(instruction) => {
-                    let summary = self.perform(&instruction)?;
+                    let summary = self.perform_from(&instruction, is_in_place)?;
                     info!("{summary}");
                     summary.planner_error().map(|error| anyhow!("{error}"))
                 }

@@ -2,14 +2,16 @@
 
 mod interactive;
 mod report;
+mod takeover;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use tendon_driver::ParkError;
 use tendon_motion::safety::Cause;
-use tendon_policy::Policy;
+use tendon_policy::{Policy, Steer};
 use tendon_record::Animation;
+use tendon_record::recording::NoteKind;
 use tendon_record::text::{count, one_line};
 use tracing::info;
 
@@ -20,6 +22,7 @@ use crate::operator::StepApproval;
 use crate::plan::{Planning, Progress};
 use crate::{Ending, Episode, EpisodeOptions, Event, Session, Stop};
 use report::{Film, Tally};
+use takeover::Resumption;
 
 /// What decides the arm's moves.
 pub struct Agent {
@@ -53,12 +56,21 @@ pub struct Run {
     summaries: Vec<Summary>,
     /// Instructions are being typed one after another.
     is_interactive: bool,
+    steer: Steer,
 }
 
 impl Run {
     /// Nothing moves yet.
     pub fn new(session: Session, agent: Agent, options: EpisodeOptions) -> Self {
-        Self { session, agent, options, film: None, summaries: Vec::new(), is_interactive: false }
+        Self {
+            session,
+            agent,
+            options,
+            film: None,
+            summaries: Vec::new(),
+            is_interactive: false,
+            steer: Steer::default(),
+        }
     }
 
     /// From now on, each move waits for the operator's yes.
@@ -74,20 +86,46 @@ impl Run {
     /// Goes to the start pose and carries out `task`. After a stop the operator may reset and go on:
     /// with it, or in an interactive run with the next.
     pub fn perform(&mut self, task: &str) -> anyhow::Result<&Summary> {
+        self.perform_from(task, false)
+    }
+
+    /// The same, but with the arm left where it is if it `is_in_place`.
+    fn perform_from(&mut self, task: &str, mut is_in_place: bool) -> anyhow::Result<&Summary> {
         self.introduce(task);
         let robot = &self.session.robot;
         let _log = robot.log_progress();
         let tally = robot.events.subscribe(Tally::new(robot));
         let mut plan = self.agent.planning.as_ref().map(Progress::new);
         let mut summary = Summary::new(task);
+        let mut is_new = true;
         loop {
-            self.play(&mut summary, plan.as_mut())?;
+            if is_new && is_in_place {
+                self.agent.policy.begin_episode()?;
+                self.session.robot.events.emit(Event::Began { instruction: &summary.instruction });
+            }
+            self.play(&mut summary, plan.as_mut(), is_in_place)?;
             self.judge_parts(&mut summary);
             let Ending::Stopped(stop) = &summary.ending else { break };
-            if !self.recover(stop)? || self.is_interactive {
+            let steer = self.steer.clone();
+            let Some(resumption) = self.recover(stop)? else { break };
+            if self.is_interactive && !resumption.is_in_place {
                 break;
             }
+            is_in_place |= resumption.is_in_place;
+            is_new = resumption.instruction.is_some();
+            if let Some(instruction) = resumption.instruction {
+                self.session
+                    .robot
+                    .events
+                    .note(NoteKind::Edit, "The operator gave a new instruction");
+                if self.steer == steer {
+                    self.steer(Steer::default())?;
+                }
+                self.introduce(&instruction);
+                (summary.instruction, summary.steps) = (instruction, 0);
+            }
         }
+        self.steer = Steer::default();
         summary.plan = plan.map(|plan| plan.history);
         tally.borrow_mut().sum_up(&mut summary);
         self.summaries.push(summary);
@@ -105,17 +143,23 @@ impl Run {
         self.film.iter().for_each(|film| film.borrow_mut().0.retitle(task.into()));
     }
 
-    fn play(&mut self, summary: &mut Summary, plan: Option<&mut Progress>) -> anyhow::Result<()> {
+    fn play(
+        &mut self,
+        summary: &mut Summary,
+        plan: Option<&mut Progress>,
+        is_in_place: bool,
+    ) -> anyhow::Result<()> {
         let Agent { policy, locator, planning } = &mut self.agent;
         let Session { robot, operator, .. } = &mut self.session;
         let mut episode = Episode::new(robot, locator, policy.as_mut(), self.options);
         episode.steps = summary.steps;
+        episode.steer = self.steer.clone();
         let task = &summary.instruction;
         summary.ending = match planning.as_mut().zip(plan) {
             Some((planning, plan)) => {
                 planning.follow(task, plan, &mut episode, operator.as_ref())?
             }
-            None if episode.steps == 0 => episode.start(task)?,
+            None if episode.steps == 0 && !is_in_place => episode.start(task)?,
             None => episode.resume(task),
         };
         summary.steps = episode.steps;
@@ -134,20 +178,20 @@ impl Run {
         }
     }
 
-    /// Reports a stop, and returns whether the operator has reset it and wants to go on.
-    fn recover(&mut self, stop: &Stop) -> anyhow::Result<bool> {
+    /// Reports a stop, and returns how the operator wants to go on, if they have reset it and do.
+    fn recover(&mut self, stop: &Stop) -> anyhow::Result<Option<Resumption>> {
         self.session.report_stop(stop);
-        if !self.session.offer_menu(true) {
+        let Some(resumption) = self.offer_takeover() else {
             self.session.operator.dismiss();
-            return Ok(false);
-        }
+            return Ok(None);
+        };
         if stop.needs_new_policy() {
             self.agent.policy.restart()?;
         } else if stop.cause() == Cause::CameraFrozen {
             self.session.reopen_camera()?;
         }
         self.agent.policy.begin_episode()?;
-        Ok(true)
+        Ok(Some(resumption))
     }
 
     /// After a normal ending, parks if asked to, or else offers that. Then closes the session.

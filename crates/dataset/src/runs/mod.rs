@@ -1,0 +1,80 @@
+//! Adds recorded runs, and the trials of evaluations, to a dataset.
+
+mod reader;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use tendon_record::evaluation::{RESULTS_FILE, Results};
+use tendon_record::recording::is_recording;
+
+use crate::{Dataset, Fatal, Tally};
+use reader::Recorded;
+
+const MAX_RESULTS_BYTES: u64 = 32 << 20;
+
+/// Which parts of runs to take.
+#[derive(Clone, Copy, Default)]
+pub struct Choice {
+    /// Without it: every episode of a recording, and the successes of an evaluation.
+    pub min_score: Option<f64>,
+    /// Take just what the operator did by hand, each takeover as an episode.
+    pub only_takeovers: bool,
+}
+
+/// Whether `source` is a recording or an evaluation's folder.
+pub fn is_run(source: &Path) -> bool {
+    is_recording(source)
+        || tendon_host::has_extension(source, "mcap")
+        || source.join(RESULTS_FILE).is_file()
+}
+
+/// Returns how many episodes were passed over, for their score or for having no takeover.
+pub fn import(
+    source: &Path,
+    choice: Choice,
+    into: &Path,
+    tally: &mut Tally,
+) -> anyhow::Result<usize> {
+    let dataset = Dataset::open_or_create(into)?;
+    let mut passed_over = 0;
+    let (recordings, usual_score) = match source.is_dir() {
+        true => (trials(source)?, Some(1.0)),
+        false => (vec![(source.into(), None)], None),
+    };
+    let least = choice.min_score.or(usual_score.filter(|_| !choice.only_takeovers));
+    let is_good = |score: Option<f64>| least.is_none_or(|least| score.unwrap_or(0.0) >= least);
+    for (path, score) in recordings {
+        if score.is_some() && !is_good(score) {
+            passed_over += 1;
+            continue;
+        }
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let mut add = |mut run: Recorded| {
+            run.episode.score = score.or(run.episode.score);
+            let is_taken = is_good(run.episode.score);
+            let parts = if choice.only_takeovers { run.takeovers() } else { vec![run] };
+            passed_over += usize::from(!is_taken || parts.is_empty());
+            let mut parts = parts.into_iter().filter(|_| is_taken);
+            parts.try_for_each(|part| tally.count(path.display(), part.add_to(&dataset, &stem)))
+        };
+        match reader::read(&path, &mut add) {
+            Err(failure) if failure.is::<Fatal>() => return Err(failure),
+            Err(failure) => tally.count(path.display(), Err(failure))?,
+            Ok(()) => {}
+        }
+    }
+    Ok(passed_over)
+}
+
+/// Each scored trial's recording, with its score.
+fn trials(folder: &Path) -> anyhow::Result<Vec<(PathBuf, Option<f64>)>> {
+    let path = folder.join(RESULTS_FILE);
+    let results = Results::parse(&tendon_host::read_text(&path, MAX_RESULTS_BYTES)?)
+        .map_err(|cause| anyhow!("cannot use {}: {cause}", path.display()))?;
+    let scored = results.trials.into_iter().filter(|trial| trial.score.is_some());
+    let recorded = scored.map(|trial| Some((folder.join(trial.recording?), trial.score)));
+    recorded.collect::<Option<_>>().with_context(|| {
+        format!("{} has no recordings; evaluate without --no-record", folder.display())
+    })
+}
