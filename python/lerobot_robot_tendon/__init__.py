@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from lerobot.robots import Robot, RobotConfig
 from numpy.typing import NDArray
-
 from tendon.client import ADDRESS, Arm, ArmStopped, Observation
 
 JOINTS = ["waist", "shoulder", "elbow", "forearm_roll", "wrist_angle", "wrist_rotate", "gripper"]

@@ -1,6 +1,7 @@
 """The client of `tendon arm serve`."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,8 +53,9 @@ class Arm:
         url = address if "://" in address else f"ws://{address}"
         api_key = api_key or os.environ.get("TENDON_API_KEY")
         headers = {"Authorization": f"Api-Key {api_key}"} if api_key else {}
+        self._stack = ExitStack()
         try:
-            self._socket = connect(
+            opening = connect(
                 url,
                 additional_headers=headers,
                 compression=None,
@@ -62,8 +64,9 @@ class Arm:
                 # The server reads no ping while it is moving the arm.
                 ping_interval=None,
             )
+            self._socket = self._stack.enter_context(opening)
         except InvalidStatus as refusal:
-            raise ArmError(f"{url}: {refusal.response.body.decode(errors='replace')}") from None
+            raise ArmError(f"{url} refused: {refusal.response.body.decode()}") from None
         except (OSError, InvalidHandshake) as error:
             raise ArmError(f"no arm at {url} ({error}); start `tendon arm serve`") from None
         if msgpack.unpackb(self._socket.recv()) != {"server": "tendon-arm", "protocol": PROTOCOL}:
@@ -104,7 +107,7 @@ class Arm:
         return self._ask("park")
 
     def close(self) -> None:
-        self._socket.close()
+        self._stack.close()
 
     def __enter__(self) -> "Arm":
         return self
@@ -120,7 +123,7 @@ class Arm:
         except ConnectionClosed:
             raise ArmError("the connection to the arm has closed") from None
         except BaseException:
-            # After Ctrl-C the reply is still to come, and the next request would take it for its own.
+            # After Ctrl-C the reply is still to come, and would be taken for the next one's.
             self.close()
             raise
         if isinstance(reply, str):

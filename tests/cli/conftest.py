@@ -52,7 +52,7 @@ class Tendon:
             # Or it would take the keyboard of whoever runs the tests.
             start_new_session=True,
         )
-        assert done.returncode == status, done.stdout + done.stderr
+        assert status in (done.returncode, None), done.stdout + done.stderr
         assert "panicked" not in done.stderr
         return {**json.loads(done.stdout or "{}"), "stderr": done.stderr}
 

@@ -15,13 +15,13 @@ ACTION_BINS = [140, 150, 60, 128, 139, 129, 255]
 END, ONE = 2, b"\x80\x3f"
 
 
-def make_parrot(tendon, folder, words):
+def make_parrot(tendon, folder, words, ecot=False):
     """The demo model with its layers silenced, so that each token depends on the last alone."""
     source = shutil.copytree(CHECKPOINT, folder / "parrot")
     tokenizer = json.loads((source / "tokenizer.json").read_text())
     pieces = tokenizer["model"]["vocab"]
     plan = f"REASONING: {words}\nSUBTASK: {words}\nNEXT GRIPPER: [90, 140]\nMOVEMENT: {MOVEMENT}"
-    pieces[f"{plan}\nPOLICIES:"] = speech = pieces.pop("~")
+    pieces[words if ecot else f"{plan}\nPOLICIES:"] = speech = pieces.pop("~")
     (source / "tokenizer.json").write_text(json.dumps(tokenizer))
     chain = [speech, *(pieces["\u28ff"] + 1 - bin for bin in ACTION_BINS), END]
     places = {token: place for place, token in enumerate(chain)}
@@ -41,5 +41,8 @@ def make_parrot(tendon, folder, words):
             at = begin + 2 * (token * tensor["shape"][1] + column)
             weights[at : at + 2] = ONE
     (source / "model.safetensors").write_bytes(weights)
+    if ecot:
+        config = json.loads((source / "config.json").read_text())
+        (source / "config.json").write_text(json.dumps(config | {"prompt_format": "ecot"}))
     tendon("model", "convert", source, "--out", folder / "parrot.gguf", "--quant", "Q8_0")
     return folder / "parrot.gguf"

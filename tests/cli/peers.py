@@ -95,6 +95,14 @@ class Peers:
         self.stack.callback(process.terminate)
         return Served(process)
 
+    def serve_arm(self, *args):
+        """Starts `tendon arm serve`, and returns its address."""
+        with open(self.folder / "arm.log", "a") as log:
+            process = self.tendon.start("arm", "serve", "--listen=127.0.0.1:0", *args, stderr=log)
+        self.stack.callback(process.communicate, timeout=10)
+        self.stack.callback(process.terminate)
+        return json.loads(process.stdout.readline())["address"]
+
     def policy_file(self, text):
         path = self.folder / "policy.toml"
         path.write_text(f"version = 1\n{text}\n")

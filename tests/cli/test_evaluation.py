@@ -11,6 +11,7 @@ import pexpect
 import pytest
 from markdown_it import MarkdownIt
 from parrot import make_parrot
+from peers import STILL, chunk
 from recordings import HOSTILE, HOSTILE_SHOWN, heard, on_terminal, read, wait_for
 
 CATEGORIES = ["in-domain", "new object", "spatial relation", "new instruction"]
@@ -177,3 +178,39 @@ def test_an_operator_scores_two_models_blind_through_a_void_and_a_crash(tendon, 
 def test_a_missing_rival_is_not_blamed_on_the_first_model(tendon, tmp_path):
     refused = tendon("eval", "tabletop", "--sim", "--against", tmp_path / "no.gguf", status=1)
     assert "no.gguf" in refused["error"] and "--model" not in refused["error"]
+
+
+def test_own_tasks_and_heads_are_compared_in_pairs_and_a_score_is_undone(tendon, tmp_path):
+    (suite := tmp_path / "own.toml").write_text(
+        "version = 1\n[[task]]\ninstruction = 'Put the green block in the white bowl'\n"
+    )
+    folder = tmp_path / "out"
+    command = ["eval", suite, "--sim", "--trials", 2, "--against", "flow", "--no-record"]
+    tendon(*command, "--out", folder)
+    trials = trials_in(folder)
+    assert sorted(trial["model"] for trial in trials) == [0, 0, 1, 1]
+    assert "flow" in (table := (folder / "table.md").read_text()) and "Paired" in table
+    assert all(float(row["megabytes"]) > 1 for row in rows_of(folder / "table.csv"))
+    tendon(*command, "--out", folder, "--undo")
+    assert [trial["score"] is None for trial in trials_in(folder)] == [0, 0, 0, 1, 0]
+    assert "cannot score" in tendon("eval", "--sim", "--task", "fold the towel", status=1)["error"]
+
+
+def test_commands_reset_and_score_against_a_server(tendon, server, peers, tmp_path):
+    (suite := tmp_path / "suite.toml").write_text(
+        "version = 1\n[[task]]\ninstruction = 'go; $(touch oops)'\nmax_steps = 1\n"
+    )
+    arm, folder, log = server(), tmp_path / "out", tmp_path / "log"
+    url = peers.openpi(lambda *_: {"actions": chunk(STILL, 5)})
+    command = ["eval", suite, *arm.arm, "--camera", arm.camera, "--trials", 1, "--out", folder]
+    command += ["--model", make_parrot(tendon, tmp_path, "Going"), "--detector", "marker"]
+    command += ["--against", url, "--reset-command", f'echo "$TENDON_INSTRUCTION" >> {log}']
+    session = on_terminal(
+        tendon, *command, "--score-command", 'test -s "$TENDON_RECORDING" && echo 0.5'
+    )
+    for question, key in [("the start pose", "s"), ("[g] go", "g"), ("The arm is holding", "q")]:
+        session.expect_exact(question)
+        session.send(key)
+    session.expect(pexpect.EOF)
+    assert [trial["score"] for trial in trials_in(folder)] == [0.5, 0.5]
+    assert log.read_text() == "go; $(touch oops)\n" * 2 and peers.observations

@@ -357,3 +357,14 @@ def test_another_origin_can_neither_read_nor_command_even_with_the_address(viewe
     assert status_of(address + "stop") == 405
     assert status_of(address.rsplit("/", 2)[0] + "/stop", "POST") == 404
     assert json.loads(run.communicate(timeout=60)[0])["cause"] is None
+
+
+def test_a_datasets_page_shows_each_episodes_pictures_and_labels(tendon, page, tmp_path):
+    tendon("dataset", "record", dataset := tmp_path / "set", "--sim", "--episodes", 2)
+    tendon("dataset", "label", dataset)
+    page.goto(Path(tendon("report", dataset)["page"]).as_uri())
+    for folder in dataset.glob("episodes/*"):
+        instruction = json.loads((folder / "episode.json").read_text())["instruction"]
+        expect(page.locator("body")).to_contain_text(instruction)
+    expect(page.locator("body")).to_contain_text("Reaching for")
+    page.wait_for_function("[...document.images].some((image) => image.naturalWidth > 0)")

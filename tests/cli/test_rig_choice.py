@@ -1,7 +1,7 @@
 """No command moves without the user's limits, or to a pose that they did not mean."""
 
 import pytest
-from recordings import on_terminal
+from recordings import on_terminal, read
 
 MOVE = ["--tool", "0.3,0,0.1,0,0,0"]
 
@@ -59,3 +59,16 @@ def test_a_rig_that_is_not_utf_8_is_read_and_never_rewritten(tendon, tmp_path):
 @pytest.mark.parametrize("command", ["jog --sim --tool 0.3,0,0.1,0,0,90", "arm ik .3 0 .1 0 0 90"])
 def test_degrees_for_radians_are_refused(tendon, command):
     assert "looks like degrees" in tendon(*command.split(), status=1)["error"]
+
+
+def test_the_rig_remembers_the_days_devices(tendon, server, tmp_path):
+    arm = server()
+    devices = ["--port", arm.link, "--camera", arm.camera, "--model", tendon.demo_model]
+    tendon("doctor", *devices, "--remember", status=None)
+    run = tendon("run", arm.task, "--max-steps", 1, "--allow-no-realtime", status=None)
+    assert run["steps"] == 1 and all(arm.state()["torque_on"])
+    assert arm.camera not in str(read(run["recording"])["/run/setup"])
+    assert tendon("report")["page"] == run["recording"].replace(".mcap", ".html")
+    tendon("park", "--allow-no-realtime")
+    assert not any(arm.state()["torque_on"])
+    tendon("park", "--sim")

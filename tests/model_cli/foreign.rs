@@ -9,8 +9,15 @@ use crate::{Desk, FRAME, TASK, find};
 const CONVERT: [&str; 5] = ["model", "convert", "checkpoint", "--out", "out.gguf"];
 const AS_OPENVLA: [&str; 2] = ["--prompt-format", "openvla"];
 
-fn fine_tune(most_forward: f64) -> Desk {
+/// OpenVLA's own code does not say whether it cropped.
+fn unlabelled() -> Desk {
     let desk = Desk::new();
+    desk.edit_config(|config| drop(config.as_object_mut().unwrap().remove("center_crop")));
+    desk
+}
+
+fn fine_tune(most_forward: f64) -> Desk {
+    let desk = unlabelled();
     let q99 = [most_forward, 0.01, 0.01, 0.1, 0.1, 0.1, 1.0];
     let statistics = json!({ "mine": { "action": { "q01": vec![0; 7], "q99": q99 } } });
     fs::write(desk.path("checkpoint/dataset_statistics.json"), statistics.to_string()).unwrap();
@@ -35,7 +42,7 @@ fn an_openvla_fine_tune_is_shown_the_centre_crop() {
         fs::rename(desk.path(folder), desk.path("checkpoint")).unwrap();
         desk.ok(&["model", "inspect", "out.gguf"])["center_crop"] == true
     };
-    assert!(!crops(&Desk::new(), "base", &AS_OPENVLA));
+    assert!(!crops(&unlabelled(), "base", &AS_OPENVLA));
     let desk = fine_tune(0.02);
     let pixels = |out: &str| {
         let trace = ["model", "trace", TASK, "--image", FRAME, "--model", "out.gguf"];
@@ -103,7 +110,8 @@ fn a_version_1_file_keeps_its_meaning() {
     let desk = Desk::new();
     let mut model = fs::read(crate::DEMO).unwrap();
     let key = b"tendon.format_version";
-    assert_eq!(model[find(&model, key) + key.len() + 4], 1);
+    let version = find(&model, key) + key.len() + 4;
+    model[version] = 1;
     let meaning = |model: &[u8]| {
         fs::write(desk.path("old.gguf"), model).unwrap();
         let card = desk.ok(&["model", "inspect", "old.gguf"]);

@@ -18,6 +18,9 @@ PROMPTS = {
     "emma-x": "In: What action should the robot take to achieve the instruction\n"
     "INSTRUCTION: \n{instruction}\nCURRENT GRIPPER: [{x}, {y}]\nOut:",
     "openvla": "In: What action should the robot take to {lower}?\nOut:",
+    "ecot": "A chat between a curious user and an artificial intelligence assistant. "
+    "The assistant gives helpful, detailed, and polite answers to the user's questions. "
+    "USER: What action should the robot take to {lower}? ASSISTANT: TASK:",
 }
 LLAMA_SPACE = 29871
 

@@ -1,6 +1,6 @@
 """Writes a checkpoint with random weights around openvla-7b's real config and tokenizer.
 
-    python tests/reference/random_checkpoint.py FILES OUT [--small] [--real-dinov2]
+    python tests/reference/random_checkpoint.py FILES OUT [--small] [--real-dinov2] [--heads]
 
 FILES is a folder with that model's JSON files. At full size OUT takes 15 GB.
 """
@@ -32,7 +32,8 @@ SMALL_LLAMA = {
 }
 
 
-def write(files: Path, out: Path, *, small: bool, real_dinov2: bool = False) -> None:
+def write_all_but_weights(files: Path, out: Path, small: bool) -> dict[str, Shapes]:
+    """Returns the tensors that each shard is to hold."""
     out.mkdir(parents=True, exist_ok=True)
     for name in ("preprocessor_config.json", "tokenizer.json"):
         shutil.copyfile(files / name, out / name)
@@ -52,17 +53,35 @@ def write(files: Path, out: Path, *, small: bool, real_dinov2: bool = False) -> 
     index["weight_map"] = {name: index["weight_map"][name] for name in shapes}
     (out / INDEX).write_text(json.dumps(index))
 
-    real = {}
-    if real_dinov2:
-        real = _hub_names(DINOV2, timm.create_model(ids[0], pretrained=True, img_size=224))
     shards: dict[str, Shapes] = defaultdict(dict)
     for name, shard in index["weight_map"].items():
         shards[shard][name] = shapes[name]
+    return shards
+
+
+def write(files: Path, out: Path, *, small: bool, real_dinov2: bool = False) -> None:
+    shards, real = write_all_but_weights(files, out, small), {}
+    if real_dinov2:
+        name = json.loads((out / "config.json").read_text())["timm_model_ids"][0]
+        real = _hub_names(DINOV2, timm.create_model(name, pretrained=True, img_size=224))
+    largest = max(math.prod(shape) for shapes in shards.values() for shape in shapes.values())
     torch.manual_seed(0)
     # Slices of one pool, because drawing 7.5 billion numbers takes minutes.
-    pool = torch.randn(max(map(math.prod, shapes.values())) + 2**24)
+    pool = torch.randn(largest + 2**24)
     for shard, its_shapes in shards.items():
         _write_shard(out / shard, its_shapes, real, pool)
+
+
+def add_heads(out: Path) -> None:
+    """Both action heads, with random weights too. It needs the trainer on the PYTHONPATH."""
+    from tendon_train import heads
+
+    config = json.loads((out / "config.json").read_text())
+    width = config["text_config"].get("hidden_size", 4096)
+    statistics = config["norm_stats"]["bridge_orig"]["action"]
+    gap = {"gap": 0.5 * torch.randn(heads.GAP_TOKENS, width)}
+    heads.add_to(out, "flow", heads.FlowHead(width).state_dict() | gap, statistics)
+    heads.add_to(out, "query", heads.QueryHead(256, width).state_dict(), statistics)
 
 
 def _hub_names(prefix: str, tower: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -141,5 +160,8 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--real-dinov2", action="store_true", help="downloads 1.2 GB")
+    parser.add_argument("--heads", action="store_true")
     arguments = parser.parse_args()
     write(arguments.files, arguments.out, small=arguments.small, real_dinov2=arguments.real_dinov2)
+    if arguments.heads:
+        add_heads(arguments.out)

@@ -76,7 +76,7 @@ def test_resizing_equals_pillow(size, trace, tmp_path):
     assert np.array_equal(traced(out, "pixels", pixels), pixels)
 
 
-@pytest.mark.parametrize("form", ["emma-x", "openvla"])
+@pytest.mark.parametrize("form", ["emma-x", "openvla", "ecot"])
 def test_prompt_ids_equal_the_llama_tokenizers(form, small, convert, trace):
     episodes = sorted(shared("bridge/episodes").glob("*.json"))[:4]
     for instruction in [

@@ -9,7 +9,9 @@ use crate::{
     ffi::owned_string,
     importance::Gatherer,
     kernel::{self, Jobs},
-    log, stand_in,
+    log,
+    processor::load_backend,
+    stand_in,
 };
 
 /// A processor that has been found.
@@ -56,6 +58,7 @@ impl Device {
         heartbeat: Heartbeat,
     ) -> Result<Self, Error> {
         log::capture();
+        let has_backend = load_backend()?;
         // SAFETY: neither call has a precondition; devices live as long as the process.
         let find = |kind| unsafe {
             sys::llama_backend_init();
@@ -64,7 +67,7 @@ impl Device {
         let cpu = find(sys::GGML_BACKEND_DEVICE_TYPE_CPU);
         let raw = match processor {
             Processor::Cpu => cpu,
-            Processor::Gpu if !cfg!(feature = "cuda") => return Err(Error::NoCuda),
+            Processor::Gpu if !cfg!(feature = "cuda") && !has_backend => return Err(Error::NoCuda),
             // A Jetson's GPU counts as integrated.
             Processor::Gpu => find(sys::GGML_BACKEND_DEVICE_TYPE_GPU)
                 .or_else(|| find(sys::GGML_BACKEND_DEVICE_TYPE_IGPU)),

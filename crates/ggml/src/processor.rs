@@ -1,6 +1,8 @@
 //! Which processor inference should run on.
 
-use std::net::SocketAddr;
+use std::{ffi::CString, net::SocketAddr, os::unix::ffi::OsStringExt, sync::LazyLock};
+
+use llama_cpp_sys_2 as sys;
 
 use crate::Error;
 
@@ -32,5 +34,19 @@ impl Processor {
                 .map(Self::StandIn)
                 .ok_or_else(|| Error::UnknownDevice(other.into())),
         }
+    }
+}
+
+/// Loads the ggml backend that `TENDON_BACKEND` names, which was built where it runs. Returns
+/// whether one is named.
+pub(crate) fn load_backend() -> Result<bool, Error> {
+    static IS_LOADED: LazyLock<Option<bool>> = LazyLock::new(|| {
+        let path = CString::new(std::env::var_os("TENDON_BACKEND")?.into_vec()).ok()?;
+        // SAFETY: the path is a C string, and ggml checks the library's interface version.
+        Some(!unsafe { sys::ggml_backend_load(path.as_ptr()) }.is_null())
+    });
+    match *IS_LOADED {
+        Some(false) => Err(Error::logged("loading the library that TENDON_BACKEND names")),
+        named => Ok(named.is_some()),
     }
 }

@@ -112,6 +112,7 @@ impl<'a> Episode<'a> {
         let frame = self.fresh_frame()?;
         self.locator.check_view(&frame).map_err(|why| {
             self.robot.events.emit(Event::Looked(&frame));
+            self.robot.take_wrist_frame();
             Stop::GripperLost(why)
         })
     }
@@ -128,6 +129,7 @@ impl<'a> Episode<'a> {
         if self.steps > 0 && !self.robot.camera.has_ended() {
             let frame = self.fresh_frame()?;
             self.robot.events.emit(Event::Looked(&frame));
+            self.robot.take_wrist_frame();
         }
         Ok(())
     }
@@ -147,6 +149,7 @@ impl<'a> Episode<'a> {
             && let Some(frame) = self.robot.camera.take()
         {
             self.robot.events.emit(Event::Looked(&frame));
+            self.robot.take_wrist_frame();
         }
         Ending::Stopped(stop)
     }

@@ -114,7 +114,9 @@ impl Session {
                 offered.iter().map(|&(key, words)| format!("[{}] {words}", char::from(key)));
             let menu = format!("The arm is holding. {}", words.collect::<Vec<_>>().join("  "));
             let keys: Vec<_> = offered.iter().map(|(key, _)| *key).collect();
-            let chosen = self.operator.clone().choose(&menu, &keys, &mut || {
+            // One that comes out of turn shows the menu again.
+            let heard = [&keys[..], b"rc"].concat();
+            let chosen = self.operator.clone().choose(&menu, &heard, &mut || {
                 self.hold();
                 meanwhile(&mut self.robot);
             });

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .chunks import ACTION_VALUES, CHUNK_LENGTH, millimetres_per_unit
+from .form import Form, blotted, garbled
 from .frames import Frames
 from .labels import ACTION_BINS, INSTRUCTION, Corpus, Example, Fields
 from .vocabulary import EOS_ID, NEWLINE_ID
@@ -30,7 +31,11 @@ GEOMETRY_VALUES = 15
 # answer, or another example's plan, which the model reads but is not taught to write.
 _STALE_SHARE, _FOREIGN_SHARE = 0.15, 0.25
 # An operator may dictate a subtask, which then counts for more than the instruction.
-_DICTATED_SHARE = 0.15
+_DICTATED_SHARE = 0.1
+# Some have a garbled instruction, a blotted picture and any answer. They teach form alone.
+_GARBLED_SHARE = 0.17
+_SNAPPED_SHARE = 0.3
+_FORM_EXAMPLES = 3000
 # An answer's lines before its plan: reasoning, subtask and a blank one.
 _THOUGHT_LINES = 3
 # Most pictures are moved by a few of the model's pixels, so that none is learnt by heart. The
@@ -70,6 +75,9 @@ class Batches(Dataset[Batch]):
         self._examples = corpus.demonstrations + corpus.questions
         self._frames = Frames(self._examples, image_side, mix.processes)
         self._names = sorted(corpus.object_names)
+        sample = corpus.demonstrations[:: max(1, len(corpus.demonstrations) // _FORM_EXAMPLES)]
+        bins = (token for example in sample for token in example.action[:6])
+        self._form = Form((self._words(example.answer) for example in sample), bins)
         # Steps before this one train on pictures alone.
         self.first_text_step = 0
 
@@ -80,6 +88,11 @@ class Batches(Dataset[Batch]):
         is_shifted = rng.random((len(chosen), 1)) < _SHIFTED_SHARE * self._mix.is_varied
         shifts = is_shifted * rng.integers(-_MAX_SHIFT, _MAX_SHIFT + 1, (len(chosen), 2))
         frames = [_shifted(self._frames[i], *by) for i, by in zip(chosen, shifts, strict=True)]
+        is_garbled = rng.random(len(chosen)) < _GARBLED_SHARE * self._mix.is_varied
+        for index in np.flatnonzero(is_garbled & (step >= self.first_text_step)):
+            if examples[index].action:
+                examples[index] = self._garbled(examples[index], rng)
+                frames[index] = blotted(frames[index], rng)
         shares = shifts / len(frames[0])
         truths = [self._truth(each, by) for each, by in zip(examples, shares, strict=True)]
         batch = {key: torch.from_numpy(np.stack([t[key] for t in truths])) for key in truths[0]}
@@ -111,34 +124,57 @@ class Batches(Dataset[Batch]):
         is_drawn = self._mix.is_varied and rng.random() < _DICTATED_SHARE
         if not (is_drawn and example.answer and example.approach):
             return example
-        other = self._examples[rng.integers(len(self._corpus.demonstrations))]
-        instruction = INSTRUCTION.findall(other.prompt)[0]
+        instruction = INSTRUCTION.findall(self._any(rng).prompt)[0]
         _, rest = example.answer.split("\n", 1)
         return replace(
             example,
             prompt=INSTRUCTION.sub(lambda _: instruction, example.prompt),
             answer=f"REASONING: {example.approach}.\n{rest}",
             chunk=None,
+            lesson="plan",
         )
 
+    def _garbled(self, example: Example, rng: Generator) -> Example:
+        other = self._any(rng)
+        return replace(
+            example,
+            prompt=INSTRUCTION.sub(lambda found: garbled(found[0], rng), example.prompt),
+            answer=other.answer,
+            action=other.action,
+            truth="",
+            chunk=None,
+            lesson="form",
+        )
+
+    def _any(self, rng: Generator) -> Example:
+        return self._examples[rng.integers(len(self._corpus.demonstrations))]
+
+    def _words(self, answer: str) -> list[int]:
+        return self._tokenizer.encode(answer, add_special_tokens=False).ids
+
     def _text(self, example: Example, rng: Generator) -> tuple[list[int], list[int]]:
-        answer, taught_lines, luck = example.answer, 1000, rng.random()
-        is_dictated = example.action and example.chunk is None
-        may_muddle = example.action and answer and self._mix.is_varied and not is_dictated
+        answer, luck = example.answer, rng.random()
+        # The first line that is taught, and the first after it that is not.
+        first, end = {"all": (0, 1000), "plan": (_THOUGHT_LINES, 1000), "form": (0, 0)}[
+            example.lesson
+        ]
+        may_muddle = example.action and answer and self._mix.is_varied and example.lesson == "all"
         if may_muddle and luck < _STALE_SHARE:
-            answer, taught_lines = example.earlier_answer, 0
+            answer, end = example.earlier_answer, 0
         elif may_muddle and luck < _STALE_SHARE + _FOREIGN_SHARE:
-            other = self._examples[rng.integers(len(self._corpus.demonstrations))].answer
+            other = self._any(rng).answer
             lines = answer.split("\n")[:_THOUGHT_LINES] + other.split("\n")[_THOUGHT_LINES:]
-            answer, taught_lines = "\n".join(lines), _THOUGHT_LINES
-        prompt = self._tokenizer.encode(example.prompt).ids
-        words = self._tokenizer.encode(answer, add_special_tokens=False).ids
+            answer, end = "\n".join(lines), _THOUGHT_LINES
+        prompt, words = self._tokenizer.encode(example.prompt).ids, self._words(answer)
         line = np.cumsum(np.equal(words, NEWLINE_ID))
-        is_taught = line >= _THOUGHT_LINES if is_dictated else line < taught_lines
-        action = [self.first_action_id + token for token in example.action]
+        is_taught = (first <= line) & (line < end) | self._form.fixed(words)
+        bins = list(example.action)
+        if rng.random() < _SNAPPED_SHARE * self._mix.is_varied:
+            bins[:3] = self._form.snapped(bins[:3])
+        of_action = [TRANSLATION] * 3 + [WORD] * 4 if example.lesson != "form" else [UNTAUGHT] * 7
         roles = [GIVEN] * len(prompt) + np.where(is_taught, WORD, UNTAUGHT).tolist()
-        roles += [TRANSLATION] * len(action[:3]) + [WORD] * (len(action[3:]) + 1)
-        return [*prompt, *words, *action, EOS_ID], roles
+        roles += [*of_action[: len(bins)], WORD]
+        return [*prompt, *words, *(self.first_action_id + bin for bin in bins), EOS_ID], roles
 
     def _truth(
         self, example: Example, shift: NDArray[np.float64]

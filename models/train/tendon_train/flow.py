@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from . import heads
@@ -20,7 +21,7 @@ from .losses import Figures, mean_where
 from .optimiser import Optimiser
 
 # The text's loss costs five times as much for each example, so it takes one in this many.
-_TEXT_EVERY = 3
+_TEXT_EVERY = 2
 # The backbone is the dear part, so each of its passes serves several draws of noise.
 _DRAWS = 6
 # The last Euler step starts before this time.
@@ -32,13 +33,17 @@ class FlowLosses(nn.Module):
     def __init__(self, text: TextLosses, last_prompt_token: int) -> None:
         super().__init__()
         self.text = text
-        table = text.hub.language_model.get_input_embeddings().weight.detach()
+        table: Tensor = text.hub.language_model.get_parameter("model.embed_tokens.weight").detach()
         self.head = FlowHead(table.shape[1])
         # They start as the token after which the model decides what to do. In these units one
         # learning rate suits any model.
         self._gap_unit = float(table[last_prompt_token].float().std())
         start = table[last_prompt_token].float() / self._gap_unit
         self.gap = nn.Parameter(start + 0.3 * torch.randn(GAP_TOKENS, table.shape[1]))
+
+    def start_from(self, tensors: dict[str, Tensor]) -> None:
+        self.gap.data = tensors.pop("gap").float() / self._gap_unit
+        self.head.load_state_dict(tensors)
 
     def gap_rows(self) -> Tensor:
         return self._gap_unit * self.gap
@@ -108,6 +113,8 @@ class Flow(Lora):
         super().__init__(base, rank, dtype)
         self.peak_rate = min(self.peak_rate, 1e-3)
         self.model = self._flow = FlowLosses(self._losses, self.tokenizer.encode("Out:").ids[-1])
+        if (earlier := base / "flow_head.safetensors").is_file():
+            self._flow.start_from(load_file(earlier))
         self._own = nn.ModuleList([nn.ParameterList([self._flow.gap]), self._flow.head])
 
     def begin(self, batches: Any, steps: int) -> None:

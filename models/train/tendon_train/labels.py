@@ -6,7 +6,7 @@ import sys
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,8 @@ class Example:
     gripper: tuple[int, int] = (0, 0)
     # Scaled, for a head. A question has none.
     chunk: NDArray[np.float32] | None = None
+    # What it teaches: all of its answer, the part after a dictated subtask, or only the form.
+    lesson: Literal["all", "plan", "form"] = "all"
 
 
 @dataclass

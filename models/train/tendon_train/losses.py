@@ -24,7 +24,13 @@ def token_losses(logits: Tensor, wanted: Tensor, roles: Tensor, first_action_id:
     spread = (-0.5 * ((bins - wanted[..., None]) / _TARGET_SPREAD_BINS) ** 2).softmax(-1)
     near = -(spread * log_odds[..., first_action_id : first_action_id + ACTION_BINS]).sum(-1)
     words, translations = mean_where(exact, roles == WORD), mean_where(near, roles == TRANSLATION)
-    return {"loss": 4 * words + 0.5 * translations, "words": words, "translations": translations}
+    # Spread over many bins, an action's token can lose to one stray word.
+    is_action = (wanted >= first_action_id) & (wanted <= bins[-1]) & (roles != GIVEN)
+    stray = -mean_where(
+        log_odds[..., first_action_id : first_action_id + ACTION_BINS].logsumexp(-1), is_action
+    )
+    loss = 4 * (words + stray) + 0.5 * translations
+    return {"loss": loss, "words": words, "translations": translations}
 
 
 def token_errors(logits: Tensor, batch: Batch, first_action_id: int) -> Figures:

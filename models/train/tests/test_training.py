@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 from tendon_train import checkpoint, labels, training
 from tendon_train.batches import GIVEN, UNTAUGHT, Batches, Mix
 from tendon_train.files import Refusal
+from tendon_train.flow import Flow
 from tendon_train.frames import squeezed
 from tendon_train.scratch import Scratch, learn_vocabulary
 from tendon_train.training import Settings, train
@@ -66,18 +67,21 @@ def test_the_tokenizer_is_laid_out_like_llamas_and_spells_anything(tokenizer):
     assert tokenizer.decode(tokenizer.encode(text).ids) == text
 
 
-def test_only_an_examples_own_answer_is_taught(corpus, tokenizer):
-    batch = Batches(corpus, tokenizer, 160, Mix(60, 0, 1))[0]
-    own = {(e.prompt, tuple(e.action)): e.answer for e in corpus.demonstrations}
+def test_of_another_examples_answer_only_the_form_is_taught(corpus, tokenizer):
+    batches, rng = Batches(corpus, tokenizer, 160, Mix(60, 0, 1)), np.random.default_rng(0)
     whole = 0
-    for tokens, roles in zip(batch["tokens"], batch["roles"], strict=True):
-        answer, action = tokens[roles != GIVEN][:-8], tokens[roles != GIVEN][-8:-1]
-        prompt = tokenizer.decode(tokens[: (roles != GIVEN).int().argmax()].tolist())
-        wanted = own[prompt, tuple((action - FIRST_ACTION_ID).tolist())]
-        taught = tokenizer.decode(answer[roles[roles != GIVEN][:-8] != UNTAUGHT].tolist())
-        assert wanted.startswith(taught)
-        whole += taught == wanted
+    for example in corpus.demonstrations[:30] * 2:
+        tokens, roles = map(np.array, batches._text(example, rng))
+        answer, is_taught = tokens[roles != GIVEN][:-8], roles[roles != GIVEN][:-8] != UNTAUGHT
+        decided = np.flatnonzero(is_taught & ~batches._form.fixed(answer.tolist()))
+        assert example.answer.startswith(
+            tokenizer.decode(answer[: decided.max(initial=0)].tolist())
+        )
+        whole += is_taught.all()
     assert 20 < whole < 50
+    tokens, roles = map(np.array, batches._text(batches._garbled(example, rng), rng))
+    taught = tokenizer.decode(tokens[(roles != GIVEN) & (roles != UNTAUGHT)].tolist())
+    assert "POLICIES:" in taught and len(taught) < 0.9 * len(example.answer)
 
 
 def test_the_optimiser_fits_a_batch(corpus, tokenizer):
@@ -163,6 +167,43 @@ def test_a_question_that_is_mixed_in_is_learnt(dataset, settings, tmp_path):
     tendon("model", "convert", settings.out, "--out", tmp_path / "tuned.gguf", "--quant", "Q8_0")
     score = tendon("model", "quiz", own, "--model", tmp_path / "tuned.gguf")["kinds"]["constraint"]
     assert score["right"] > score["commonest"], score
+
+
+def test_the_flow_loss_leaves_the_backbone_unchanged(corpus):
+    recipe = Flow(DEMO_CHECKPOINT, 4, torch.float32)
+    batches = Batches(corpus, recipe.tokenizer, 160, Mix(8, 0, 1))
+    recipe.begin(batches, 1)
+    model, batch = recipe.model, batches[0]
+    before = {name: weight.detach().clone() for name, weight in model.named_parameters()}
+    model.flow_loss(model.states(batch), batch).backward()
+    recipe.update(1e-2)
+    changed = {name for name, weight in model.named_parameters() if not weight.equal(before[name])}
+    assert {name.split(".")[0] for name in changed} == {"gap", "head"}
+    model(batch)["loss"].backward()
+    assert any(weight.grad is not None for weight in model.text.parameters())
+
+
+def test_both_heads_are_added_to_a_model_that_has_none(dataset, settings, tmp_path, capsys):
+    bare = shutil.copytree(
+        DEMO_CHECKPOINT, tmp_path / "bare", ignore=shutil.ignore_patterns("*_head.*")
+    )
+    config = json.loads((bare / "config.json").read_text())
+    del config["action_heads"]
+    (bare / "config.json").write_text(json.dumps(config))
+    own, flow = shutil.copytree(dataset, tmp_path / "own"), tmp_path / "flow"
+    settings = replace(settings, datasets=[own], rate=1e-5)
+    train(replace(settings, base=bare, head="flow", out=flow))
+    query = replace(settings, base=flow, head="query")
+    with pytest.raises(Refusal, match="has no features"):
+        train(query)
+    tendon("model", "convert", flow, "--out", model := tmp_path / "model.gguf", "--quant", "Q8_0")
+    tendon("dataset", "features", own, "--model", model)
+    with pytest.raises(Refusal, match="another model's"):
+        train(replace(query, base=bare))
+    train(query)
+    assert "Held out" in capsys.readouterr().out
+    tendon("model", "convert", settings.out, "--out", model, "--quant", "Q8_0")
+    assert tendon("model", "inspect", model)["heads"] == ["tokens", "query", "flow"]
 
 
 @torch.no_grad()

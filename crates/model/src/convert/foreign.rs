@@ -27,7 +27,7 @@ pub fn check_files(source: &Path, names: &[String]) -> Result<(), ConvertError> 
     } else if find(&|name| name == "adapter_config.json").is_some() {
         ADAPTER.into()
     } else if let Some(pickle) = find(&is_pickle)
-        && find(&|name| name.ends_with(".safetensors")).is_none()
+        && find(&|name| name.ends_with(".safetensors") && !name.contains("_head.")).is_none()
     {
         format!(
             "its weights are in PyTorch's own format ({pickle}); export them as safetensors, with \

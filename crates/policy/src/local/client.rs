@@ -162,7 +162,7 @@ impl LocalPolicy {
         self.question_number += 1;
         self.unfinished.clear();
         let (number, question) = (self.question_number, question.clone());
-        self.send(&Request::Ask { number, question, forced }, &[])
+        self.send(&Request::Ask { number, question: question.into(), forced }, &[])
     }
 
     fn send(&mut self, message: &impl Serialize, attached: &[u8]) -> Result<(), PolicyError> {

@@ -52,8 +52,8 @@ pub struct Engine {
 }
 
 enum Actor {
-    Tokens(Writer),
-    Flow(Writer, FlowHead),
+    Tokens(Box<Writer>),
+    Flow(Box<Writer>, Box<FlowHead>),
     Query(Box<QueryPolicy>),
 }
 
@@ -72,8 +72,8 @@ impl Engine {
         let blank = vision.embed(&RgbImage::new(1, 1))?;
         let writer = || Writer::load(&file, &device, options, tuning)?.warmed_up(&blank);
         let actor = match options.head {
-            Head::Tokens => Actor::Tokens(writer()?),
-            Head::Flow => Actor::Flow(writer()?, FlowHead::load(&file, &device)?),
+            Head::Tokens => Actor::Tokens(writer()?.into()),
+            Head::Flow => Actor::Flow(writer()?.into(), FlowHead::load(&file, &device)?.into()),
             Head::Query => {
                 Actor::Query(QueryPolicy::load(&file, &device, options, blank, beat)?.into())
             }

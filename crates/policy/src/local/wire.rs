@@ -32,7 +32,7 @@ pub struct Setup {
 pub enum Request {
     BeginEpisode,
     Look { width: u32, height: u32 },
-    Ask { number: u64, question: Question, forced: Option<Vec<Token>> },
+    Ask { number: u64, question: Box<Question>, forced: Option<Vec<Token>> },
 }
 
 #[derive(Serialize, Deserialize)]

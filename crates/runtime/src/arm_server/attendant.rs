@@ -297,8 +297,8 @@ impl<'a> Attendant<'a> {
             &goal,
             [goal_at(&waiting), self.goal.unwrap_or(goal_at(&waiting))],
         )?;
-        let (action, is_short) =
-            steps::shortened(Action::between(&goal_at(&start), &goal, goal.opening()));
+        let whole = Action::between(&goal_at(&start), &goal, goal.opening());
+        let (action, is_short) = steps::shortened(whole, seconds, arm.limits());
         if is_short {
             self.limited.borrow_mut().add(Limit::Speed);
         }

@@ -1,0 +1,69 @@
+"""What keeps an answer in good form, even where the model is at a loss."""
+
+import string
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from .vocabulary import NEWLINE_ID
+
+_CONTEXT_TOKENS = 4
+_TIMES_SEEN = 3
+_REPLACED_SHARE = 0.35
+# Few enough bins that a translation's target still covers the true one.
+_SNAP_BINS = 5
+
+
+def _contexts(words: list[int]) -> Iterator[tuple[int, ...]]:
+    line = 0
+    for index, word in enumerate(words):
+        yield line, *words[max(0, index - _CONTEXT_TOKENS) : index]
+        line += word == NEWLINE_ID
+
+
+class Form:
+    """Learnt from a sample of answers, and of their actions."""
+
+    def __init__(self, answers: Iterable[list[int]], actions: Iterable[int]) -> None:
+        followers = defaultdict[tuple[int, ...], list[int]](list)
+        for words in answers:
+            for context, word in zip(_contexts(words), words, strict=True):
+                followers[context].append(word)
+        self._fixed = {
+            context
+            for context, seen in followers.items()
+            if len(seen) >= _TIMES_SEEN and len(set(seen)) == 1
+        }
+        self._commonest_bin = Counter(actions).most_common(1)[0][0]
+
+    def fixed(self, words: list[int]) -> NDArray[np.bool_]:
+        """Which tokens follow from the few before them, whatever the picture and the task."""
+        return np.array([context in self._fixed for context in _contexts(words)], dtype=bool)
+
+    def snapped(self, bins: list[int]) -> list[int]:
+        """A model often picks the very bin of a still axis, which a noisy label seldom has."""
+        usual = self._commonest_bin
+        return [usual if abs(own - usual) <= _SNAP_BINS else own for own in bins]
+
+
+def garbled(instruction: str, rng: Generator) -> str:
+    def nonsense() -> str:
+        lengths = rng.integers(2, 8, rng.choice([1, 1, 2, 4]))
+        return " ".join("".join(rng.choice(list(string.ascii_lowercase), n)) for n in lengths)
+
+    return " ".join(
+        nonsense() if rng.random() < _REPLACED_SHARE else w for w in instruction.split()
+    )
+
+
+def blotted(frame: NDArray[np.uint8], rng: Generator) -> NDArray[np.uint8]:
+    """With squares of any colour, for things that the model has never seen."""
+    frame, side = frame.copy(), len(frame)
+    for _ in range(rng.integers(3)):
+        top, left = rng.integers(side // 4, 3 * side // 4, 2)
+        size = rng.integers(side // 25, side // 7)
+        frame[top : top + size, left : left + size] = rng.choice([25, 120, 215], 3)
+    return frame
