@@ -6,6 +6,13 @@ PYTHON = .venv/bin/python
 # For retraining the demo model.
 EPISODES = 20000
 STEPS = 21000
+WORDED_EPISODES = 10000
+FLOW_STEPS = 9000
+QUERY_STEPS = 12000
+TRIALS = 100
+DEMO = out/demo
+MODELS = models
+TRAIN = PYTHONPATH=models/train $(PYTHON) -m tendon_train
 export PATH := $(PATH):/usr/local/cuda/bin
 
 .PHONY: build demo check test lint deb retrain build-tools test-tools
@@ -40,16 +47,28 @@ deb: build
 	packaging/build-deb
 
 # Each stage goes on where it was. Delete out/demo-* to start afresh.
-retrain: build .venv/installed
-	$(TENDON) dataset record out/demo-data --sim --episodes $(EPISODES) --vary --pictures 4
-	$(TENDON) dataset label out/demo-data
-	rm -rf out/demo-checkpoint
-	PYTHONPATH=models/train $(PYTHON) -m tendon_train out/demo-data --out out/demo-checkpoint --steps $(STEPS)
-	cp out/demo-checkpoint/* models/demo-checkpoint
-	$(TENDON) model convert models/demo-checkpoint --out models/demo.gguf --quant Q8_0
+retrain: $(DEMO)-checkpoint
+	cp $</* $(MODELS)/demo-checkpoint
+	$(TENDON) model convert $(MODELS)/demo-checkpoint --out $(MODELS)/demo.gguf --quant Q8_0
 	cargo build $(CARGO_FLAGS)
-	$(TENDON) eval --sim --trials 100
-	$(TENDON) eval --sim --trials 100 --vary
+	$(TENDON) eval --sim --trials $(TRIALS) --model $(MODELS)/demo.gguf --against query --against flow --no-record
+
+$(DEMO)-backbone: | build .venv/installed
+	$(TENDON) dataset record $(DEMO)-data --sim --episodes $(EPISODES) --vary --pictures 4
+	$(TENDON) dataset label $(DEMO)-data
+	$(TRAIN) $(DEMO)-data --out $@ --steps $(STEPS)
+
+$(DEMO)-flow: $(DEMO)-backbone
+	$(TENDON) model convert $< --out $<.gguf --quant Q8_0
+	$(TENDON) dataset record $(DEMO)-words --sim --episodes $(WORDED_EPISODES) --reword --vary --pictures 5 --seed 4295067296
+	$(TENDON) dataset label $(DEMO)-words --scale-of $<.gguf
+	$(TENDON) dataset vqa $(DEMO)-words --per-kind 1
+	$(TRAIN) $(DEMO)-words --base $< --head flow --out $@ --steps $(FLOW_STEPS) --questions 0.03
+
+$(DEMO)-checkpoint: $(DEMO)-flow
+	$(TENDON) model convert $< --out $<.gguf --quant Q8_0
+	$(TENDON) dataset features $(DEMO)-words --model $<.gguf
+	$(TRAIN) $(DEMO)-words --base $< --head query --out $@ --steps $(QUERY_STEPS) --batch 64
 
 build-tools:
 	@packaging/need cmake g++ libclang-dev

@@ -1,6 +1,7 @@
 """`tendon arm serve`, through the Python package and through Gymnasium's own checker."""
 
 import contextlib
+import json
 import re
 import signal
 import subprocess
@@ -28,14 +29,19 @@ def test_the_environment_passes_gymnasiums_checker(peers):
         check_env(env.unwrapped)
 
 
-def test_the_manuals_script_does_the_task(peers, tendon):
-    address = peers.serve_arm("--sim", "--no-record")
+def test_the_manuals_script_does_the_task(peers, tendon, tmp_path):
+    address = peers.serve_arm("--sim", "--record", recording := tmp_path / "arm.mcap")
     manual = (ROOT / "docs/tasks/python.md").read_text()
     script = re.search(r"```python\n(.*?)```", manual, re.S)[1]
     assert len(script.splitlines()) <= 20
     script = script.replace("Arm()", f"Arm({address!r})")
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split()[-1:] == ["True"], done.stdout + done.stderr
+    with Arm(address) as arm:
+        arm.reset()
+    # Its go_to leaves two halves, of which neither shows how the task is done.
+    imported = tendon("dataset", "import", recording, "--min-score=1", "--out", tmp_path / "set", status=None)
+    assert imported["passed_over"] == 2
 
 
 def test_every_kind_of_target_is_reached_and_each_episode_is_recorded(peers, tendon, tmp_path):
@@ -161,3 +167,14 @@ def test_only_the_operator_resets_a_real_arm(tendon, server):
         wait_for(lambda: arm.observe().stopped is None)
         assert arm.step(LEFT).stopped is None
     served.kill(signal.SIGKILL)
+
+
+def test_a_stop_ends_the_server_of_a_parked_arm(tendon, tmp_path):
+    served = tendon.start("arm", "serve", "--sim", "--listen=127.0.0.1:0", "--no-record")
+    with Arm(json.loads(served.stdout.readline())["address"]) as arm:
+        arm.reset()
+        arm.park()
+        served.terminate()
+        served.communicate(timeout=10)
+        with pytest.raises(ArmError, match="closed"):
+            arm.reset()

@@ -64,6 +64,8 @@ def test_degrees_for_radians_are_refused(tendon, command):
 def test_the_rig_remembers_the_days_devices(tendon, server, tmp_path):
     arm = server()
     devices = ["--port", arm.link, "--camera", arm.camera, "--model", tendon.demo_model]
+    tendon("doctor", *devices, "--remember", "--rig", tmp_path / "typo.toml", status=1)
+    assert not (tmp_path / "typo.toml").exists()
     tendon("doctor", *devices, "--remember", status=None)
     run = tendon("run", arm.task, "--max-steps", 1, "--allow-no-realtime", status=None)
     assert run["steps"] == 1 and all(arm.state()["torque_on"])

@@ -147,7 +147,7 @@ impl Guide<'_> {
         loop {
             let session = &mut self.session;
             let is_latched = session.is_latched();
-            self.goes_on_alone &= !is_latched;
+            self.goes_on_alone &= !is_latched && !session.operator.wants_to_finish();
             let undo = if self.just_scored.is_some() { "  [u] change the last score" } else { "" };
             let reset = if is_latched { "reset, and " } else { "" };
             let question = format!(
@@ -178,7 +178,8 @@ impl Guide<'_> {
     fn reset_scene(&mut self, task: &Task) {
         let trial = self.ledger.results().trials.len() + 1;
         let occasion = Occasion { instruction: &task.instruction, trial, recording: None };
-        let command = self.evaluation.hooks.reset.as_deref();
+        let is_stopped = self.session.operator.stop_handle().standing().is_some();
+        let command = self.evaluation.hooks.reset.as_deref().filter(|_| !is_stopped);
         let reset = command.map(|command| occasion.run(command, &mut self.session));
         if let Some(Err(failure)) = &reset {
             warn!("Warning: --reset-command failed: {failure:#}. Set the scene yourself.");

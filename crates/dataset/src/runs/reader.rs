@@ -41,6 +41,8 @@ struct Reader {
     setup: Setup,
     instruction: String,
     is_success: bool,
+    /// An earlier part of the task is another episode, so this one alone is no success.
+    is_cut: bool,
     /// The last is still open.
     rows: Vec<Row>,
     /// Where the arm is, with the last plan.
@@ -75,10 +77,12 @@ impl Reader {
             Entry::Setup(setup) => self.setup = *setup,
             Entry::Episode(begun) => {
                 let ended = self.finish();
-                (self.instruction, self.now.plan) = (begun.instruction, None);
+                (self.instruction, self.now.plan, self.is_cut) = (begun.instruction, None, false);
                 return Ok(ended);
             }
-            Entry::Outcome(outcome) => self.is_success = outcome.ended_by == "judge",
+            Entry::Outcome(outcome) => {
+                self.is_success = outcome.ended_by == "judge" && !self.is_cut
+            }
             Entry::Tick(tick) => {
                 self.now.state = ToolState(rounded(tick.state.0));
                 let angle = |joint: &tendon_motion::arm::Joint| {
@@ -97,7 +101,8 @@ impl Reader {
                 Order::Act { step_s, .. } => self.step_seconds = step_s.unwrap_or(ACTION_SECONDS),
                 Order::Grip { opening } => self.opening = opening,
                 // Nobody demonstrated that way, so the episode cannot go on across it.
-                Order::Travel { .. } | Order::Recover { .. } => return Ok(self.finish()),
+                Order::Travel { .. } | Order::Recover { .. } => return Ok(self.cut()),
+                Order::Jog { .. } if !self.now.is_by_hand => return Ok(self.cut()),
                 _ => {}
             },
             Entry::Note(note) => match note.kind {
@@ -155,6 +160,12 @@ impl Reader {
         if row.seconds > ACTION_SECONDS - seconds / 2.0 {
             self.rows.push(self.now.clone());
         }
+    }
+
+    fn cut(&mut self) -> Option<Recorded> {
+        let part = self.finish();
+        self.is_cut |= part.is_some();
+        part
     }
 
     fn finish(&mut self) -> Option<Recorded> {

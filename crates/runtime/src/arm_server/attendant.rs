@@ -71,6 +71,8 @@ pub struct Attendant<'a> {
     pub instruction: String,
     /// Whether a client has moved the arm, other than to its start.
     pub has_moved: bool,
+    /// Whether the arm has stopped or parked, which its recording should show even so.
+    pub is_worth_keeping: bool,
     steps: usize,
     has_camera: bool,
     has_client: bool,
@@ -90,6 +92,7 @@ impl<'a> Attendant<'a> {
             jobs,
             instruction,
             has_moved: false,
+            is_worth_keeping: false,
             steps: 0,
             has_camera: session.robot.camera.is_present(),
             has_client: false,
@@ -125,7 +128,9 @@ impl<'a> Attendant<'a> {
         let mut is_reported = session.is_latched();
         loop {
             self.watch(&mut session.robot);
-            if let Some(cause) = session.robot.arm.latest().cause {
+            let report = session.robot.arm.latest();
+            self.is_worth_keeping |= report.cause.is_some() || report.released;
+            if let Some(cause) = report.cause {
                 if !std::mem::replace(&mut is_reported, true) {
                     session.halt(cause.into());
                 }
@@ -140,7 +145,13 @@ impl<'a> Attendant<'a> {
                 return Next::Exit;
             }
             is_reported &= session.is_latched();
-            match self.jobs.recv_timeout(GLANCE) {
+            let job = self.jobs.recv_timeout(GLANCE);
+            // A parked arm latches nothing, and a reset would switch it on again.
+            let arm = &session.robot.arm;
+            if arm.latest().released && arm.stop_handle().standing().is_some() {
+                return Next::Exit;
+            }
+            match job {
                 Ok(ArmJob::Asked(ArmRequest::Reset { seed, instruction }, reply)) => {
                     match self.check_reset(&mut session.robot, instruction.as_deref()) {
                         Ok(()) => return Next::Episode(Reset { seed, instruction, reply }),

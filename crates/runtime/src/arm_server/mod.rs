@@ -77,6 +77,7 @@ impl ArmServer<'_> {
             let mut attendant = Attendant::new(&session, &jobs, task);
             let Next::Episode(asked) = attendant.attend(&mut session, reset) else { break };
             let has_moved = attendant.has_moved;
+            let is_kept = has_moved || attendant.is_worth_keeping;
             task = attendant.instruction;
             session.end_recording();
             if session.robot.arm.has_virtual_clock() || session.robot.arm.latest().released {
@@ -88,7 +89,7 @@ impl ArmServer<'_> {
                 session = self.attach(hardware)?;
                 task = if own_task.is_empty() { task } else { own_task };
             }
-            session.record(self.recordings.next(has_moved)?, None, view.clone());
+            session.record(self.recordings.next(is_kept)?, None, view.clone());
             reset = Some(asked);
         }
         Ok(session.close().last.cause)

@@ -20,8 +20,8 @@ impl Recordings {
         Self { first: Some(name.unwrap_or_else(Recording::usual_path)), is_named, count: 0 }
     }
 
-    /// The last one, which has been closed, makes way unless the client `has_moved` the arm in it.
-    pub(super) fn next(&mut self, has_moved: bool) -> anyhow::Result<Recording> {
+    /// The last one, which has been closed, makes way unless it `is_kept`.
+    pub(super) fn next(&mut self, is_kept: bool) -> anyhow::Result<Recording> {
         let Some(first) = &self.first else { return Ok(Recording::default()) };
         let numbered = |number: usize| {
             let stem = first.file_stem().unwrap_or_default().to_string_lossy();
@@ -36,7 +36,7 @@ impl Recordings {
                 Ok(Recording::create_or_warn(first))
             };
         }
-        if has_moved {
+        if is_kept {
             self.count += 1;
             while path_of(self.count).exists() {
                 self.count += 1;

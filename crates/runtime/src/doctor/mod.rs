@@ -79,14 +79,26 @@ pub fn examine(patient: Patient, will_press: impl FnOnce() -> bool) -> Checkup {
 /// Only what has been seen to work, so that a slip of the fingers does not become the default.
 fn remember(devices: Devices, checks: &[Check], rig: Option<PathBuf>) -> anyhow::Result<String> {
     let passed = |name| checks.iter().any(|check| check.name == name && check.ok);
+    // Or a mistyped name would become a rig without limits.
+    ensure!(
+        rig.as_ref().is_none_or(|rig| rig.exists()),
+        "the --rig file does not exist; check its name"
+    );
     let working = Devices {
-        port: devices.port.filter(|_| passed("servos")),
+        port: devices.port.filter(|_| passed("servos")).map(lasting_name),
         camera: devices.camera.filter(|_| passed("camera")),
         wrist_camera: devices.wrist_camera.filter(|_| passed("wrist_camera")),
         model: devices.model.filter(|_| passed("model")),
     };
     ensure!(working != Devices::default(), "no device passed its check; mend those first");
     Ok(format!("the devices that passed, in {}", working.remember(rig)?.display()))
+}
+
+/// A port's number can change whenever it is plugged in.
+fn lasting_name(port: PathBuf) -> PathBuf {
+    let by_id = std::fs::read_dir("/dev/serial/by-id").into_iter().flatten().flatten();
+    let mut links = std::iter::once("/dev/ttyDXL".into()).chain(by_id.map(|link| link.path()));
+    links.find(|link: &PathBuf| link.canonicalize().is_ok_and(|own| own == port)).unwrap_or(port)
 }
 
 fn check_gpu(options: &LocalOptions) -> anyhow::Result<String> {

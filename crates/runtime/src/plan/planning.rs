@@ -115,7 +115,7 @@ pub struct Progress {
     /// The step that failed last, and why, until the model has been told.
     pub(super) failed: Option<(Step, String)>,
     pub(super) replans: usize,
-    pub(super) goes_on_in_place: bool,
+    pub(crate) goes_on_in_place: bool,
     /// The policy's count of answers at which the present try ends, once it has begun.
     pub(super) try_ends_at: Option<usize>,
     pub(super) activity: Activity,

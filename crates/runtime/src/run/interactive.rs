@@ -28,7 +28,7 @@ impl Run {
                     self.reposition(command)?;
                     continue;
                 }
-                "/jog" if self.jog().is_some() => continue,
+                "/jog" if self.jog(false).is_some() => continue,
                 "/jog" => break,
                 "/again" => (self.summaries.last().map(|last| last.instruction.clone()))
                     .ok_or(anyhow!("nothing has been run yet")),

@@ -112,6 +112,7 @@ impl Run {
                 break;
             }
             is_in_place |= resumption.is_in_place;
+            plan.iter_mut().for_each(|plan| plan.goes_on_in_place |= resumption.is_in_place);
             is_new = resumption.instruction.is_some();
             if let Some(instruction) = resumption.instruction {
                 self.session

@@ -28,29 +28,36 @@ impl Run {
         let choices: &[_] = if self.agent.planning.is_some() { &[JOG] } else { &[JOG, NEW, EDIT] };
         let mut resumption = Resumption::default();
         loop {
-            match self.session.offer_choices(Some(choices), &mut |_| {})? {
-                b'j' => self.jog()?,
-                b'n' => resumption.instruction = self.ask_instruction().or(resumption.instruction),
-                b'e' => self.edit_plan()?,
-                _ => return Some(resumption),
-            }
-            resumption.is_in_place = true;
+            resumption.is_in_place |=
+                match self.session.offer_choices(Some(choices), &mut |_| {})? {
+                    b'j' => self.jog(true)?,
+                    b'n' => {
+                        resumption.instruction = self.ask_instruction().or(resumption.instruction);
+                        resumption.instruction.is_some()
+                    }
+                    b'e' => self.edit_plan()?,
+                    _ => return Some(resumption),
+                };
         }
     }
 
-    /// `None` if they have parked the arm.
-    pub(super) fn jog(&mut self) -> Option<()> {
+    /// Whether they could, or `None` if they have parked the arm. Between tasks it is no takeover.
+    pub(super) fn jog(&mut self, is_takeover: bool) -> Option<bool> {
         let can_move = !self.session.robot.arm.is_only_watching();
         let Some(pendant) = can_move.then(|| self.session.operator.clone().pendant()).flatten()
         else {
             warn!("Jogging needs a terminal, and no --dry-run.");
-            return Some(());
+            return Some(false);
         };
-        self.session.robot.events.note(NoteKind::Takeover, "The operator took over");
+        if is_takeover {
+            self.session.robot.events.note(NoteKind::Takeover, "The operator took over");
+        }
         by_hand(&mut self.session, pendant, &mut Filming::default());
-        self.session.robot.events.note(NoteKind::HandBack, "The operator handed back");
+        if is_takeover {
+            self.session.robot.events.note(NoteKind::HandBack, "The operator handed back");
+        }
         self.agent.locator.detector.restart();
-        (!self.session.robot.arm.latest().released).then_some(())
+        (!self.session.robot.arm.latest().released).then_some(true)
     }
 
     fn ask_instruction(&mut self) -> Option<String> {
@@ -64,7 +71,8 @@ impl Run {
         Some(line)
     }
 
-    fn edit_plan(&mut self) -> Option<()> {
+    /// Whether the edit was taken.
+    fn edit_plan(&mut self) -> Option<bool> {
         let mut ask = |question| Some(self.session.ask_line(question)?.trim().to_owned());
         let subtask = ask("The subtask (leave it empty for the model's own):")?;
         let target = ask("The target pixel as X,Y (leave it empty for the model's own):")?;
@@ -73,8 +81,7 @@ impl Run {
         let steered = target
             .map_err(anyhow::Error::msg)
             .and_then(|target| self.steer(Steer { subtask, target }));
-        let _ = steered.inspect_err(|refusal| warn!("Not edited: {refusal}"));
-        Some(())
+        Some(steered.inspect_err(|refusal| warn!("Not edited: {refusal}")).is_ok())
     }
 
     /// From now on the model goes on from this, at every step, until a new task begins.
