@@ -63,8 +63,9 @@ def fit(recipe: Query | Flow, batches: Dataset[Batch], steps: int) -> None:
     recipe.begin(batches, steps)
     for step in range(steps):
         recipe.model.zero_grad()
+        batch = batches[step]
         with torch.autocast("cpu", enabled=fast_type(torch.device("cpu")) == torch.bfloat16):
-            loss = recipe.model(batches[step])["loss"]
+            loss = recipe.model(batch)["loss"]
         loss.backward()
         recipe.update(recipe.peak_rate * min(1, (step + 1) / 30, 2.5 * (1 - step / steps)))
     recipe.model.eval()

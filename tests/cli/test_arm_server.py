@@ -40,7 +40,9 @@ def test_the_manuals_script_does_the_task(peers, tendon, tmp_path):
     with Arm(address) as arm:
         arm.reset()
     # Its go_to leaves two halves, of which neither shows how the task is done.
-    imported = tendon("dataset", "import", recording, "--min-score=1", "--out", tmp_path / "set", status=None)
+    imported = tendon(
+        "dataset", "import", recording, "--min-score=1", "--out", tmp_path / "set", status=None
+    )
     assert imported["passed_over"] == 2
 
 

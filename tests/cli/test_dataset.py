@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from chat_server import chat_server, completion
 from conftest import Tendon
+from parrot import make_parrot
 from PIL import Image
 
 from terminal import Terminal
@@ -203,10 +204,11 @@ def test_answers_agree_with_what_the_simulator_knows(tendon, dataset):
     assert falls == {"yes", "no"}
 
 
-def test_a_model_that_was_never_taught_questions_scores_nothing(tendon, dataset):
+def test_a_model_that_was_never_taught_questions_scores_nothing(tendon, dataset, tmp_path):
     tendon("dataset", "label", dataset)
     tendon("dataset", "vqa", dataset)
-    result = tendon("model", "quiz", dataset, "--per-kind", 2)
+    model = make_parrot(tendon, tmp_path, "Going")
+    result = tendon("model", "quiz", dataset, "--per-kind", 2, "--model", model)
     assert (result["asked"], result["right"]) == (20, 0)
 
 

@@ -189,8 +189,8 @@ def test_own_tasks_and_heads_are_compared_in_pairs_and_a_score_is_undone(tendon,
     tendon(*command, "--out", folder)
     trials = trials_in(folder)
     assert sorted(trial["model"] for trial in trials) == [0, 0, 1, 1]
-    assert "flow" in (table := (folder / "table.md").read_text()) and "Paired" in table
-    assert all(float(row["megabytes"]) > 1 for row in rows_of(folder / "table.csv"))
+    assert "Of 2 pairs" in (folder / "table.md").read_text()
+    assert all(int(row["model_bytes"]) > 1e6 for row in rows_of(folder / "table.csv"))
     tendon(*command, "--out", folder, "--undo")
     assert [trial["score"] is None for trial in trials_in(folder)] == [0, 0, 0, 1, 0]
     assert "cannot score" in tendon("eval", "--sim", "--task", "fold the towel", status=1)["error"]

@@ -164,7 +164,7 @@ def test_text_stays_text_in_a_report(tendon, page, tmp_path):
     page.goto(Path(tendon("report", run["recording"])["page"]).as_uri())
     for place in "#instruction", "#answer", "#verbatim", "#setup":
         expect(page.locator(place)).to_contain_text(HOSTILE_SHOWN)
-    assert page.locator("img").count() == 1
+    assert page.locator("img:not(#wrist)").count() == 1
 
 
 def test_an_evaluations_report_leads_from_the_table_to_a_trial_and_back(tendon, page, tmp_path):
@@ -302,7 +302,7 @@ def test_the_live_page_keeps_text_as_text_and_stops_at_a_key(tendon, viewed, pag
     page.goto(address)
     expect(page.locator("#instruction")).to_have_text(HOSTILE_SHOWN)
     expect(page.locator("#answer")).to_contain_text(HOSTILE_SHOWN)
-    assert page.locator("img").count() == 2
+    assert page.locator("img:not(#wrist)").count() == 2
     page.keyboard.press("Escape")
     heard(run, "stop button was pressed")
     assert json.loads(run.communicate(timeout=60)[0])["cause"] == "stop_key"

@@ -57,10 +57,13 @@ impl Lesson {
         let words = loose.map_or(words, |task| task.loosely_worded(table.objects(), &mut rng));
         episode.instruction = as_typed(words, &mut rng);
         episode.source = format!("{SIMULATOR}, seed {scene_seed}");
+        let is_on_plate = !self.vary || seed % 4 < 2;
         let mut drawn = vec![Vec::new(); moments.len()];
         for state in self.states_to_draw(&moments, &mut rng)? {
             let (moment, frame_number) = (&moments[state], state as u64);
-            let frame = moment.table.render(&moment.arm, &Shot { frame_number, ..Shot::default() });
+            // Both stands are shown, or a model would judge the hand's height by the arm's posture.
+            let arm = if is_on_plate { moment.arm } else { moment.arm.without_base_plate() };
+            let frame = moment.table.render(&arm, &Shot { frame_number, ..Shot::default() });
             drawn[state] = pictures::encode(&frame)?;
             episode.truth.extend(truth(moment).map(|truth| (state, truth)));
         }

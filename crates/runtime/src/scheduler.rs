@@ -6,10 +6,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use nalgebra::Vector3;
 use tendon_driver::ArmHandle;
 use tendon_motion::DT;
 use tendon_motion::control::{ACTION_SECONDS, Chunk, Command, MAX_CHUNK};
 use tendon_motion::kinematics::{RotationRule, ToolPose, forward};
+use tendon_motion::safety::{Limits, MAX_STEP_METRES, MAX_STEP_RADIANS};
 use tendon_policy::Cadence;
 use tendon_types::{Action, ToolState, wrap_angle};
 
@@ -22,6 +24,9 @@ const LEAD_SECONDS: f64 = 0.1;
 /// A shorter chunk would be mostly past before the next came, so the arm rests between those.
 const SHORTEST_PREFETCHED: usize = 8;
 
+/// A step may take this many times its own time, since clients send unevenly.
+const CATCH_UP: f64 = 1.5;
+
 /// How many ticks after an action is reported finished the arm passes its target.
 pub fn trailing_ticks(arm: &ArmHandle) -> usize {
     arm.blend_delay_ticks() + SERVO_LAG_TICKS
@@ -31,6 +36,22 @@ pub fn trailing_ticks(arm: &ArmHandle) -> usize {
 fn after(from: ToolPose, action: &Action, arm: &ArmHandle) -> ToolPose {
     let asked = from.step(action, RotationRule::Add, &from.position);
     ToolPose { position: arm.limits().envelope.nearest(&asked.isometry()).0, ..asked }
+}
+
+/// As much of `action` as one step may hold, and whether that is less than all. A step of `seconds`
+/// is not waited for, and the loop holds several. If each took longer, they would carry the arm on
+/// long after its client had gone.
+pub fn shortened(mut action: Action, seconds: Option<f64>, limits: &Limits) -> (Action, bool) {
+    let time = seconds.map_or(f64::INFINITY, |seconds| CATCH_UP * seconds / limits.pace);
+    let metres = MAX_STEP_METRES.min(time * limits.tool_speed);
+    let radians = MAX_STEP_RADIANS.min(time * limits.joint_speed);
+    let length = |first: usize| Vector3::from_row_slice(&action[first..first + 3]).norm();
+    let excess = (length(0) / metres).max(length(3) / radians);
+    if excess > 1.0 {
+        // A hair more, for rounding.
+        action[..6].iter_mut().for_each(|value| *value /= excess * (1.0 + 1e-9));
+    }
+    (action, excess > 1.0)
 }
 
 #[derive(Clone, Copy)]
@@ -169,7 +190,9 @@ impl ChunkScheduler {
             Step::By(action) => *action,
             Step::To(state) => {
                 let from = from.get_or_insert_with(|| self.sent.iter().fold(self.target, after));
-                let action = Action::between(&from.state(0.0), state, state.opening());
+                // The arm may have gone the other way since the chunk's frame.
+                let whole = Action::between(&from.state(0.0), state, state.opening());
+                let (action, _) = shortened(whole, None, arm.limits());
                 *from = after(*from, &action);
                 action
             }

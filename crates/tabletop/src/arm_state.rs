@@ -5,6 +5,8 @@ use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET};
 use tendon_motion::arm::{Joints, poses};
 use tendon_motion::kinematics;
 
+use crate::TABLE_HEIGHT;
+
 /// The arm as measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ArmState {
@@ -20,6 +22,14 @@ impl ArmState {
     /// In its usual place, at Emma-X's start pose, with the fingers open.
     pub const START: Self =
         Self { joints: poses::START, finger_offset: OPEN_OFFSET, base_height: 0.0 };
+
+    /// With its hand in the same place, but its base on the table itself, if it can reach.
+    pub fn without_base_plate(&self) -> Self {
+        let lowered = Self { base_height: TABLE_HEIGHT, ..*self };
+        let joints =
+            kinematics::inverse(&lowered.base().inv_mul(&self.base_from_tool()), &self.joints);
+        joints.map_or(*self, |joints| Self { joints, ..lowered })
+    }
 
     pub(crate) fn base(&self) -> Isometry3<f64> {
         Isometry3::translation(0.0, 0.0, self.base_height)

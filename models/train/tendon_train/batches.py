@@ -33,7 +33,7 @@ _STALE_SHARE, _FOREIGN_SHARE = 0.15, 0.25
 # An operator may dictate a subtask, which then counts for more than the instruction.
 _DICTATED_SHARE = 0.1
 # Some have a garbled instruction, a blotted picture and any answer. They teach form alone.
-_GARBLED_SHARE = 0.17
+_GARBLED_SHARE = 0.25
 _SNAPPED_SHARE = 0.3
 _FORM_EXAMPLES = 3000
 # An answer's lines before its plan: reasoning, subtask and a blank one.
@@ -135,10 +135,10 @@ class Batches(Dataset[Batch]):
         )
 
     def _garbled(self, example: Example, rng: Generator) -> Example:
-        other = self._any(rng)
+        other, words = self._any(rng), "".join(INSTRUCTION.findall(self._any(rng).prompt))
         return replace(
             example,
-            prompt=INSTRUCTION.sub(lambda found: garbled(found[0], rng), example.prompt),
+            prompt=INSTRUCTION.sub(lambda found: garbled(found[0], words, rng), example.prompt),
             answer=other.answer,
             action=other.action,
             truth="",

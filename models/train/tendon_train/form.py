@@ -49,14 +49,20 @@ class Form:
         return [usual if abs(own - usual) <= _SNAP_BINS else own for own in bins]
 
 
-def garbled(instruction: str, rng: Generator) -> str:
-    def nonsense() -> str:
-        lengths = rng.integers(2, 8, rng.choice([1, 1, 2, 4]))
-        return " ".join("".join(rng.choice(list(string.ascii_lowercase), n)) for n in lengths)
+def garbled(instruction: str, other: str, rng: Generator) -> str:
+    """With some words swapped for nonsense, for words of the `other`, or for both run together."""
 
-    return " ".join(
-        nonsense() if rng.random() < _REPLACED_SHARE else w for w in instruction.split()
-    )
+    def stray() -> str:
+        nonsense = "".join(rng.choice(list(string.ascii_lowercase), rng.integers(2, 8)))
+        known = str(rng.choice(other.split() or [""]))
+        return str(rng.choice([nonsense, known, known, known + nonsense[:4]]))
+
+    def swapped(word: str) -> str:
+        if rng.random() >= _REPLACED_SHARE:
+            return word
+        return " ".join(stray() for _ in range(rng.choice([1, 1, 1, 2, 4])))
+
+    return " ".join(map(swapped, instruction.split()))
 
 
 def blotted(frame: NDArray[np.uint8], rng: Generator) -> NDArray[np.uint8]:

@@ -20,6 +20,7 @@ use tokio::sync::oneshot;
 
 use super::steps;
 use crate::jog::Goal;
+use crate::scheduler::shortened;
 use crate::{Ending, Event, Observer, Robot, RunError, Session, Stop};
 
 /// How long a request is waited for before the arm is looked at again.
@@ -309,7 +310,7 @@ impl<'a> Attendant<'a> {
             [goal_at(&waiting), self.goal.unwrap_or(goal_at(&waiting))],
         )?;
         let whole = Action::between(&goal_at(&start), &goal, goal.opening());
-        let (action, is_short) = steps::shortened(whole, seconds, arm.limits());
+        let (action, is_short) = shortened(whole, seconds, arm.limits());
         if is_short {
             self.limited.borrow_mut().add(Limit::Speed);
         }
