@@ -82,7 +82,7 @@ def test_the_model_goes_on_from_a_dictated_subtask_or_pixel(tendon, peers):
     assert reply["text"] == asked["text"]
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 3, 6])  # Scenes with both blocks.
 def test_a_dictated_subtask_sends_the_demo_model_to_another_block(tendon, seed):
     def end(*words):
         command = ["run", "--sim", "--seed", seed, "--no-record", "--max-steps", 11, *words]

@@ -324,6 +324,9 @@ impl<'a> Episode<'a> {
         let latency = arm.now() - seen.time;
         let info = self.policy.info();
         let wants_each_frame = info.head == Head::Query && info.cadence.is_some_and(|c| c.prefetch);
+        if wants_each_frame {
+            self.robot.scheduler.grip_only_from_rest();
+        }
         loop {
             self.watch()?;
             let Robot { scheduler, arm, supervisors, .. } = &*self.robot;

@@ -225,6 +225,20 @@ impl ChunkScheduler {
         }
     }
 
+    /// Ends the chunk before it opens or closes the gripper, unless the arm rests and that is one of
+    /// its first two steps. A grasp that is foreseen from afar often misses.
+    pub fn grip_only_from_rest(&mut self) {
+        let closes = |step: &Step| {
+            let (Step::By(Action(values)) | Step::To(ToolState(values))) = step;
+            values[6] < 0.5
+        };
+        let free = if self.sent.is_empty() { self.waiting.len().min(2) } else { 0 };
+        let last_free = self.waiting.iter().take(free).next_back().copied();
+        let Some(last) = last_free.or(self.sent.back().copied().map(Step::By)) else { return };
+        let alike = self.waiting.iter().skip(free).take_while(|step| closes(step) == closes(&last));
+        self.waiting.truncate(free + alike.count());
+    }
+
     /// Lets the arm come to rest at the end of the steps that the loop already has.
     pub fn hold(&mut self) {
         self.waiting.clear();

@@ -203,7 +203,7 @@ def test_both_heads_are_added_to_a_model_that_has_none(dataset, settings, tmp_pa
     train(query)
     assert "Held out" in capsys.readouterr().out
     tendon("model", "convert", settings.out, "--out", model, "--quant", "Q8_0")
-    assert tendon("model", "inspect", model)["heads"] == ["tokens", "query", "flow"]
+    assert tendon("model", "inspect", model)["heads"] == ["tokens", "flow", "query"]
 
 
 @torch.no_grad()
