@@ -11,7 +11,7 @@ use tendon_runtime::typed::numbers;
 use tendon_runtime::{Operator, Rig, RunError, Session};
 
 use crate::args::{ArmArgs, DetectorArgs, NewRigArgs};
-use crate::terminal::{Exit, KeyboardPendant, Output, Terminal};
+use crate::terminal::{Exit, Output, Terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -138,5 +138,5 @@ fn teach_workspace(
     );
     let rig = workspace::teaching_rig(rig);
     let session = Session::open(arm.open_bare(&rig)?, rig, Purpose::Work, terminal.clone())?;
-    workspace::teach(session, KeyboardPendant::open(terminal), top, &path)
+    workspace::teach(session, terminal.open_pendant(), top, &path)
 }

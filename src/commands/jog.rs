@@ -15,7 +15,7 @@ use tendon_runtime::{Event, Hardware, Operator, Rig, Session, camera};
 use tendon_sim::Table;
 
 use crate::args::{ArmArgs, NewRigArgs, ViewArgs, WristArgs};
-use crate::terminal::{Exit, KeyboardPendant, Output, Terminal};
+use crate::terminal::{Exit, Output, Terminal};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("goal").args(["pose", "joints", "tool", "by"])))]
@@ -92,7 +92,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let instruction = args.demonstration.instruction.as_deref().unwrap_or("Jogging");
     session.robot.events.emit(Event::Began { instruction });
     // The session must hold the last handle, so that closing it gives the terminal back.
-    match (is_by_hand.then(|| KeyboardPendant::open(terminal)), &mut recorder) {
+    match (is_by_hand.then(|| terminal.open_pendant()), &mut recorder) {
         (Some(pendant), Some(recorder)) => jog::by_hand(&mut session, pendant, recorder),
         (Some(pendant), None) => jog::by_hand(&mut session, pendant, &mut ()),
         (None, _) => jog::make_move(&mut session, goal, args.gripper)?,

@@ -12,4 +12,3 @@ mod watcher;
 
 pub use operator::{Terminal, confirm, confirm_by_line};
 pub use output::{Exit, Output};
-pub use pendant::KeyboardPendant;

@@ -18,7 +18,7 @@ use super::keys::Mode;
 use super::line::{self, Line};
 use super::tty::{self, Tty};
 use super::watcher::Watcher;
-use super::{KeyboardPendant, console};
+use super::{console, pendant::KeyboardPendant};
 
 /// Keys mashed to stop the arm must not answer the question that follows, so it waits this long.
 const QUIET_TICKS: usize = 50;
@@ -62,14 +62,10 @@ impl Terminal {
         self.watcher.gone.load(SeqCst)
     }
 
-    /// While keys are taken, they wait for [`Self::key`], and only Space stops the arm.
-    pub fn take_keys(&self, taken: bool) {
-        self.listen(if taken { Mode::Choosing } else { Mode::Running });
-    }
-
-    /// The next key. An escape sequence or pasted text counts as its first byte alone.
-    pub fn key(&self) -> Option<u8> {
-        self.watcher.keys().next()?.first().copied()
+    /// While it lives, keys jog, and only Space stops the arm.
+    pub fn open_pendant(&self) -> KeyboardPendant {
+        self.listen(Mode::Running);
+        KeyboardPendant::open(self.watcher.clone())
     }
 
     fn poll_answer(&self, question: &str, mode: Mode) -> Poll<Option<String>> {
@@ -169,8 +165,8 @@ impl Operator for Terminal {
         self.awaits_approval.clone()
     }
 
-    fn pendant(self: Rc<Self>) -> Option<Box<dyn Pendant>> {
-        self.is_present().then(|| Box::new(KeyboardPendant::open(self)) as _)
+    fn pendant(&self) -> Option<Box<dyn Pendant>> {
+        self.is_present().then(|| Box::new(self.open_pendant()) as _)
     }
 
     fn check_input(&self) -> anyhow::Result<()> {

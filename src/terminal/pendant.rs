@@ -1,11 +1,12 @@
 //! Jogging by keyboard and gamepad.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tendon_runtime::jog::{Gamepad, JogView, Pendant, Request};
 
-use super::Terminal;
 use super::jog_screen::Screen;
+use super::keys::Mode;
+use super::watcher::Watcher;
 
 /// The keys, for the screen.
 const HELP: &str = "\
@@ -18,7 +19,7 @@ const TICKS_PER_GAMEPAD_READ: usize = 3;
 
 /// Has the terminal's keys and its screen for as long as it lives.
 pub struct KeyboardPendant {
-    terminal: Rc<Terminal>,
+    watcher: Arc<Watcher>,
     screen: Screen,
     /// Or why the one that is there cannot be used.
     gamepad: Result<Option<Gamepad>, &'static str>,
@@ -26,9 +27,10 @@ pub struct KeyboardPendant {
 }
 
 impl KeyboardPendant {
-    pub fn open(terminal: Rc<Terminal>) -> Self {
-        let pendant = Self { terminal, screen: Screen::open(), gamepad: Gamepad::find(), ticks: 0 };
-        pendant.terminal.take_keys(true);
+    pub(super) fn open(watcher: Arc<Watcher>) -> Self {
+        let pendant = Self { watcher, screen: Screen::open(), gamepad: Gamepad::find(), ticks: 0 };
+        // What was pressed before the screen showed moves nothing.
+        pendant.watcher.keys().set_mode(Mode::Choosing);
         pendant
     }
 }
@@ -41,7 +43,8 @@ impl Pendant for KeyboardPendant {
             .iter()
             .flatten()
             .filter(|_| self.ticks.is_multiple_of(TICKS_PER_GAMEPAD_READ));
-        let keys = std::iter::from_fn(|| self.terminal.key());
+        // An escape sequence or pasted text counts as its first byte alone.
+        let keys = std::iter::from_fn(|| self.watcher.keys().next()?.first().copied());
         keys.filter_map(request_for).chain(gamepad.filter_map(Gamepad::request)).collect()
     }
 
@@ -59,7 +62,7 @@ impl Pendant for KeyboardPendant {
 
 impl Drop for KeyboardPendant {
     fn drop(&mut self) {
-        self.terminal.take_keys(false);
+        self.watcher.keys().set_mode(Mode::Running);
     }
 }
 

@@ -6,10 +6,10 @@ use image::RgbImage;
 use tendon_camera::{ReferenceView, prompt_pixel};
 use tendon_motion::control::Report;
 use tendon_record::text::count;
+use tendon_runtime::Robot;
 use tendon_runtime::camera::FROZEN_AFTER;
 use tendon_runtime::jog::{Filming, JogTask};
 use tendon_runtime::locator::{CameraCalibration, check_view};
-use tendon_runtime::{Event, Robot};
 use tendon_types::{Action, ToolState};
 
 use super::episode::{MAX_STEPS, SIMULATOR, check_instruction, rounded};
@@ -136,8 +136,7 @@ impl JogTask for DemoRecorder {
             && let Some(frame) = robot.camera.take()
         {
             take.is_waiting = false;
-            robot.events.emit(Event::Looked(&frame));
-            let wrist = robot.take_wrist_frame();
+            let wrist = robot.note_frame(&frame);
             let added = take.add(report, is_open, &frame, wrist.as_deref(), &self.view);
             take.ended = added.err().map(|failure| format!("{failure:#}"));
         }

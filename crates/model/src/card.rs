@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AnswerLayout, Dialect, GripperPoint, Head, HeadShape, Level, PromptFormat};
+use crate::{AnswerLayout, Dialect, GripperPoint, Head, Level, PromptFormat};
 
 /// Everything that running a model needs to know. No size is assumed anywhere else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +112,18 @@ pub struct LanguageShape {
     pub vocabulary: usize,
     pub rms_epsilon: f32,
     pub rope_base: f32,
+}
+
+/// One trained head.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeadShape {
+    /// Attention heads.
+    pub heads: usize,
+    /// Blocks. A checkpoint's config leaves this to its tensors.
+    #[serde(default)]
+    pub blocks: usize,
+    /// The range of the actions that it was trained on.
+    pub statistics: ActionStatistics,
 }
 
 /// The range of each action dimension in the training data.

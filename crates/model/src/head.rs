@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ActionStatistics;
-
 /// The actions that a head gives for one frame.
 pub const CHUNK_LENGTH: usize = 8;
 /// The `query` head is trained on plans up to this many frames old, and is never given an older one.
@@ -20,18 +18,6 @@ pub enum Head {
     Flow,
     /// After EmbodiedGPT: queries that read each frame, and a plan that is written meanwhile.
     Query,
-}
-
-/// One trained head.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct HeadShape {
-    /// Attention heads.
-    pub heads: usize,
-    /// Blocks. A checkpoint's config leaves this to its tensors.
-    #[serde(default)]
-    pub blocks: usize,
-    /// The range of the actions that it was trained on.
-    pub statistics: ActionStatistics,
 }
 
 impl Head {

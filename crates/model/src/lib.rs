@@ -11,9 +11,9 @@ mod head;
 mod level;
 mod vocabulary;
 
-pub use card::{ActionStatistics, Card, LanguageShape, TowerShape};
+pub use card::{ActionStatistics, Card, HeadShape, LanguageShape, TowerShape};
 pub use dialect::{AnswerLayout, Dialect, DialectChoice, GripperPoint, PromptFormat, Section};
-pub use head::{CHUNK_LENGTH, Head, HeadShape, OLDEST_PLAN};
+pub use head::{CHUNK_LENGTH, Head, OLDEST_PLAN};
 pub use level::Level;
 pub use vocabulary::{ACTION_BINS, BOS, EOS, Token, Vocabulary};
 

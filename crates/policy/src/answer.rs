@@ -147,7 +147,8 @@ impl<'v> Parser<'v> {
         let (plan, actions) =
             tokens.split_at(self.plan_length(tokens).ok_or(ParseFailure::NoPolicies)?);
         if self.dialect.format == PromptFormat::Ecot {
-            let plan = Some(ecot::plan(&self.vocabulary.decode(plan)));
+            let [reasoning, subtask] = ecot::reasoning_and_subtask(&self.vocabulary.decode(plan));
+            let plan = Some(Plan { reasoning, subtask, ..Plan::default() });
             return Ok(Answer { actions: vec![self.action(1, actions)?], plan });
         }
         let is_separator =

@@ -1,7 +1,5 @@
 //! The text of ECoT's answers: tagged sections on one line, of which the last is the action.
 
-use crate::Plan;
-
 /// What comes before the action's tokens.
 pub const ACTION: &str = " ACTION:";
 /// The reference implementation's limit.
@@ -19,14 +17,14 @@ const TAGS: [&str; 8] = [
     ACTION,
 ];
 
-/// Reads an answer up to its action. Training may leave out any section, so none is required.
-pub fn plan(text: &str) -> Plan {
+/// An answer's reasoning and subtask. Training may leave out any section, so none is required.
+pub fn reasoning_and_subtask(text: &str) -> [String; 2] {
     let body = |tag: &str| {
         let rest = text.split_once(tag).map_or("", |(_, rest)| rest);
         let end = TAGS.iter().filter_map(|tag| rest.find(tag)).min();
         rest[..end.unwrap_or(rest.len())].trim().to_owned()
     };
-    Plan { reasoning: body(" SUBTASK REASONING:"), subtask: body(" SUBTASK:"), ..Plan::default() }
+    [" SUBTASK REASONING:", " SUBTASK:"].map(body)
 }
 
 /// A short answer up to its action, for benchmarks.

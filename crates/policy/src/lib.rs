@@ -7,6 +7,7 @@ mod answer;
 pub mod decode;
 pub mod draft;
 mod ecot;
+mod error;
 mod interface;
 pub mod movement;
 pub mod prompt;
@@ -21,9 +22,10 @@ pub mod bench;
 pub mod local;
 
 pub use answer::{Answer, ParseFailure, Parser, Plan, WrongLayout};
+pub use error::{PolicyError, RemoteFault};
 pub use interface::{
-    ArmState, Cadence, LONGEST_SILENCE, PixelNeeds, PlanUse, Policy, PolicyError, PolicyInfo,
-    Progress, Question, RemoteFault, Reply, Timings,
+    ArmState, Cadence, LONGEST_SILENCE, PixelNeeds, PlanUse, Policy, PolicyInfo, Progress,
+    Question, Reply, Timings,
 };
 #[cfg(feature = "local")]
 pub use local::{LocalOptions, LocalPolicy};

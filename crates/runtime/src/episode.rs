@@ -111,8 +111,7 @@ impl<'a> Episode<'a> {
         }
         let frame = self.fresh_frame()?;
         self.locator.check_view(&frame).map_err(|why| {
-            self.robot.events.emit(Event::Looked(&frame));
-            self.robot.take_wrist_frame();
+            self.robot.note_frame(&frame);
             Stop::GripperLost(why)
         })
     }
@@ -128,8 +127,7 @@ impl<'a> Episode<'a> {
     fn take_last_frame(&mut self) -> Result<(), Stop> {
         if self.steps > 0 && !self.robot.camera.has_ended() {
             let frame = self.fresh_frame()?;
-            self.robot.events.emit(Event::Looked(&frame));
-            self.robot.take_wrist_frame();
+            self.robot.note_frame(&frame);
         }
         Ok(())
     }
@@ -148,8 +146,7 @@ impl<'a> Episode<'a> {
             && !is_for_view
             && let Some(frame) = self.robot.camera.take()
         {
-            self.robot.events.emit(Event::Looked(&frame));
-            self.robot.take_wrist_frame();
+            self.robot.note_frame(&frame);
         }
         Ending::Stopped(stop)
     }
@@ -206,8 +203,7 @@ impl<'a> Episode<'a> {
             let time = self.robot.arm.now();
             let frame = self.fresh_frame()?;
             self.policy.look(&frame)?;
-            self.robot.events.emit(Event::Looked(&frame));
-            let wrist = self.robot.take_wrist_frame();
+            let wrist = self.robot.note_frame(&frame);
             let why = match self.locate(&frame, time) {
                 Ok(gripper) => {
                     return Ok(Observation { frame, wrist, gripper, time, arm: self.arm_at(time) });

@@ -61,7 +61,7 @@ pub trait Operator {
     }
 
     /// What they jog with, for as long as it is kept.
-    fn pendant(self: Rc<Self>) -> Option<Box<dyn Pendant>> {
+    fn pendant(&self) -> Option<Box<dyn Pendant>> {
         None
     }
 

@@ -165,8 +165,9 @@ impl Robot {
         Err(Stop::CameraFrozen(self.camera.failure()))
     }
 
-    /// What the wrist camera shows now, if there is one.
-    pub fn take_wrist_frame(&mut self) -> Option<Arc<RgbImage>> {
+    /// Tells observers of a frame, and of what the wrist camera shows now, which it returns.
+    pub fn note_frame(&mut self, frame: &RgbImage) -> Option<Arc<RgbImage>> {
+        self.events.emit(Event::Looked(frame));
         let frame = Arc::new(self.camera.take_wrist()?);
         self.events.emit(Event::LookedFromWrist(&frame));
         Some(frame)

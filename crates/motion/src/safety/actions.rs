@@ -12,7 +12,7 @@ pub const MAX_STEP_RADIANS: f64 = 0.8;
 /// Emma-X's own code fills an action with this when it cannot parse an answer.
 pub const PARSE_FAILURE_VALUE: f64 = -100.0;
 /// Regressed gripper values stray a little past 0..1. Far past, the convention is another one.
-const GRIPPER_VALUES: std::ops::RangeInclusive<f64> = -0.5..=1.5;
+pub const GRIPPER_VALUES: std::ops::RangeInclusive<f64> = -0.5..=1.5;
 
 /// Judges a whole chunk, so that none of it runs if any of it is broken.
 pub fn check_actions(actions: &[Action]) -> Result<(), Cause> {

@@ -12,7 +12,9 @@ mod stall;
 mod streak;
 mod torque;
 
-pub use actions::{MAX_STEP_METRES, MAX_STEP_RADIANS, PARSE_FAILURE_VALUE, check_actions};
+pub use actions::{
+    GRIPPER_VALUES, MAX_STEP_METRES, MAX_STEP_RADIANS, PARSE_FAILURE_VALUE, check_actions,
+};
 pub use cause::Cause;
 pub use envelope::{Envelope, Excess, Limit, MAX_KEEP_OUTS, Region, WALL_TOLERANCE, Zone};
 pub use gate::Approved;

@@ -1,45 +1,18 @@
 //! A loaded model with one of its heads. It runs in whichever process makes it.
 
-use std::{rc::Rc, sync::Arc, thread, time::Instant};
+use std::{rc::Rc, time::Instant};
 
 use image::RgbImage;
-use tendon_model::{
-    AnswerLayout, Device, FlowHead, Head, Heartbeat, ModelError, ModelFile, Token, Tuning, Vision,
-};
+use tendon_model::{AnswerLayout, Device, FlowHead, Head, ModelFile, Token, Tuning, Vision};
 use tendon_types::Action;
 
-use super::{query::QueryPolicy, wire::Workings, writer::Writer};
+use super::{
+    device::{Beat, open_device},
+    query::QueryPolicy,
+    wire::Workings,
+    writer::Writer,
+};
 use crate::{Answer, LocalOptions, PolicyError, Question, Reply, Timings, shapes::Shapes};
-
-/// Below this width an operation is over before a second thread has woken.
-const THREADED_WIDTH: usize = 512;
-
-/// With fewer cores than this, giving one up would slow each answer by half or more.
-const CORES_TO_SPARE_ONE: usize = 4;
-
-/// Called, from any thread, whenever some work is finished.
-pub type Beat = Arc<dyn Fn() + Send + Sync>;
-
-/// The servos' bytes and the camera's frames pass through threads of ordinary priority. Those wait
-/// for milliseconds on a busy core, however nice its occupant, and not at all on an idle one.
-fn usual_threads(cores: usize, model_width: usize, beside_arm: bool) -> usize {
-    if model_width < THREADED_WIDTH {
-        return 1;
-    }
-    cores - usize::from(beside_arm && cores >= CORES_TO_SPARE_ONE)
-}
-
-/// The chosen device, with as many threads as suit this model.
-pub fn open_device(
-    file: &ModelFile,
-    options: &LocalOptions,
-    beat: Beat,
-) -> Result<Device, ModelError> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let useful = usual_threads(cores, file.card.language.width, options.beside_arm);
-    let threads = options.threads.unwrap_or(useful).clamp(1, cores);
-    Ok(Device::open(threads, Heartbeat(Box::new(move || beat())))?)
-}
 
 /// Answers questions about frames.
 pub struct Engine {
@@ -158,19 +131,4 @@ fn describe(file: &ModelFile, head: Head, device: &Device) -> String {
     traits.extend(card.center_crop.then(|| "centre crop".into()));
     traits.extend(card.revision.iter().map(|commit| format!("{}@{commit:.7}", card.name)));
     format!("{} ({}) on {}", file.name(), traits.join(", "), device.description())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::usual_threads;
-
-    #[test]
-    fn a_core_is_left_for_the_arm_where_there_are_enough() {
-        assert_eq!(
-            [1, 2, 3, 4, 12].map(|cores| usual_threads(cores, 4096, true)),
-            [1, 2, 3, 3, 11]
-        );
-        assert_eq!(usual_threads(12, 4096, false), 12);
-        assert_eq!(usual_threads(12, 128, false), 1);
-    }
 }

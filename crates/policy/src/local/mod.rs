@@ -1,6 +1,7 @@
 //! Inference on this machine, in a child process of the same program.
 
 mod client;
+mod device;
 mod engine;
 mod probe;
 mod query;

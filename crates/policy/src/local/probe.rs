@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use image::RgbImage;
 use tendon_model::{Device, Head, Importance, ModelFile, Tuning, Vision, plan_rows};
 
-use super::{engine::open_device, writer::Writer};
+use super::{device::open_device, writer::Writer};
 use crate::{LocalOptions, PolicyError, Question, prompt};
 
 /// A loaded model.

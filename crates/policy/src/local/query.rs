@@ -11,7 +11,7 @@ use tendon_model::{Device, ModelFile, OLDEST_PLAN, QueryHead, Token, Tuning, pla
 use tendon_types::Action;
 
 use super::{
-    engine::{Beat, open_device},
+    device::{Beat, open_device},
     wire::Workings,
     writer::{Writer, Written},
 };

@@ -15,7 +15,8 @@ use tendon_model::{
 };
 
 use super::{
-    engine::{Beat, Engine},
+    device::Beat,
+    engine::Engine,
     open_model,
     wire::{Event, Request, Setup},
 };

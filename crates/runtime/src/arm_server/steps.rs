@@ -1,9 +1,8 @@
 //! Turns a client's targets into actions that the control loop will take.
 
 use anyhow::ensure;
-use tendon_motion::arm::JOINTS;
 use tendon_motion::kinematics::{RotationRule, ToolPose};
-use tendon_motion::safety::{MAX_STEP_METRES, MAX_STEP_RADIANS, check_actions};
+use tendon_motion::safety::{GRIPPER_VALUES, MAX_STEP_METRES, MAX_STEP_RADIANS, check_actions};
 use tendon_remote::server::Target;
 use tendon_types::{Action, ToolState};
 
@@ -18,20 +17,12 @@ pub fn state_of(target: Target, start: &ToolPose, rig: &Rig) -> anyhow::Result<T
         }
         Target::Pose(state) => check_angles(&state[3..6]).map(|()| state)?,
         Target::Joints(joints, opening) => {
-            for ((joint, (low, high)), angle) in
-                JOINTS.iter().zip(rig.limits.joint_range).zip(joints)
-            {
-                ensure!(
-                    (low..=high).contains(&angle),
-                    "{angle} is outside the {} joint's range; give {low:.2} to {high:.2} radians",
-                    joint.name
-                );
-            }
+            rig.check_joint_range(&joints)?;
             ToolPose::from_joints(&joints).state(opening)
         }
     };
     ensure!(
-        check_actions(&[Action([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, state.opening()])]).is_ok(),
+        GRIPPER_VALUES.contains(&state.opening()),
         "the gripper's value is {}; give 0 (closed) to 1 (open)",
         state.opening()
     );

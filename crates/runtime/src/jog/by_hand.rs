@@ -4,6 +4,7 @@ use tendon_driver::ArmHandle;
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::safety::Cause;
 
+use super::pendant::{JogView, Pendant};
 use super::request::{Interlock, Request};
 use crate::{Robot, RunError, Session, stop_report};
 
@@ -11,36 +12,6 @@ use crate::{Robot, RunError, Session, stop_report};
 const SPEEDS: [f64; 4] = [0.005, 0.02, 0.05, 0.1];
 const RADIANS_PER_METRE: f64 = 5.0;
 const TICKS_PER_VIEW: usize = 8;
-
-/// What the operator holds and looks at.
-pub trait Pendant {
-    /// Called once a tick, for all that has been asked since.
-    fn requests(&mut self) -> Vec<Request>;
-    /// Called several times a second.
-    fn show(&mut self, view: JogView);
-}
-
-impl Pendant for Box<dyn Pendant> {
-    fn requests(&mut self) -> Vec<Request> {
-        self.as_mut().requests()
-    }
-
-    fn show(&mut self, view: JogView) {
-        self.as_mut().show(view);
-    }
-}
-
-/// What a pendant shows.
-#[allow(missing_docs)]
-pub struct JogView<'a> {
-    pub robot: &'a Robot,
-    /// The joint that would be turned.
-    pub joint: usize,
-    /// m/s.
-    pub speed: f64,
-    pub task: &'a str,
-    pub status: &'a str,
-}
 
 /// What jogging is for. `()` is for nothing but moving.
 #[allow(unused_variables)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::JogTask;
-use crate::{Event, Robot};
+use crate::Robot;
 
 /// Bridge's rate, so that a takeover can serve as a demonstration.
 const FRAME_EVERY: Duration = Duration::from_millis(200);
@@ -22,8 +22,7 @@ impl JogTask for Filming {
             && let Some(frame) = robot.camera.take()
         {
             self.0 = robot.arm.now() + FRAME_EVERY;
-            robot.events.emit(Event::Looked(&frame));
-            robot.take_wrist_frame();
+            robot.note_frame(&frame);
         }
     }
 }

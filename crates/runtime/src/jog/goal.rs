@@ -1,8 +1,8 @@
 //! One move, to a place that the user has named.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use nalgebra::Vector3;
-use tendon_motion::arm::{JOINTS, Joints, poses};
+use tendon_motion::arm::{Joints, poses};
 use tendon_motion::control::Command;
 use tendon_motion::kinematics::{ToolPose, forward, inverse};
 use tendon_motion::safety::{Excess, Zone};
@@ -74,13 +74,7 @@ fn shifted(robot: &Robot, shift: [f64; 3]) -> anyhow::Result<Joints> {
 }
 
 fn admitted(joints: Joints, rig: &Rig, zone: Zone) -> anyhow::Result<Joints> {
-    for ((joint, (low, high)), angle) in JOINTS.iter().zip(rig.limits.joint_range).zip(joints) {
-        ensure!(
-            (low..=high).contains(&angle),
-            "{angle} is outside the {} joint's range; give {low:.2} to {high:.2} radians",
-            joint.name
-        );
-    }
+    rig.check_joint_range(&joints)?;
     match rig.limits.envelope.excess(&joints, zone).beyond(&Excess::NONE, 1e-6) {
         Some(limit) => {
             bail!("that pose is past {}; choose one inside the rig's limits", rig.describe(limit))

@@ -4,6 +4,7 @@ mod by_hand;
 mod filming;
 mod gamepad;
 mod goal;
+mod pendant;
 mod request;
 
 use std::fmt;
@@ -15,10 +16,11 @@ use tendon_motion::control::Report;
 use tendon_motion::safety::Cause;
 use tendon_types::ToolState;
 
-pub use by_hand::{JogTask, JogView, Pendant, by_hand};
+pub use by_hand::{JogTask, by_hand};
 pub use filming::Filming;
 pub use gamepad::Gamepad;
 pub use goal::{Goal, make_move};
+pub use pendant::{JogView, Pendant};
 pub use request::Request;
 
 use crate::rig::{Rig, set_value};

@@ -8,7 +8,6 @@ use tendon_record::recording::NoteKind;
 use tendon_record::text::one_line;
 
 use super::follower::{Follower, Halt, hold};
-use crate::Event;
 
 impl Follower<'_, '_> {
     /// A plan for what is left, each of whose steps the policy can take.
@@ -54,7 +53,7 @@ impl Follower<'_, '_> {
         let Self { planning, episode, .. } = self;
         let model = planning.model.as_mut().ok_or(Halt::Planner("no planner was named".into()))?;
         let frame = episode.fresh_frame()?;
-        episode.robot.events.emit(Event::Looked(&frame));
+        episode.robot.note_frame(&frame);
         let parts = [Part::Image(frame), Part::Text(question.clone())];
         let mut held = Ok(());
         let answer = model.answer_while(&parts, form, planning.options.max_tokens, &mut || {

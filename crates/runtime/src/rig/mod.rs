@@ -5,6 +5,7 @@ pub(crate) mod choice;
 mod devices;
 mod file;
 pub(crate) mod parse;
+mod remembered;
 mod settings;
 
 pub use choice::RigChoice;

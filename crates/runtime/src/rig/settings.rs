@@ -56,6 +56,19 @@ impl Rig {
         Ok(inverse(&inside.isometry(), near)?)
     }
 
+    /// Refuses an angle that its joint may not take.
+    pub fn check_joint_range(&self, joints: &Joints) -> anyhow::Result<()> {
+        for ((joint, (low, high)), angle) in JOINTS.iter().zip(self.limits.joint_range).zip(joints)
+        {
+            anyhow::ensure!(
+                (low..=high).contains(angle),
+                "{angle} is outside the {} joint's range; give {low:.2} to {high:.2} radians",
+                joint.name
+            );
+        }
+        Ok(())
+    }
+
     /// What this arm's fingers look like.
     pub fn exemplar(&self) -> Option<Exemplar> {
         self.camera.as_ref()?.exemplar.clone()

@@ -22,7 +22,6 @@ use crate::operator::StepApproval;
 use crate::plan::{Planning, Progress};
 use crate::{Ending, Episode, EpisodeOptions, Event, Session, Stop};
 use report::{Film, Tally};
-use takeover::Resumption;
 
 /// What decides the arm's moves.
 pub struct Agent {
@@ -57,6 +56,15 @@ pub struct Run {
     /// Instructions are being typed one after another.
     is_interactive: bool,
     steer: Steer,
+}
+
+/// How the operator wants to go on after a stop.
+#[derive(Default)]
+struct Resumption {
+    /// In place of the task so far.
+    instruction: Option<String>,
+    /// They have placed the arm, or given it something to do from where it is.
+    is_in_place: bool,
 }
 
 impl Run {

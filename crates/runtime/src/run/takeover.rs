@@ -4,22 +4,13 @@ use tendon_policy::Steer;
 use tendon_record::recording::NoteKind;
 use tracing::{info, warn};
 
-use super::Run;
+use super::{Resumption, Run};
 use crate::jog::{Filming, by_hand};
 use crate::typed::pixel;
 
 const JOG: (u8, &str) = (b'j', "jog by hand");
 const NEW: (u8, &str) = (b'n', "new instruction");
 const EDIT: (u8, &str) = (b'e', "edit the plan");
-
-/// How the operator wants to go on.
-#[derive(Default)]
-pub(super) struct Resumption {
-    /// In place of the task so far.
-    pub instruction: Option<String>,
-    /// They have placed the arm, or given it something to do from where it is.
-    pub is_in_place: bool,
-}
 
 impl Run {
     /// The menu after a stop. `None` if the operator does not go on.
@@ -44,8 +35,7 @@ impl Run {
     /// Whether they could, or `None` if they have parked the arm. Between tasks it is no takeover.
     pub(super) fn jog(&mut self, is_takeover: bool) -> Option<bool> {
         let can_move = !self.session.robot.arm.is_only_watching();
-        let Some(pendant) = can_move.then(|| self.session.operator.clone().pendant()).flatten()
-        else {
+        let Some(pendant) = can_move.then(|| self.session.operator.pendant()).flatten() else {
             warn!("Jogging needs a terminal, and no --dry-run.");
             return Some(false);
         };
