@@ -15,10 +15,14 @@ pub use std::arch::x86_64::{
     _mm256_unpackhi_epi64 as zip_high_pairs, _mm256_unpacklo_epi32 as zip_low,
     _mm256_unpacklo_epi64 as zip_low_pairs, _mm256_xor_si256 as xor,
 };
-use std::ops::Range;
 
 pub const LANES: usize = 8;
 pub const REGISTERS: usize = 16;
+pub const NARROW_TILE: usize = 6;
+pub const TILE: usize = 5;
+pub const STRIP: usize = 2;
+/// The bits of a float that counts in ones, so that a sum is a float with no conversion.
+pub const SUM_ZERO: i32 = 12_582_912_f32.to_bits() as i32;
 /// Unsigned ones would overflow the 16-bit sums, so weights of eight bits keep their sign.
 pub const BYTE_ZERO: u8 = 0;
 
@@ -94,32 +98,91 @@ pub fn to_bytes(values: &[f32; 32], factor: f32) -> ([i32; 8], [i32; 2]) {
 }
 
 /// Products are summed in 16 bits for as long as weights of `bits` bits cannot overflow them.
+///
+/// The tokens and panels take turns at each step. One sum is a long chain, and the processor cannot
+/// look far enough ahead to overlap several by itself.
 #[inline(always)]
-pub fn dot(
+pub fn dots<'a, const PANELS: usize, const TOKENS: usize, const PARTS: usize>(
     bits: u32,
-    weights: &[Words; 8],
-    values: &[i32; 8],
-    start: i32,
-    words: Range<usize>,
-) -> Floats {
-    let run = (128 >> bits).max(1);
+    weights: impl Fn(usize) -> (&'a [Words; 8], [&'a Floats; 2]),
+    values: impl Fn(usize) -> (&'a [i32; 8], &'a [i32; 2]),
+    mut each: impl FnMut(usize, usize, Floats),
+) {
+    let per_part = 8 / PARTS;
+    let run = (128 >> bits).clamp(1, per_part);
     // SAFETY: see the module.
     unsafe {
-        let mut total = splat_word(start);
-        let mut short = _mm256_setzero_si256();
-        unrolled!(word in [0, 1, 2, 3, 4, 5, 6, 7] => if words.contains(&word) {
-            let own = weights[word];
-            let four = splat_word(values[word]);
-            let pairs = match bits {
-                8 => _mm256_maddubs_epi16(_mm256_abs_epi8(own), _mm256_sign_epi8(four, own)),
-                _ => _mm256_maddubs_epi16(own, four),
+        let mut shorts = [[_mm256_setzero_si256(); PANELS]; TOKENS];
+        let mut totals = shorts;
+        let mut results = [[zero(); PANELS]; TOKENS];
+        unrolled!(word in [0, 1, 2, 3, 4, 5, 6, 7] => {
+            let part = word / per_part;
+            let mut widen = |token: usize, panel: usize, short| {
+                let total = &mut totals[token][panel];
+                if word % per_part < run {
+                    *total = splat_word(values(token).1[part]);
+                }
+                let widened = _mm256_madd_epi16(short, _mm256_set1_epi16(1));
+                *total = in_order(_mm256_add_epi32(*total, widened));
             };
-            short = _mm256_add_epi16(short, pairs);
-            if (word + 1).is_multiple_of(run) || word + 1 == words.end {
-                let short = std::mem::replace(&mut short, _mm256_setzero_si256());
-                total = _mm256_add_epi32(total, _mm256_madd_epi16(short, _mm256_set1_epi16(1)));
+            each!(token in TOKENS, panel in PANELS => {
+                let pairs = pairs(bits, weights(panel).0[word], splat_word(values(token).0[word]));
+                let short = &mut shorts[token][panel];
+                match word % run {
+                    _ if run == 1 => widen(token, panel, pairs),
+                    0 => *short = in_order(pairs),
+                    _ => *short = in_order(_mm256_add_epi16(*short, pairs)),
+                }
+            });
+            if run > 1 && (word + 1).is_multiple_of(run) {
+                each!(token in TOKENS, panel in PANELS => widen(token, panel, shorts[token][panel]));
+            }
+            if (word + 1).is_multiple_of(per_part) {
+                each!(token in TOKENS, panel in PANELS => {
+                    let scaled = scaled(totals[token][panel], *weights(panel).1[part]);
+                    let result = &mut results[token][panel];
+                    *result = if part == 0 { scaled } else { add(*result, scaled) };
+                });
             }
         });
-        to_floats(total)
+        each!(token in TOKENS, panel in PANELS => {
+            each(token, panel, results[token][panel]);
+            // A sum that lies in memory is stored now, so that it takes no register.
+            std::arch::asm!("", options(nostack, preserves_flags));
+        });
     }
+}
+
+/// The sums of two neighbouring products.
+#[inline(always)]
+fn pairs(bits: u32, weights: Words, values: Words) -> Words {
+    // SAFETY: see the module.
+    unsafe {
+        match bits {
+            8 => _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(values, weights)),
+            _ => _mm256_maddubs_epi16(weights, values),
+        }
+    }
+}
+
+/// `total` less [`SUM_ZERO`], times `scale`. A scale has under 22 bits, so only the result rounds.
+#[inline(always)]
+fn scaled(total: Words, scale: Floats) -> Floats {
+    // SAFETY: see the module.
+    unsafe {
+        let excess = mul(scale, splat(-f32::from_bits(SUM_ZERO as u32)));
+        let scaled = mul_add(_mm256_castsi256_ps(total), scale, excess);
+        _mm256_castsi256_ps(in_order(_mm256_castps_si256(scaled)))
+    }
+}
+
+/// Keeps the compiler from putting each sum's steps back together.
+#[inline(always)]
+fn in_order(#[allow(unused_mut)] mut words: Words) -> Words {
+    #[cfg(target_feature = "avx2")]
+    // SAFETY: it is empty.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(ymm_reg) words, options(nomem, nostack, preserves_flags));
+    }
+    words
 }

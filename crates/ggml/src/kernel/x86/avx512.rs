@@ -16,13 +16,20 @@ pub use std::arch::x86_64::{
     _mm512_unpacklo_epi32 as zip_low, _mm512_unpacklo_epi64 as zip_low_pairs,
     _mm512_xor_si512 as xor,
 };
-use std::ops::Range;
 
 /// Floats, or rows of a weight matrix, in one vector.
 pub const LANES: usize = 16;
 /// Vectors that the processor holds at once.
 pub const REGISTERS: usize = 32;
-/// What [`dot`] wants added to weights of eight bits.
+/// The most tokens whose sums stay in them while weights are unpacked.
+pub const NARROW_TILE: usize = 16;
+/// The most whose sums do with weights that were unpacked before, in a strip of panels.
+pub const TILE: usize = 16;
+/// The panels in such a strip. They share each load of a token's values.
+pub const STRIP: usize = 1;
+/// What [`dots`] wants added to the start of each sum.
+pub const SUM_ZERO: i32 = 0;
+/// What [`dots`] wants added to weights of eight bits.
 pub const BYTE_ZERO: u8 = 128;
 
 /// Sixteen bytes from each of the places `start(0)`, `start(1)` and on, to fill a vector.
@@ -83,21 +90,30 @@ pub fn to_bytes(values: &[f32; 32], factor: f32) -> ([i32; 8], [i32; 2]) {
     }
 }
 
-/// For each row, `start` plus the products of the bytes in some words of weights and of values.
+/// Multiplies each panel's `weights` with each token's `values`, and gives `each` the token, the
+/// panel and the result. Their words are in `PARTS`, for each of which a panel has a scale, and a
+/// token has a number to start the sum from.
 #[inline(always)]
-pub fn dot(
+pub fn dots<'a, const PANELS: usize, const TOKENS: usize, const PARTS: usize>(
     _bits: u32,
-    weights: &[Words; 8],
-    values: &[i32; 8],
-    start: i32,
-    words: Range<usize>,
-) -> Floats {
-    // SAFETY: see the module.
-    unsafe {
-        let mut total = splat_word(start);
-        for word in words {
-            total = _mm512_dpbusd_epi32(total, weights[word], splat_word(values[word]));
+    weights: impl Fn(usize) -> (&'a [Words; 8], [&'a Floats; 2]),
+    values: impl Fn(usize) -> (&'a [i32; 8], &'a [i32; 2]),
+    mut each: impl FnMut(usize, usize, Floats),
+) {
+    each!(token in TOKENS, panel in PANELS => {
+        let ((weights, scales), (values, starts)) = (weights(panel), values(token));
+        // SAFETY: see the module.
+        unsafe {
+            let mut result = zero();
+            unrolled!(part in [0, 1] => if part < PARTS {
+                let mut total = splat_word(starts[part]);
+                for word in part * 8 / PARTS..(part + 1) * 8 / PARTS {
+                    total = _mm512_dpbusd_epi32(total, weights[word], splat_word(values[word]));
+                }
+                let (total, scale) = (to_floats(total), *scales[part]);
+                result = if part == 0 { mul(total, scale) } else { mul_add(total, scale, result) };
+            });
+            each(token, panel, result);
         }
-        to_floats(total)
-    }
+    });
 }

@@ -16,6 +16,15 @@ macro_rules! unrolled {
     };
 }
 
+/// Runs the body for each pair of indices below two constants, unrolled. They are at most 16 and 2.
+macro_rules! each {
+    ($token:ident in $tokens:ident, $panel:ident in $panels:ident => $body:expr) => {
+        unrolled!($token in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => {
+            unrolled!($panel in [0, 1] => if $token < $tokens && $panel < $panels { $body })
+        })
+    };
+}
+
 #[path = "."]
 mod avx2 {
     pub mod operations;

@@ -1,10 +1,12 @@
 //! The operations, and the nodes that each can stand in for.
 
+mod activations;
 mod attention;
 mod floats;
 mod formats;
 mod gelu;
 mod half_product;
+mod panels;
 mod product;
 
 use llama_cpp_sys_2 as sys;

@@ -1,35 +1,32 @@
 //! Quantized weights times float activations.
 //!
-//! Activations are rounded to bytes in groups of 32, as ggml does for Q8_0. A token's result does
-//! not depend on how many tokens are beside it, nor on the number of threads.
+//! A token's result does not depend on how many tokens are beside it, nor on the number of threads.
 
 use std::{
-    arch::x86_64::{_MM_HINT_T1, _mm_prefetch},
     cell::RefCell,
     ffi::{c_int, c_void},
-    ops::Range,
     slice,
 };
 
 use llama_cpp_sys_2 as sys;
 
 use super::{
+    activations::{Rounded, round_tiles},
     formats::{Coding, Format, GROUP, Group, NibbleK, Q4_0, Q6K, Q8_0, Rows},
     half_product,
-    vector::{self, Floats, LANES},
+    panels::{Packed, Panels, Unpacked, unpack},
+    vector::{self, Floats, LANES, NARROW_TILE, STRIP, SUM_ZERO, TILE},
 };
 use crate::kernel::operation::{Jobs, Operation, is_dense_matrix};
 
-/// The most tokens whose sums stay in AVX-512's registers beside a group of weights.
-const TILE: usize = 16;
 /// Long enough that the threads seldom meet at the counter.
-const PANELS_PER_JOB: usize = 4;
+const STRIPS_PER_JOB: usize = 4;
 
 pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Option<Operation> {
     let fits = is_dense_matrix(weights)
         && is_dense_matrix(input)
         && input.type_ == sys::GGML_TYPE_F32
-        && (weights.ne[1] as usize).is_multiple_of(LANES)
+        && (weights.ne[1] as usize).is_multiple_of(STRIP * LANES)
         // Set when ggml has repacked the weights.
         && weights.extra.is_null();
     match weights.type_ {
@@ -44,21 +41,9 @@ pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Opti
     }
 }
 
-/// One token's values over one group's columns.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Rounded {
-    /// Signed bytes, four to a word.
-    words: [i32; 8],
-    scale: f32,
-    /// What the weights' zero adds to the sum of products, or to each half's; for
-    /// `Coding::Offset`, the bits of the values' sum as a float.
-    corrections: [i32; 2],
-}
-
 thread_local! {
     /// Each thread rounds all the activations for itself, which costs less than a barrier would.
-    static SCRATCH: RefCell<(Vec<Rounded>, Vec<Group>)> = RefCell::default();
+    static SCRATCH: RefCell<(Vec<Rounded>, Vec<[Group; STRIP]>)> = RefCell::default();
 }
 
 unsafe extern "C" fn run<F: Format>(
@@ -74,143 +59,45 @@ unsafe extern "C" fn run<F: Format>(
         let (groups, tokens) = (input.ne[0] as usize / GROUP, input.ne[1] as usize);
         let rows = weights.ne[1] as usize;
         let stride = weights.nb[1];
-        let tile = tokens.div_ceil(tokens.div_ceil(TILE).max(1)).max(1);
+        let is_narrow = tokens <= NARROW_TILE;
+        let tile = if is_narrow { NARROW_TILE } else { tokens.div_ceil(tokens.div_ceil(TILE)) };
         let values = slice::from_raw_parts(input.data.cast(), tokens * groups);
         round_tiles::<F>(values, groups, tile, rounded);
 
-        let count = rows / LANES;
-        let panel_bytes = LANES * stride;
-        let start = |panel: usize| weights.data.cast::<u8>().add(panel * panel_bytes).cast_const();
-        let mut panels = ((*jobs.cast::<Jobs>()).draw(count.div_ceil(PANELS_PER_JOB), threads))
-            .flat_map(|job| job * PANELS_PER_JOB..count.min((job + 1) * PANELS_PER_JOB))
+        let strip_rows = if is_narrow { LANES } else { STRIP * LANES };
+        let (count, strip_bytes) = (rows / strip_rows, strip_rows * stride);
+        let start = |strip: usize| weights.data.cast::<u8>().add(strip * strip_bytes).cast_const();
+        let mut strips = ((*jobs.cast::<Jobs>()).draw(count.div_ceil(STRIPS_PER_JOB), threads))
+            .flat_map(|job| job * STRIPS_PER_JOB..count.min((job + 1) * STRIPS_PER_JOB))
             .peekable();
-        while let Some(panel) = panels.next() {
-            let own = Rows { first: start(panel), stride };
-            let next = start(panels.peek().copied().unwrap_or(panel));
-            let output = output.data.cast::<f32>().add(panel * LANES);
-            if tokens <= TILE {
-                multiply_tile::<F>(&Packed { rows: own, next }, rounded, tokens, output, rows);
+        while let Some(strip) = strips.next() {
+            let own = Rows { first: start(strip), stride };
+            let next = start(strips.peek().copied().unwrap_or(strip));
+            let output = output.data.cast::<f32>().add(strip * strip_rows);
+            if is_narrow {
+                let panel = Packed { rows: own, next };
+                multiply_tile::<F, 1, NARROW_TILE>(&panel, rounded, tokens, output, rows);
                 continue;
             }
-            unpacked.clear();
-            // The next panel is fetched during the tiles, when memory has nothing else to do.
-            let packed = Packed { rows: own, next: own.first };
-            Panel::<F>::for_each(&packed, |group| unpacked.push(*group));
-            let share = panel_bytes.div_ceil(tokens.div_ceil(tile));
+            unpack::<F>(own, unpacked);
+            let share = strip_bytes.div_ceil(tokens.div_ceil(tile));
             for (index, part) in rounded.chunks(tile * groups).enumerate() {
                 let next = next.wrapping_add(index * share);
-                let panel =
+                let strip =
                     Unpacked { groups: unpacked, next, bytes_per_group: share.div_ceil(groups) };
                 let output = output.add(index * tile * rows);
-                multiply_tile::<F>(&panel, part, part.len() / groups, output, rows);
+                multiply_tile::<F, STRIP, TILE>(&strip, part, part.len() / groups, output, rows);
             }
         }
     });
 }
 
-/// Lays the activations out in the order they are read: by tile, then group, then token.
-fn round_tiles<F: Format>(
-    values: &[[f32; GROUP]],
-    groups: usize,
-    tile: usize,
-    rounded: &mut Vec<Rounded>,
-) {
-    rounded.resize(values.len(), Rounded::default());
-    for (values, rounded) in values.chunks(tile * groups).zip(rounded.chunks_mut(tile * groups)) {
-        let tokens = values.len() / groups;
-        for (token, row) in values.chunks(groups).enumerate() {
-            for (values, slot) in row.iter().zip(rounded[token..].iter_mut().step_by(tokens)) {
-                *slot = round::<F>(values);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn round<F: Format>(values: &[f32; GROUP]) -> Rounded {
-    // A NaN reaches the output through the scale.
-    let largest = vector::largest(values);
-    let (words, halves) = vector::to_bytes(values, 127.0 / largest.max(1e-30));
-    let scale = largest / 127.0;
-    let sum = halves[0].wrapping_add(halves[1]);
-    let corrections = match F::CODING {
-        Coding::Centred { zero } => [sum.wrapping_mul(-zero), 0],
-        Coding::CentredHalves { zero } => halves.map(|half| half.wrapping_mul(-zero)),
-        Coding::Offset => [(sum as f32 * scale).to_bits() as i32, 0],
-    };
-    Rounded { words, scale, corrections }
-}
-
-/// A whole row of weights for each lane.
-///
-/// So many short streams defeat the hardware's prefetcher. But the next panel is one run of bytes,
-/// so it is fetched at the pace at which this one is used.
-trait Panel<F> {
-    /// # Safety
-    /// The rows are live and hold format `F`.
-    unsafe fn for_each(&self, each: impl FnMut(&Group));
-}
-
-/// Rows as they lie in the file.
-struct Packed {
-    rows: Rows,
-    next: *const u8,
-}
-
-impl<F: Format> Panel<F> for Packed {
-    #[inline(always)]
-    unsafe fn for_each(&self, mut each: impl FnMut(&Group)) {
-        let Self { rows: Rows { first, stride }, mut next } = *self;
-        for block in 0..stride / F::BLOCK_BYTES {
-            // SAFETY: the block is within the rows.
-            unsafe {
-                F::unpack(
-                    Rows { first: first.add(block * F::BLOCK_BYTES), stride },
-                    #[inline(always)]
-                    |group| {
-                        prefetch(&mut next, LANES * F::BLOCK_BYTES / F::GROUPS_PER_BLOCK);
-                        each(group);
-                    },
-                );
-            }
-        }
-    }
-}
-
-/// Rows unpacked once for many tiles, each of which fetches a share of the next panel.
-struct Unpacked<'a> {
-    groups: &'a [Group],
-    next: *const u8,
-    bytes_per_group: usize,
-}
-
-impl<F> Panel<F> for Unpacked<'_> {
-    #[inline(always)]
-    unsafe fn for_each(&self, mut each: impl FnMut(&Group)) {
-        let mut next = self.next;
-        for group in self.groups {
-            prefetch(&mut next, self.bytes_per_group);
-            each(group);
-        }
-    }
-}
-
-/// Asks for some bytes, and moves past them.
-#[inline(always)]
-fn prefetch(next: &mut *const u8, bytes: usize) {
-    for line in 0..bytes.div_ceil(64) {
-        // SAFETY: a prefetch may name any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(next.wrapping_add(64 * line).cast()) };
-    }
-    *next = next.wrapping_add(bytes);
-}
-
-/// Picks the loop that was compiled for this many tokens.
+/// Picks the loop that was compiled for this many tokens, of which there are at `MOST` sixteen.
 ///
 /// # Safety
 /// As for `multiply`.
-unsafe fn multiply_tile<F: Format>(
-    panel: &impl Panel<F>,
+unsafe fn multiply_tile<F: Format, const PANELS: usize, const MOST: usize>(
+    panels: &impl Panels<F, PANELS>,
     rounded: &[Rounded],
     tokens: usize,
     output: *mut f32,
@@ -219,9 +106,11 @@ unsafe fn multiply_tile<F: Format>(
     macro_rules! dispatch {
         ($($count:literal)*) => {
             match tokens {
-                // SAFETY: the caller's promise.
-                $($count => unsafe { multiply::<F, $count>(panel, rounded, output, stride) },)*
-                _ => assert_eq!(tokens, 0, "a tile is at most {TILE} tokens"),
+                $($count if const { $count <= MOST } => {
+                    // SAFETY: the caller's promise.
+                    unsafe { multiply::<F, PANELS, $count>(panels, rounded, output, stride) }
+                })*
+                _ => assert_eq!(tokens, 0, "a tile is at most {MOST} tokens"),
             }
         };
     }
@@ -229,62 +118,62 @@ unsafe fn multiply_tile<F: Format>(
 }
 
 /// # Safety
-/// `rounded` has `TOKENS` entries for each of the panel's groups, and `output` has a vector's floats
-/// for each token, `output_stride` apart.
+/// `rounded` has `TOKENS` entries for each of the panels' groups, and `output` has a float for each
+/// of their rows for each token, `output_stride` apart.
 #[inline(never)]
-unsafe fn multiply<F: Format, const TOKENS: usize>(
-    panel: &impl Panel<F>,
+unsafe fn multiply<F: Format, const PANELS: usize, const TOKENS: usize>(
+    panels: &impl Panels<F, PANELS>,
     rounded: &[Rounded],
     output: *mut f32,
     output_stride: usize,
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        let mut sums = [vector::zero(); TOKENS];
+        let mut sums = [[vector::zero(); PANELS]; TOKENS];
+        if PANELS > 1 {
+            // The registers are for one group's sums, so these stay in memory.
+            std::hint::black_box(&mut sums);
+        }
         let mut next = rounded.as_ptr();
-        panel.for_each(
+        panels.for_each(
             #[inline(always)]
-            |group| {
-                unrolled!(token in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => {
-                    if let Some(sum) = sums.get_mut(token) {
-                        *sum = accumulate::<F>(*sum, group, &*next.add(token));
-                    }
-                });
+            |groups| {
+                accumulate::<F, PANELS, TOKENS>(&mut sums, groups, &*next.cast());
                 next = next.add(TOKENS);
             },
         );
-        for (token, sum) in sums.into_iter().enumerate() {
-            vector::store(output.add(token * output_stride), sum);
+        each!(token in TOKENS, panel in PANELS => {
+            vector::store(output.add(token * output_stride + panel * LANES), sums[token][panel]);
+        });
+    }
+}
+
+#[inline(always)]
+fn accumulate<F: Format, const PANELS: usize, const TOKENS: usize>(
+    sums: &mut [[Floats; PANELS]; TOKENS],
+    groups: &[Group; PANELS],
+    tokens: &[Rounded; TOKENS],
+) {
+    let weights = |at: usize| (&groups[at].weights, [&groups[at].scale, &groups[at].second]);
+    let values = |at: usize| match F::CODING {
+        Coding::Offset => (&tokens[at].words, &[SUM_ZERO; 2]),
+        _ => (&tokens[at].words, &tokens[at].corrections),
+    };
+    let add = |token: usize, panel: usize, products| {
+        let (sum, values) = (&mut sums[token][panel], &tokens[token]);
+        // SAFETY: this module runs only with these vectors.
+        unsafe {
+            if let Coding::Offset = F::CODING {
+                let total = vector::splat(f32::from_bits(values.corrections[0] as u32));
+                *sum = vector::neg_mul_add(groups[panel].second, total, *sum);
+            }
+            *sum = vector::mul_add(products, vector::splat(values.scale), *sum);
         }
+    };
+    match F::CODING {
+        Coding::CentredHalves { .. } => {
+            vector::dots::<PANELS, TOKENS, 2>(F::BITS, weights, values, add)
+        }
+        _ => vector::dots::<PANELS, TOKENS, 1>(F::BITS, weights, values, add),
     }
-}
-
-#[inline(always)]
-fn accumulate<F: Format>(sum: Floats, group: &Group, values: &Rounded) -> Floats {
-    // SAFETY: this module runs only with these vectors.
-    unsafe {
-        let [first, second] = values.corrections;
-        let (products, sum) = match F::CODING {
-            Coding::Centred { .. } => {
-                (vector::mul(dot::<F>(group, values, first, 0..8), group.scale), sum)
-            }
-            Coding::CentredHalves { .. } => {
-                let low = vector::mul(dot::<F>(group, values, first, 0..4), group.scale);
-                (vector::mul_add(dot::<F>(group, values, second, 4..8), group.second, low), sum)
-            }
-            Coding::Offset => {
-                let total = vector::splat(f32::from_bits(first as u32));
-                (
-                    vector::mul(dot::<F>(group, values, 0, 0..8), group.scale),
-                    vector::neg_mul_add(group.second, total, sum),
-                )
-            }
-        };
-        vector::mul_add(products, vector::splat(values.scale), sum)
-    }
-}
-
-#[inline(always)]
-fn dot<F: Format>(group: &Group, values: &Rounded, start: i32, words: Range<usize>) -> Floats {
-    vector::dot(F::BITS, &group.weights, &values.words, start, words)
 }
