@@ -6,6 +6,9 @@ use crate::Card;
 
 /// Pillow's fixed point: 32 bits less 8 for a colour and 2 for overshoot.
 const FRACTION_BITS: u32 = 22;
+const HALF: i32 = 1 << (FRACTION_BITS - 1);
+/// Rows that are narrowed together.
+const BAND: usize = 16;
 
 /// The share of the area that OpenVLA's fine-tuning keeps in its random crops.
 const CROP_AREA: f32 = 0.9;
@@ -49,30 +52,56 @@ pub fn resize_to(frame: &RgbImage, [width, height]: [u32; 2]) -> RgbImage {
         return frame.clone();
     }
     // Rounding to bytes between the passes is part of the result, so their order matters.
-    let columns = filters(frame.width(), width);
-    let narrow = RgbImage::from_fn(width, frame.height(), |x, y| {
-        columns[x as usize].apply(|source| frame[(source, y)])
-    });
-    let rows = filters(frame.height(), height);
-    RgbImage::from_fn(width, height, |x, y| rows[y as usize].apply(|source| narrow[(x, source)]))
+    let narrow = resize_rows(frame, width);
+    let row_bytes = 3 * width as usize;
+    let (mut resized, mut sums) = (RgbImage::new(width, height), vec![0; row_bytes]);
+    for (row, filter) in resized.chunks_exact_mut(row_bytes).zip(filters(frame.height(), height)) {
+        sums.fill(HALF);
+        let sources = narrow[filter.first * row_bytes..].chunks_exact(row_bytes);
+        for (source, weight) in sources.zip(filter.weights) {
+            sums.iter_mut().zip(source).for_each(|(sum, &byte)| *sum += i32::from(byte) * weight);
+        }
+        row.iter_mut().zip(&sums).for_each(|(byte, &sum)| *byte = to_byte(sum));
+    }
+    resized
+}
+
+/// The bytes of a frame whose rows are `width` long.
+fn resize_rows(frame: &RgbImage, width: u32) -> Vec<u8> {
+    let (from, to) = (3 * frame.width() as usize, 3 * width as usize);
+    let filters = filters(frame.width(), width);
+    let mut resized = vec![0; to * frame.height() as usize];
+    // Each row of a band has a lane, so that one weight serves a whole vector.
+    let mut columns = vec![[[0u8; BAND]; 3]; frame.width() as usize];
+    for (band, resized) in frame.chunks(BAND * from).zip(resized.chunks_mut(BAND * to)) {
+        for (lane, row) in band.chunks_exact(from).enumerate().take(BAND) {
+            let slots = columns.as_flattened_mut().iter_mut();
+            slots.zip(row).for_each(|(slot, &byte)| slot[lane] = byte);
+        }
+        for (x, filter) in filters.iter().enumerate() {
+            let mut sums = [HALF; 3 * BAND];
+            for (column, weight) in columns[filter.first..].iter().zip(&filter.weights) {
+                let bytes = sums.iter_mut().zip(column.as_flattened());
+                bytes.for_each(|(sum, &byte)| *sum += i32::from(byte) * weight);
+            }
+            let bytes = sums.map(to_byte);
+            for (lane, row) in resized.chunks_exact_mut(to).enumerate().take(BAND) {
+                row[3 * x..][..3]
+                    .copy_from_slice(&[0, 1, 2].map(|colour| bytes[colour * BAND + lane]));
+            }
+        }
+    }
+    resized
+}
+
+fn to_byte(sum: i32) -> u8 {
+    (sum >> FRACTION_BITS).clamp(0, 255) as u8
 }
 
 /// The source pixels that make one output pixel, along one axis.
 struct Filter {
-    first: u32,
+    first: usize,
     weights: Vec<i32>,
-}
-
-impl Filter {
-    fn apply(&self, pixel: impl Fn(u32) -> Rgb<u8>) -> Rgb<u8> {
-        let mut sums = [1 << (FRACTION_BITS - 1); 3];
-        for (source, &weight) in (self.first..).zip(&self.weights) {
-            for (sum, colour) in sums.iter_mut().zip(pixel(source).0) {
-                *sum += i32::from(colour) * weight;
-            }
-        }
-        Rgb(sums.map(|sum| (sum >> FRACTION_BITS).clamp(0, 255) as u8))
-    }
 }
 
 fn filters(from: u32, to: u32) -> Vec<Filter> {
@@ -87,7 +116,7 @@ fn filters(from: u32, to: u32) -> Vec<Filter> {
             .collect();
         let total: f64 = weights.iter().sum();
         let fixed = |weight: &f64| (weight / total * f64::from(1 << FRACTION_BITS)).round() as i32;
-        Filter { first, weights: weights.iter().map(fixed).collect() }
+        Filter { first: first as usize, weights: weights.iter().map(fixed).collect() }
     };
     (0..to).map(filter).collect()
 }

@@ -17,6 +17,7 @@ const PALETTE_SAMPLES: usize = 40_000;
 pub(crate) struct Film {
     /// Each pixel as it was when last written.
     shown: RgbImage,
+    palette: Option<NeuQuant>,
     /// Already compressed.
     frames: Vec<gif::Frame<'static>>,
 }
@@ -45,7 +46,14 @@ impl Film {
             .collect();
         // Inks get exact entries, or lettering would change shade from step to step.
         let inks = slide::inks();
-        let palette = learn_palette(&changes, usize::from(UNCHANGED) - inks.len());
+        let mut colours: Vec<[u8; 4]> = changes.iter().flatten().copied().collect();
+        colours.retain(|colour| inks.iter().all(|ink| ink.0 != colour[..3]));
+        colours.sort_unstable_by_key(|colour| u32::from_be_bytes(*colour));
+        colours.dedup();
+        // Learning takes most of a frame's time, and a scene's colours seldom change.
+        self.palette.take_if(|palette| !suits(palette, &colours));
+        let size = usize::from(UNCHANGED) - inks.len();
+        let palette = self.palette.get_or_insert_with(|| learn_palette(&colours, size));
         let index = |change: &Option<[u8; 4]>| {
             change.map_or(UNCHANGED, |colour| {
                 let ink = inks.iter().position(|ink| ink.0 == colour[..3]);
@@ -81,11 +89,18 @@ impl Film {
 }
 
 /// Learns from the distinct colours, so that a small bright block counts beside a wide table.
-fn learn_palette(changes: &[Option<[u8; 4]>], size: usize) -> NeuQuant {
-    let mut colours: Vec<[u8; 4]> = changes.iter().flatten().copied().collect();
-    colours.sort_unstable();
-    colours.dedup();
+fn learn_palette(colours: &[[u8; 4]], size: usize) -> NeuQuant {
     let count = if colours.is_empty() { 0 } else { PALETTE_SAMPLES.max(colours.len()) };
     let samples: Vec<u8> = colours.iter().cycle().take(count).flatten().copied().collect();
     NeuQuant::new(1, size, &samples)
+}
+
+/// Whether nearly all of these colours have an entry close to them.
+fn suits(palette: &NeuQuant, colours: &[[u8; 4]]) -> bool {
+    let is_missed = |colour: &&[u8; 4]| {
+        let mut nearest = **colour;
+        palette.map_pixel(&mut nearest);
+        (0..3).any(|channel| nearest[channel].abs_diff(colour[channel]) > 2 * NOISE)
+    };
+    colours.iter().filter(is_missed).count() * 50 <= colours.len()
 }
