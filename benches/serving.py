@@ -3,13 +3,14 @@
     .venv/bin/python benches/serving.py [--rounds 200]
 
 Added time is a client's whole call, its own encoding included, less the model's stages as
-`model ask` times them. The peer is what openpi's server does around its policy. On a busy
+`model ask` times them. Each protocol's peer decodes the request and encodes a reply. On a busy
 machine the median is mostly waiting for a core; the least and the time computed say more.
 """
 
 import argparse
 import asyncio
 import http.client
+import http.server
 import json
 import multiprocessing
 import os
@@ -29,6 +30,7 @@ from websockets.asyncio.server import ServerConnection, serve
 ROOT = Path(__file__).parents[1]
 TENDON = os.environ.get("TENDON", str(ROOT / "target/release/tendon"))
 WARM_UP_ROUNDS = 5
+NOTHING = {"actions": np.zeros((1, 7)), "policy_timing": {"infer_ms": 0}}
 
 
 def serve_nothing(listener: socket.socket) -> None:
@@ -36,14 +38,26 @@ def serve_nothing(listener: socket.socket) -> None:
         await link.send(msgpack_numpy.packb({}))
         async for message in link:
             msgpack_numpy.unpackb(message)
-            reply = {"actions": np.zeros((1, 7)), "policy_timing": {"infer_ms": 0}}
-            await link.send(msgpack_numpy.packb(reply))
+            await link.send(msgpack_numpy.packb(NOTHING))
 
     async def run() -> None:
         async with serve(converse, sock=listener, compression=None, max_size=None) as server:
             await server.serve_forever()
 
     asyncio.run(run())
+
+
+class NothingOverHttp(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        json_numpy.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        reply = json_numpy.dumps(NOTHING).encode()
+        self.send_response_only(200)
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(reply)
 
 
 def poster(address: str) -> Callable[[Any], Any]:
@@ -90,21 +104,28 @@ def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0))
     peer = multiprocessing.Process(target=serve_nothing, args=[listener], daemon=True)
     peer.start()
+    web = http.server.HTTPServer(("127.0.0.1", 0), NothingOverHttp)
+    web_peer = multiprocessing.Process(target=web.serve_forever, daemon=True)
+    web_peer.start()
     command = [TENDON, "--json", "serve", "--listen=127.0.0.1:0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        assert server.stdout and peer.pid
+        assert server.stdout and peer.pid and web_peer.pid
         try:
             served = json.loads(server.stdout.readline())
-            clients = {
+            sockets = {
                 "WebSocket": (WebsocketClientPolicy(served["websocket"]).infer, server.pid),
-                "POST /act": (poster(served["address"]), server.pid),
                 "peer": (WebsocketClientPolicy(*listener.getsockname()).infer, peer.pid),
+            }
+            posts = {
+                "POST /act": (poster(served["address"]), server.pid),
+                "peer": (poster(f"127.0.0.1:{web.server_port}"), web_peer.pid),
             }
             for height, width in [(224, 224), (480, 640)]:
                 print(f"{width} × {height}")
                 image = np.full((height, width, 3), (170, 130, 90), np.uint8)
                 request = {"image": image, "prompt": "pick up the red block", "gripper": [100, 60]}
-                measure(clients, request, rounds)
+                measure(sockets, request, rounds)
+                measure(posts, request, rounds)
         finally:
             server.terminate()
 

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from chat_server import chat_server
 from conftest import ROOT
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from parrot import make_parrot
@@ -57,6 +58,26 @@ def test_a_takeover_is_marked_and_imported_with_the_wrist_view(tendon, server, t
     (by_hand,) = episodes_in(tmp_path / "by-hand")
     assert by_hand["states"][-1][2] > by_hand["states"][0][2] + 0.015
     assert list((tmp_path / "by-hand").glob("*/*/wrist*"))
+
+
+def test_a_planners_frames_have_a_wrist_view_too(tendon, server, tmp_path):
+    arm, recording = server(), tmp_path / "run.mcap"
+    cameras = ["--camera", arm.camera, "--wrist-camera", arm.camera, "--detector", "marker"]
+    with chat_server(lambda _: "1. wave()") as chat:
+        plan = [
+            "--model",
+            tendon.demo_model,
+            "--planner",
+            chat.url,
+            "--yes",
+            "--answers-per-step",
+            1,
+            "--replans",
+            0,
+        ]
+        tendon("run", "wave", *arm.arm, *cameras, *plan, "--record", recording, status=None)
+    topics = read(recording)
+    assert len(topics["/wrist_camera/image"]) == len(topics["/camera/image"]) > 0
 
 
 def test_an_evaluations_successes_become_labelled_episodes(tendon, tmp_path):

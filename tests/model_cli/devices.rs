@@ -1,7 +1,9 @@
 //! The path that a GPU takes, on a stand-in with memory of its own.
 
-use std::net::{TcpListener, TcpStream};
-use std::{fs, thread};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::{fs, io, thread};
 
 use serde_json::Value;
 
@@ -16,6 +18,32 @@ fn stand_in() -> String {
         thread::yield_now();
     }
     address.to_string()
+}
+
+/// Passes connections on to `device`. Returns its own address, and the bytes that went each way.
+fn counted(device: String) -> (String, Arc<[AtomicU64; 2]>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let counted = (listener.local_addr().unwrap().to_string(), Arc::<[AtomicU64; 2]>::default());
+    let counts = counted.1.clone();
+    thread::spawn(move || {
+        for client in listener.incoming() {
+            let ends = [client.unwrap(), TcpStream::connect(&device).unwrap()];
+            for way in [0, 1] {
+                let [mut from, mut to] = [way, 1 - way].map(|end| ends[end].try_clone().unwrap());
+                let counts = counts.clone();
+                to.set_nodelay(true).unwrap();
+                thread::spawn(move || {
+                    let mut bytes = vec![0; 1 << 16];
+                    while let Ok(count @ 1..) = io::Read::read(&mut from, &mut bytes) {
+                        counts[way].fetch_add(count as u64, SeqCst);
+                        let _ = io::Write::write_all(&mut to, &bytes[..count]);
+                    }
+                    to.shutdown(Shutdown::Both)
+                });
+            }
+        }
+    });
+    counted
 }
 
 fn run_on(desk: &Desk, device: &str, arguments: &[&[&str]]) -> Value {
@@ -41,6 +69,18 @@ fn at_f32_trees_and_padding_change_no_token_on_either_device() {
 }
 
 #[test]
+fn with_an_orins_costs_guesses_last_from_one_trial_to_the_next() {
+    let desk = Desk::new();
+    let last_trial = |trials: &[&str]| {
+        let run = desk.ok(&[&["eval", "--sim", "--answers", "--costs=orin"], trials].concat());
+        run["results"].as_array().unwrap().last().unwrap().clone()
+    };
+    let (alone, later) = (last_trial(&["--seed=2", "--trials=1"]), last_trial(&["--trials=3"]));
+    assert_eq!(alone["answers"], later["answers"]);
+    assert!(later["forward_passes"].as_u64() < alone["forward_passes"].as_u64());
+}
+
+#[test]
 fn at_a_fixed_width_only_an_answers_first_passes_build_a_graph() {
     let (desk, device) = (Desk::new(), stand_in());
     let bench = ["bench", "policy", "--baseline-steps=0", "--changing-steps=0", "--costs=orin"];
@@ -51,6 +91,25 @@ fn at_a_fixed_width_only_an_answers_first_passes_build_a_graph() {
     };
     // The pass that holds the prompt, and the one after it.
     assert!(built(&["--width", "16"]) < 2.1 && built(&[]) > 4.0);
+}
+
+#[test]
+fn an_answer_copies_neither_weights_nor_the_cache() {
+    let (desk, (device, counts)) = (Desk::new(), counted(stand_in()));
+    let bench = ["bench", "policy", "--baseline-steps=0", "--changing-steps=0", "--costs=orin"];
+    let per_answer = |width: &[&str]| {
+        let [few, many] = ["--steps=2", "--steps=12"].map(|steps| {
+            run_on(&desk, &device, &[&bench, &[steps], width]);
+            [0, 1].map(|way| counts[way].swap(0, SeqCst))
+        });
+        [0, 1].map(|way| (many[way] - few[way]) / 10)
+    };
+    let (fixed, changing) = (per_answer(&["--width", "16"]), per_answer(&[]));
+    println!("bytes to and from the device: {fixed:?} at a fixed width, or else {changing:?}");
+    // The demo model's weights would add 1.6 MB, and its cache 2 MB.
+    assert!(fixed.iter().all(|&bytes| (100_000..2_000_000).contains(&bytes)));
+    // Each new graph is sent too.
+    assert!(fixed[0] < changing[0]);
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub struct Writer {
     /// `None` with drafts off.
     drafts: Option<(Drafter, Shapes)>,
     timed: bool,
-    reproducible: bool,
+    forgets_drafts: bool,
     episode: Option<Episode>,
 }
 
@@ -91,7 +91,8 @@ impl Writer {
             tuning,
             drafts: has_drafts.then(|| (new_drafter(file), shapes)),
             timed: has_drafts && !options.reproducible && options.shapes.is_none(),
-            reproducible: options.reproducible,
+            // Another device's costs are for estimating a real run there, which remembers.
+            forgets_drafts: options.reproducible && options.shapes.is_none(),
             episode: None,
         })
     }
@@ -126,7 +127,7 @@ impl Writer {
     pub fn begin_episode(&mut self) {
         if let Some((drafter, _)) = &mut self.drafts
             && self.episode.is_some()
-            && self.reproducible
+            && self.forgets_drafts
         {
             *drafter = new_drafter(&self.file);
         }

@@ -54,6 +54,14 @@ fn an_episode_plays_back_and_stays_small() {
 }
 
 #[test]
+fn a_colour_that_comes_late_is_shown_truly() {
+    let (mut animation, mut late) = (Animation::new(""), frame(1));
+    (0..100).for_each(|at| late.put_pixel(300 + at % 10, 300 + at / 10, Rgb([10, 60, 240])));
+    [frame(0), late].iter().for_each(|frame| animation.push(frame, &Caption::default()));
+    assert!(shows(&saved(&animation).1[1], 305, 305, [10, 60, 240]));
+}
+
+#[test]
 fn words_go_on_the_panel_and_marks_on_the_picture_whatever_they_hold() {
     let mut animation = Animation::new("");
     animation.push(&frame(0), &Caption::default());

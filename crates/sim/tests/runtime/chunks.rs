@@ -6,7 +6,8 @@ use rand_chacha::ChaCha8Rng;
 use tendon_motion::DT;
 use tendon_motion::control::Report;
 use tendon_motion::kinematics::ToolPose;
-use tendon_policy::Cadence;
+use tendon_motion::safety::MAX_STEP_METRES;
+use tendon_policy::{Cadence, Head};
 use tendon_runtime::Ending;
 use tendon_types::{Action, ToolState};
 
@@ -113,4 +114,46 @@ fn every_piece_of_a_long_answer_runs_in_order() {
     let finished: Vec<_> = trace.ticks.iter().filter_map(|tick| tick.finished).collect();
     assert!(finished.iter().map(|finished| finished.action).eq(actions));
     assert_eq!(finished.chunk_by(|a, b| a.command == b.command).count(), 11);
+}
+
+#[test]
+fn the_query_head_grips_only_from_rest() {
+    let speed_at_grip = |head| {
+        let mut bench = Bench::new(&[]);
+        // Along y in centimetres, closing from a fixed place on.
+        let mut policy = bench.policy(|question| {
+            let action = |step: u8| {
+                let is_open = question.arm.tool[1] + 0.01 * f64::from(step) < -0.03;
+                Action([0.0, 0.01, 0.0, 0.0, 0.0, 0.0, is_open.into()])
+            };
+            ((0..8).map(action).collect(), 0.05)
+        });
+        (policy.info.cadence, policy.info.head) = (cadence(5.0, true), head);
+        assert_eq!(bench.play(&mut policy, 9), (Ending::StepLimit, 9));
+        let ticks = &bench.trace.borrow().ticks;
+        let finishes = |tick: &Report, opening| {
+            tick.finished.is_some_and(|finished| finished.action.opening() == opening)
+        };
+        let first = ticks.iter().position(|tick| finishes(tick, 1.0)).unwrap();
+        let closed = ticks.iter().position(|tick| finishes(tick, 0.0)).unwrap();
+        let ways = ticks[first + 20..closed].windows(6);
+        ways.map(|way| (position(&way[5]) - position(&way[0])).norm() / (5.0 * DT))
+            .fold(f64::INFINITY, f64::min)
+    };
+    assert!(speed_at_grip(Head::Query) < 0.01 && speed_at_grip(Head::Flow) > 0.025);
+}
+
+#[test]
+fn a_pose_that_the_arm_has_moved_away_from_is_approached_in_allowed_steps() {
+    let (mut bench, mut step) = (Bench::new(&[]), -0.025);
+    let mut policy = bench.policy(move |_| {
+        step = -step;
+        (vec![shift(0.0, step, 0.0); 10], 0.3)
+    });
+    policy.info.cadence = cadence(5.0, true).map(|own| Cadence { blend_steps: 0, ..own });
+    assert_eq!(bench.play(&mut policy, 4), (Ending::StepLimit, 4));
+    let ticks = &bench.trace.borrow().ticks;
+    let lengths = ticks.iter().filter_map(|tick| tick.finished).map(|own| own.action[1].abs());
+    let longest = lengths.fold(0.0, f64::max);
+    assert!(0.99 * MAX_STEP_METRES < longest && longest <= MAX_STEP_METRES, "{longest}");
 }
