@@ -81,6 +81,16 @@ fn with_an_orins_costs_guesses_last_from_one_trial_to_the_next() {
 }
 
 #[test]
+fn the_demo_models_own_answers_take_a_quarter_fewer_passes_than_with_chains_of_copies() {
+    /// Tendon 0.1.0's mean on the first twenty seeds, with an Orin's costs.
+    const COPYING: f64 = 11.07;
+    let run = Desk::new().ok(&["eval", "--sim", "--trials=5", "--costs=orin"]);
+    let trials = run["results"].as_array().unwrap();
+    let sum = |field| trials.iter().map(|trial| trial[field].as_f64().unwrap()).sum::<f64>();
+    assert!(sum("forward_passes") / sum("steps") < 0.75 * COPYING);
+}
+
+#[test]
 fn at_a_fixed_width_only_an_answers_first_passes_build_a_graph() {
     let (desk, device) = (Desk::new(), stand_in());
     let bench = ["bench", "policy", "--baseline-steps=0", "--changing-steps=0", "--costs=orin"];

@@ -133,11 +133,16 @@ impl LanguageModel {
 
     /// The likeliest token at one of the last pass's outputs.
     pub fn best_token(&self, output: usize) -> Result<Token, ModelError> {
-        let best = argmax(self.logits(output))?;
-        match self.action_tokens.contains(&best) {
+        let best = self.rough_best_token(output)?;
+        match self.action_tokens.contains(&(best as usize)) {
             true => self.best_action_token(output),
-            false => Ok(best as Token),
+            false => Ok(best),
         }
+    }
+
+    /// The same, but an action's bin may be a neighbour of the right one.
+    pub fn rough_best_token(&self, output: usize) -> Result<Token, ModelError> {
+        Ok(argmax(self.logits(output))? as Token)
     }
 
     /// The likeliest action token. Neighbouring bins have close logits, so the choice among them

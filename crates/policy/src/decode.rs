@@ -23,6 +23,11 @@ pub trait Model {
     /// The choice at one of those outputs, which is token number `position` of the answer.
     fn choice(&mut self, output: usize, position: usize) -> Result<Token, PolicyError>;
 
+    /// Roughly the choice at an output that was not reached, if that tells anything of the answer.
+    fn glimpse(&self, _output: usize) -> Option<Token> {
+        None
+    }
+
     /// Keeps the guesses that lead to `output`, and forgets the others.
     fn keep(&mut self, output: usize);
 }
@@ -85,19 +90,25 @@ pub fn decode(
         let guesses = drafts.as_ref().map_or_else(Vec::new, |drafts| drafts.next(room));
         model.pass(&batch, &guesses)?;
 
-        let mut output = 0;
+        let spots = drafts.as_ref().map(|drafts| drafts.drafter.spots(&guesses));
+        let mut reached = vec![0];
         let last = loop {
+            let output = reached[reached.len() - 1];
             let token = model.choice(output, answer.tokens.len())?;
             answer.tokens.push(token);
             if let Some(Drafts { drafter, .. }) = &mut drafts {
                 drafter.accept(token);
             }
             match guesses.iter().position(|guess| (guess.parent, guess.token) == (output, token)) {
-                Some(right) => output = right + 1,
+                Some(right) => reached.push(right + 1),
                 None => break token,
             }
         };
-        model.keep(output);
+        if let Some((drafts, spots)) = drafts.as_mut().zip(spots) {
+            let glimpse = |output| (!reached.contains(&output)).then(|| model.glimpse(output))?;
+            drafts.drafter.foresee(spots, glimpse);
+        }
+        model.keep(reached[reached.len() - 1]);
 
         let (width, seconds) = (guesses.len() + 1, started.elapsed().as_secs_f64());
         if answer.widths.is_empty() {

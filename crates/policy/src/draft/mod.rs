@@ -2,6 +2,7 @@
 //!
 //! A guess only saves time; it never decides a token.
 
+mod foresight;
 mod place;
 mod values;
 mod words;
@@ -9,6 +10,7 @@ mod words;
 use tendon_model::{AnswerLayout, EOS, Token, Vocabulary};
 
 use crate::{actions::ActionScale, movement, prompt};
+use foresight::{Foresight, Spot};
 use place::{Item, Lexicon, Place};
 use values::Forecaster;
 use words::{Next, Words};
@@ -29,12 +31,16 @@ pub struct Guess {
     pub doubt: f32,
 }
 
+/// The places in an answer that the outputs of a pass are about.
+pub struct Spots(Vec<Spot>);
+
 /// What is known of one model's answers.
 pub struct Drafter {
     lexicon: Lexicon,
     layout: AnswerLayout,
     words: Words,
     values: Forecaster,
+    foresight: Foresight,
     last_answer: Vec<Token>,
     answer: Vec<Token>,
     place: Place,
@@ -58,6 +64,7 @@ impl Drafter {
             layout,
             words: Words::default(),
             values: Forecaster::new(scale),
+            foresight: Foresight::default(),
             last_answer: Vec::new(),
             answer: Vec::new(),
         }
@@ -91,11 +98,16 @@ impl Drafter {
     pub fn begin_answer(&mut self, gripper: [i32; 2]) {
         let last = std::mem::replace(&mut self.place, self.lexicon.start());
         self.values.begin_answer(last.values, gripper);
+        self.foresight.begin_answer();
         self.last_answer = std::mem::take(&mut self.answer);
     }
 
     /// Takes the model's next token, and learns how it could have been guessed.
     pub fn accept(&mut self, token: Token) {
+        if self.foresight.at(&self.place).is_some() {
+            let chances = self.next_tokens(&self.place);
+            self.foresight.learn(&self.place, &chances, token);
+        }
         let (place, item) = (&self.place, self.lexicon.item(token, self.place.field));
         let is_in_number = place.digits.count > 0;
         if item != Item::Number || !is_in_number {
@@ -105,7 +117,7 @@ impl Drafter {
             self.values.learn(&self.values.number(place), place.number());
         }
         if item == Item::Action {
-            self.values.learn(&self.values.action(place), token as f32);
+            self.values.learn(&self.values.action(place, self.foresight.at(place)), token as f32);
         }
         self.remember(token);
     }
@@ -143,8 +155,28 @@ impl Drafter {
         guesses
     }
 
+    /// Where each of these guesses leads, for [`Self::foresee`]. Call it before any is accepted.
+    pub fn spots(&self, guesses: &[Guess]) -> Spots {
+        let mut places = vec![self.place.clone()];
+        for guess in guesses.iter().take_while(|guess| guess.chance > 0.0) {
+            let mut place = places[guess.parent].clone();
+            place.push(guess.token, &self.lexicon, &self.last_answer);
+            places.push(place);
+        }
+        Spots(places.iter().map(Spot::of).collect())
+    }
+
+    /// Notes the model's `choice` at each output of a pass, where it gives one.
+    pub fn foresee(&mut self, spots: Spots, choice: impl Fn(usize) -> Option<Token>) {
+        // The likeliest guesses come first, and have the last word.
+        for (output, spot) in spots.0.into_iter().enumerate().rev() {
+            choice(output).into_iter().for_each(|token| self.foresight.note(spot, token));
+        }
+    }
+
     fn node(&self, place: Place, chance: f32) -> Node {
         let mut untried = self.next_tokens(&place);
+        self.foresight.favour(&place, &mut untried);
         // The end of the answer is left to the model.
         untried.retain(|&(token, share)| token != EOS && chance * share >= LEAST_CHANCE);
         untried.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -170,7 +202,7 @@ impl Drafter {
                 Next::Item(Item::Number) if is_in_number => {}
                 Next::Item(Item::Number) => drop(offer_digits(&mut tokens, chance)),
                 Next::Item(Item::Action) => {
-                    let forecast = self.values.action(place);
+                    let forecast = self.values.action(place, self.foresight.at(place));
                     tokens.extend(
                         self.values.bins(&forecast).map(|(token, share)| (token, chance * share)),
                     );

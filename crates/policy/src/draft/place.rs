@@ -42,7 +42,7 @@ pub struct Field {
 }
 
 /// For matching, any number equals any other, which keeps the place when a value changes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Item {
     Number,
     Action,
@@ -68,7 +68,7 @@ pub struct Values {
 }
 
 /// The digits of a number so far.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Digits {
     pub value: u16,
     pub count: u8,

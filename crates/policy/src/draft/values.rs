@@ -28,6 +28,7 @@ enum Family {
     Distance,
     Angle,
     Shift,
+    ForeseenShift,
     Turn,
     Grip,
 }
@@ -47,7 +48,7 @@ pub struct Forecaster {
     /// The pixels in the last prompt and in this one.
     grippers: [[f32; 2]; 2],
     /// For each family, in an old plan and in a new one.
-    weights: [[[f32; CURVES]; 2]; 6],
+    weights: [[[f32; CURVES]; 2]; 7],
 }
 
 impl Forecaster {
@@ -56,7 +57,7 @@ impl Forecaster {
             scale,
             last: Values::default(),
             grippers: [[0.0; 2]; 2],
-            weights: [[[0.0; CURVES]; 2]; 6],
+            weights: [[[0.0; CURVES]; 2]; 7],
         }
     }
 
@@ -90,8 +91,8 @@ impl Forecaster {
         self.forecast(Family::Distance, place, [last - moved, last, 0.0, 3.0 * moved])
     }
 
-    /// For the next action token's id.
-    pub fn action(&self, place: &Place) -> Forecast {
+    /// For the next action token's id, which the model may have `foreseen` after other guesses.
+    pub fn action(&self, place: &Place, foreseen: Option<Token>) -> Forecast {
         let Values { actions, clauses, .. } = &place.values;
         let axis = actions.len() % 7;
         let token_for = |value: f32| self.scale.encode(&Action([f64::from(value); 7]))[axis] as f32;
@@ -108,7 +109,18 @@ impl Forecaster {
             0..3 => {
                 let to_go = clauses.get(axis).map_or(0.0, |millimetres| millimetres / 1e3);
                 let planned = token_for(to_go * self.share(&place.values));
-                self.forecast(Family::Shift, place, [last, still, planned, token_for(to_go)])
+                match foreseen.filter(|token| self.scale.tokens.contains(token)) {
+                    Some(own) => self.forecast(
+                        Family::ForeseenShift,
+                        place,
+                        [last, still, planned, own as f32],
+                    ),
+                    None => self.forecast(
+                        Family::Shift,
+                        place,
+                        [last, still, planned, token_for(to_go)],
+                    ),
+                }
             }
             3..6 => self.forecast(Family::Turn, place, [last, still, (last + still) / 2.0, last]),
             _ => self.forecast(Family::Grip, place, [last, still, token_for(1.0), last]),

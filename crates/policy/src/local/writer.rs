@@ -296,6 +296,10 @@ impl Model for Choices<'_> {
         Ok(token)
     }
 
+    fn glimpse(&self, output: usize) -> Option<Token> {
+        self.forced.is_none().then(|| self.language.rough_best_token(output).ok())?
+    }
+
     fn keep(&mut self, output: usize) {
         self.language.keep(output);
     }

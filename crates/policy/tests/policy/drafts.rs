@@ -22,6 +22,8 @@ struct Scripted {
     context: Vec<Token>,
     guesses: Vec<Guess>,
     branches: usize,
+    /// After wrong guesses it goes on as after right ones.
+    foresees: bool,
 }
 
 impl Scripted {
@@ -48,15 +50,30 @@ impl Model for Scripted {
         Ok(self.script[seen.len()])
     }
 
+    fn glimpse(&self, output: usize) -> Option<Token> {
+        self.script.get(self.seen_at(output).len()).copied().filter(|_| self.foresees)
+    }
+
     fn keep(&mut self, output: usize) {
         self.context = self.seen_at(output);
     }
 }
 
 fn play(answer: &[Token], given: usize, limit: usize, drafts: Option<Drafts>) -> Decoded {
+    play_as(false, answer, given, limit, drafts)
+}
+
+fn play_as(
+    foresees: bool,
+    answer: &[Token],
+    given: usize,
+    limit: usize,
+    drafts: Option<Drafts>,
+) -> Decoded {
     let script = [&PROMPT, answer].concat();
     let branches = drafts.as_ref().map_or(1, |drafts| drafts.shapes.branches);
-    let mut model = Scripted { script, context: Vec::new(), guesses: Vec::new(), branches };
+    let mut model =
+        Scripted { script, context: Vec::new(), guesses: Vec::new(), branches, foresees };
     let decoded = decode(&mut model, &PROMPT, &answer[..given], limit, drafts).unwrap();
     assert_eq!(decoded.tokens, answer[..answer.len().min(limit)]);
     decoded
@@ -124,6 +141,24 @@ fn on_bridge(
         shapes.fixed_width()
     );
     Some(tally)
+}
+
+#[test]
+fn choices_after_a_wrong_guess_save_passes() {
+    let (vocabulary, layout) = (byte_vocabulary(), AnswerLayout::PredAll);
+    let episode = recorded::synthetic();
+    let passes = |foresees| {
+        let drafter = &mut Drafter::new(&vocabulary, layout, scale(&vocabulary));
+        drafter.begin_task(&vocabulary, &episode.instruction);
+        let answer = |step: &recorded::Step| {
+            drafter.begin_answer(step.gripper);
+            let drafts = Drafts { drafter, shapes: &mut Shapes::orin(), timed: false };
+            play_as(foresees, &step.tokens, 0, 512, Some(drafts)).widths.len()
+        };
+        answers(&vocabulary, layout, &episode, 100).iter().map(answer).skip(1).sum::<usize>()
+    };
+    let (with, without) = (passes(true), passes(false));
+    assert!(with < without, "{with} against {without}");
 }
 
 #[test]
