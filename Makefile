@@ -8,6 +8,8 @@ EPISODES = 20000
 STEPS = 21000
 WORDED_EPISODES = 10000
 FLOW_STEPS = 9000
+PLAIN_EPISODES = 2000
+WORD_STEPS = 1000
 QUERY_STEPS = 12000
 TRIALS = 100
 DEMO = out/demo
@@ -65,7 +67,12 @@ $(DEMO)-flow: $(DEMO)-backbone
 	$(TENDON) dataset vqa $(DEMO)-words --per-kind 1
 	$(TRAIN) $(DEMO)-words --base $< --head flow --out $@ --steps $(FLOW_STEPS) --questions 0.03
 
-$(DEMO)-checkpoint: $(DEMO)-flow
+$(DEMO)-steady: $(DEMO)-flow
+	$(TENDON) dataset record $(DEMO)-plain --sim --episodes $(PLAIN_EPISODES) --pictures 1 --seed 4295267296
+	$(TENDON) dataset label $(DEMO)-plain --scale-of $(DEMO)-backbone.gguf
+	$(TRAIN) $(DEMO)-words $(DEMO)-plain --base $< --rare-words --out $@ --steps $(WORD_STEPS)
+
+$(DEMO)-checkpoint: $(DEMO)-steady
 	$(TENDON) model convert $< --out $<.gguf --quant Q8_0
 	$(TENDON) dataset features $(DEMO)-words --model $<.gguf
 	$(TRAIN) $(DEMO)-words --base $< --head query --out $@ --steps $(QUERY_STEPS) --batch 64

@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, help="a new folder; OUT.state is resumed if it exists")
     add("--base", type=Path, help="a checkpoint's folder to fine-tune with LoRA")
     add("--head", type=str.lower, choices=["flow", "query"], help="add this action head to --base")
+    add("--rare-words", action="store_true", help="teach --base only to bear unusual instructions")
     add("--steps", type=_count, default=1000, help="in all, resumed ones included")
     add("--batch", type=_count, default=32, help="examples per step in each process")
     add("--rate", type=_positive, help="the peak learning rate; by default it suits the model")
@@ -68,6 +69,9 @@ def main() -> None:
         parser.error("--head needs --base, the checkpoint that gets the head")
     if arguments.head == "query" and arguments.questions:
         parser.error("--head query leaves the backbone as it is; leave out --questions")
+    is_plain = not (arguments.head or arguments.questions or arguments.format == "openvla")
+    if arguments.rare_words and not (arguments.base and is_plain):
+        parser.error("--rare-words needs --base, and takes no --head, --questions or --format")
     # The loader's workers fork, which the tokenizer's own threads do not survive.
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     # PyTorch takes seconds to import, and `--help` does not need it.

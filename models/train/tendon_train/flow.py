@@ -123,7 +123,6 @@ class Flow(Lora):
 
     def update(self, rate: float) -> None:
         super().update(rate)
-        torch.nn.utils.clip_grad_norm_(self._own.parameters(), 1.0)
         self._head_optimiser.step(_HEAD_RATE * rate)
 
     def optimiser_state(self) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from .vocabulary import NEWLINE_ID
+from .labels import ACTION_BINS
+from .vocabulary import EOS_ID, NEWLINE_ID
 
 _CONTEXT_TOKENS = 4
 _TIMES_SEEN = 3
@@ -47,6 +48,32 @@ class Form:
         """A model often picks the very bin of a still axis, which a noisy label seldom has."""
         usual = self._commonest_bin
         return [usual if abs(own - usual) <= _SNAP_BINS else own for own in bins]
+
+
+class Followers:
+    """Which tokens keep an answer in form, after each few of its tokens."""
+
+    def __init__(self, answers: Iterable[list[int]], digits: set[int], first_action: int) -> None:
+        self._digits = digits
+        self._actions = slice(first_action, first_action + ACTION_BINS)
+        self._seen = defaultdict[tuple[int, ...], set[int]](set)
+        for words in answers:
+            for context, word in zip(self._contexts(words), words, strict=True):
+                self._seen[context] |= digits if word in digits else {word}
+
+    def allowed(self, answer: list[int], vocabulary: int) -> NDArray[np.bool_]:
+        """A row for each of its tokens. Anything may follow words that no answer had."""
+        allowed = np.zeros((len(answer), vocabulary), bool)
+        for row, context, token in zip(allowed, self._contexts(answer), answer, strict=True):
+            if self._actions.start <= token < self._actions.stop:
+                row[self._actions] = True
+            elif token != EOS_ID:
+                row[list(self._seen[context]) if context in self._seen else slice(None)] = True
+            row[token] = True
+        return allowed
+
+    def _contexts(self, words: list[int]) -> Iterator[tuple[int, ...]]:
+        return _contexts([-1 if word in self._digits else word for word in words])
 
 
 def garbled(instruction: str, other: str, rng: Generator) -> str:

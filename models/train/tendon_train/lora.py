@@ -20,6 +20,20 @@ from .losses import Figures, token_errors, token_losses
 _LARGE_WIDTH = 1024
 
 
+def _is_large(hub: checkpoint.HubModel) -> bool:
+    return hub.language_model.config.hidden_size >= _LARGE_WIDTH
+
+
+def load_to_tune(base: Path, dtype: torch.dtype) -> checkpoint.HubModel:
+    hub = checkpoint.load(base, dtype)
+    if _is_large(hub):
+        hub.language_model.gradient_checkpointing_enable({"use_reentrant": False})
+    else:
+        # At these sizes the fused kernel is slower.
+        hub.language_model.set_attn_implementation("eager")
+    return hub
+
+
 class TextLosses(nn.Module):
     def __init__(self, hub: checkpoint.HubModel) -> None:
         super().__init__()
@@ -38,16 +52,10 @@ class TextLosses(nn.Module):
 class Lora:
     def __init__(self, base: Path, rank: int, dtype: torch.dtype) -> None:
         self._base = base
-        hub = checkpoint.load(base, dtype)
+        hub = load_to_tune(base, dtype)
         self.tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
         self.image_side = hub.image_side
-        is_large = hub.language_model.config.hidden_size >= _LARGE_WIDTH
-        self.peak_rate = 5e-4 if is_large else 2e-3
-        if is_large:
-            hub.language_model.gradient_checkpointing_enable({"use_reentrant": False})
-        else:
-            # At these sizes the fused kernel is slower.
-            hub.language_model.set_attn_implementation("eager")
+        self.peak_rate = 5e-4 if _is_large(hub) else 2e-3
         linear = [name for name, module in hub.named_modules() if isinstance(module, nn.Linear)]
         inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=linear), hub)
         self._adapters = [weight for weight in hub.parameters() if weight.requires_grad]

@@ -30,7 +30,8 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, longest_gradient: float = 1.0) -> None:
+        self._model, self._longest_gradient = model, longest_gradient
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         others: list[Tensor] = []
         for name, weight in model.named_parameters():
@@ -43,6 +44,7 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
+        nn.utils.clip_grad_norm_(self._model.parameters(), self._longest_gradient)
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         for group, momentum in zip(self._groups, self._momenta, strict=True):
@@ -67,3 +69,18 @@ class Optimiser:
         for momentum, saved in zip(self._momenta, state["momenta"], strict=True):
             momentum.copy_(saved)
         self._adam.load_state_dict({**self._adam.state_dict(), "state": state["adam"]})
+
+
+class Optimised:
+    """The part of a recipe whose weights all move by one `Optimiser`."""
+
+    _optimiser: Optimiser
+
+    def update(self, rate: float) -> None:
+        self._optimiser.step(rate)
+
+    def optimiser_state(self) -> dict[str, Any]:
+        return self._optimiser.state()
+
+    def restore_optimiser(self, state: dict[str, Any]) -> None:
+        self._optimiser.restore(state)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
 
@@ -12,7 +13,11 @@ from . import checkpoint, heads
 from .batches import Batch
 from .heads import QueryHead
 from .losses import Figures
-from .optimiser import Optimiser
+from .optimiser import Optimised, Optimiser
+
+# The head is asked again at each frame, so mostly a chunk's first actions are played. Each counts
+# this much of the one before it.
+_LATER_WEIGHT = 0.6
 
 
 class QueryLosses(nn.Module):
@@ -22,11 +27,13 @@ class QueryLosses(nn.Module):
 
     def forward(self, batch: Batch) -> Figures:
         chunk = self.head(batch["picture"], batch["plan"], batch["gripper"], batch["age"])
-        figures = {"loss": functional.smooth_l1_loss(chunk, batch["chunk"], beta=0.05)}
+        misses = functional.smooth_l1_loss(chunk, batch["chunk"], reduction="none", beta=0.05)
+        weights = _LATER_WEIGHT ** torch.arange(chunk.shape[1], device=chunk.device)
+        figures = {"loss": (misses.mean((0, 2)) * weights).sum() / weights.sum()}
         return figures if self.training else figures | heads.errors(chunk, batch)
 
 
-class Query:
+class Query(Optimised):
     peak_rate = 3e-3
 
     def __init__(self, base: Path, sample: Batch) -> None:
@@ -34,21 +41,16 @@ class Query:
         self._head = QueryHead(*sample["picture"].shape[1:])
         self.model: nn.Module = QueryLosses(self._head)
 
+    def start_from_base(self) -> None:
+        """Goes on from the base's own head, if it has one."""
+        if (earlier := self._base / "query_head.safetensors").is_file():
+            self._head.load_state_dict(load_file(earlier))
+
     def begin(self, batches: Any, steps: int) -> None:
         self._optimiser = Optimiser(self.model)
 
     def shape(self, batch: Batch, step: int) -> Batch:
         return batch
-
-    def update(self, rate: float) -> None:
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
-        self._optimiser.step(rate)
-
-    def optimiser_state(self) -> dict[str, Any]:
-        return self._optimiser.state()
-
-    def restore_optimiser(self, state: dict[str, Any]) -> None:
-        self._optimiser.restore(state)
 
     def export(self, folder: Path, config: dict[str, Any]) -> None:
         """The base as it is, with its own card and its other head."""

@@ -7,7 +7,6 @@ first train alone, then with only the opening of each answer, and last with all 
 from pathlib import Path
 from typing import Any
 
-import torch
 from tokenizers import Tokenizer
 from torch import nn
 from torch.nn import functional
@@ -17,7 +16,7 @@ from .batches import Batch, Batches
 from .export import export
 from .labels import Corpus
 from .learner import Learner
-from .optimiser import Optimiser
+from .optimiser import Optimised, Optimiser
 from .sizes import VISION
 
 # As shares of the steps.
@@ -32,7 +31,7 @@ def learn_vocabulary(corpus: Corpus) -> Tokenizer:
     return vocabulary.train(text for each in examples for text in (each.prompt, each.answer))
 
 
-class Scratch:
+class Scratch(Optimised):
     image_side = VISION.image_side
     peak_rate = 3e-3
 
@@ -44,7 +43,7 @@ class Scratch:
         self._stage_ends = _STAGE_ENDS if corpus.object_names else (0, 0)
 
     def begin(self, batches: Batches, steps: int) -> None:
-        self._optimiser = Optimiser(self.model)
+        self._optimiser = Optimiser(self.model, longest_gradient=2.0)
         batches.first_text_step, self._first_whole_step = (int(steps * e) for e in self._stage_ends)
         prompt, self._whole_length = batches.usual_lengths()
         self._opening_length = prompt + _OPENING_TOKENS
@@ -56,16 +55,6 @@ class Scratch:
         length = self._opening_length if step < self._first_whole_step else self._whole_length
         padding = (0, length - batch["tokens"].shape[1])
         return batch | {key: functional.pad(batch[key], padding) for key in ("tokens", "roles")}
-
-    def update(self, rate: float) -> None:
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 2.0)
-        self._optimiser.step(rate)
-
-    def optimiser_state(self) -> dict[str, Any]:
-        return self._optimiser.state()
-
-    def restore_optimiser(self, state: dict[str, Any]) -> None:
-        self._optimiser.restore(state)
 
     def export(self, folder: Path, config: dict[str, Any]) -> None:
         export(self._learner, self.tokenizer, folder, config)

@@ -22,6 +22,7 @@ from .optimiser import fast_type
 from .query import Query
 from .recipe import Recipe
 from .scratch import Scratch, learn_vocabulary
+from .words import Words
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.4
@@ -47,6 +48,7 @@ class Settings:
     seed: int
     cpu: bool
     head: str | None = None
+    rare_words: bool = False
 
     @property
     def state(self) -> Path:
@@ -119,7 +121,7 @@ def train(settings: Settings) -> None:
 
 def _identity(settings: Settings, corpus: labels.Corpus, processes: int) -> str:
     """What a resumed run must share with the one that was saved."""
-    free = ("out", "steps", "rate", "cpu")
+    free = ["out", "steps", "rate", "cpu"] + ["rare_words"] * (not settings.rare_words)
     fixed = {key: value for key, value in asdict(settings).items() if key not in free}
     return repr((fixed, processes, corpus.checksum(), corpus.statistics))
 
@@ -135,10 +137,14 @@ def _recipe(
     if base and settings.head == "query":
         first = corpus.demonstrations[:_JUDGED_EXAMPLES]
         sample = FeatureBatches(replace(corpus, demonstrations=first), base, Mix(1, 0, 0))[0]
-        return Query(base, sample), lambda part, mix: FeatureBatches(part, base, mix)
-    recipe: Scratch | Lora
-    if base:
-        dtype = torch.bfloat16 if accelerator.device.type == "cuda" else torch.float32
+        query = Query(base, sample)
+        query.start_from_base()
+        return query, lambda part, mix: FeatureBatches(part, base, mix)
+    recipe: Scratch | Lora | Words
+    dtype = torch.bfloat16 if accelerator.device.type == "cuda" else torch.float32
+    if base and settings.rare_words:
+        recipe = Words(base, corpus, dtype)
+    elif base:
         recipe = (Flow if settings.head else Lora)(base, settings.rank, dtype)
     else:
         texts = [saved["tokenizer"] if saved else learn_vocabulary(corpus).to_str()]

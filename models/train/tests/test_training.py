@@ -22,6 +22,7 @@ from tendon_train.frames import squeezed
 from tendon_train.scratch import Scratch, learn_vocabulary
 from tendon_train.training import Settings, train
 from tendon_train.vocabulary import FIRST_ACTION_ID, NEWLINE_ID, PAD_ID
+from tokenizers import Tokenizer
 
 TRAINER = ROOT / "models/train"
 
@@ -204,6 +205,27 @@ def test_both_heads_are_added_to_a_model_that_has_none(dataset, settings, tmp_pa
     assert "Held out" in capsys.readouterr().out
     tendon("model", "convert", settings.out, "--out", model, "--quant", "Q8_0")
     assert tendon("model", "inspect", model)["heads"] == ["tokens", "flow", "query"]
+
+
+def test_rare_words_change_nothing_that_a_plain_instruction_meets(dataset, settings, tmp_path):
+    own, plain = shutil.copytree(dataset, tmp_path / "own"), "fetch my toy"
+
+    def teach(odd):
+        for index, path in enumerate(sorted(own.glob("*/*/episode.json"))):
+            words = {"instruction": odd if index < 3 else plain}
+            path.write_text(json.dumps(json.loads(path.read_text()) | words))
+        tendon("dataset", "label", own, "--scale-of", ROOT / "models/demo.gguf")
+        train(replace(settings, datasets=[own], base=DEMO_CHECKPOINT, rare_words=True))
+
+    with pytest.raises(Refusal, match="no rare word"):
+        teach(plain)
+    # Besides a new letter, it has tokens of the plain one, of the prompt and of the answers.
+    teach(f"{plain} block]q")
+    before, after = (load_file(checkpoint.shards(f)[0]) for f in (DEMO_CHECKPOINT, settings.out))
+    (name,) = [name for name in before if not before[name].equal(after[name])]
+    changed = (before[name] != after[name]).any(1).nonzero().flatten().tolist()
+    assert changed == [Tokenizer.from_file(str(settings.out / "tokenizer.json")).token_to_id("q")]
+    assert (settings.out / "query_head.safetensors").is_file()
 
 
 @torch.no_grad()
