@@ -91,8 +91,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     session.record(Recording::default(), None, view);
     let instruction = args.demonstration.instruction.as_deref().unwrap_or("Jogging");
     session.robot.events.emit(Event::Began { instruction });
+    let pendant = is_by_hand.then(|| terminal.open_pendant());
     // The session must hold the last handle, so that closing it gives the terminal back.
-    match (is_by_hand.then(|| terminal.open_pendant()), &mut recorder) {
+    drop(terminal);
+    match (pendant, &mut recorder) {
         (Some(pendant), Some(recorder)) => jog::by_hand(&mut session, pendant, recorder),
         (Some(pendant), None) => jog::by_hand(&mut session, pendant, &mut ()),
         (None, _) => jog::make_move(&mut session, goal, args.gripper)?,

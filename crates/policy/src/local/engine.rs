@@ -42,7 +42,7 @@ impl Engine {
         let file = Rc::new(file);
         file.leave_page_cache(&device);
         let mut vision = Vision::load(&file, &device)?;
-        let blank = vision.embed(&RgbImage::new(1, 1))?;
+        let blank = vec![0.0; file.card.patches() * file.card.language.width];
         let writer = || Writer::load(&file, &device, options, tuning)?.warmed_up(&blank);
         let actor = match options.head {
             Head::Tokens => Actor::Tokens(writer()?.into()),
@@ -51,6 +51,8 @@ impl Engine {
                 Actor::Query(QueryPolicy::load(&file, &device, options, blank, beat)?.into())
             }
         };
+        // Last, because llama.cpp briefly maps the whole file, and these pages would count twice.
+        vision.embed(&RgbImage::new(1, 1))?;
         file.leave_page_cache(&device);
         let description = describe(&file, options.head, &device);
         Ok(Self { vision, actor, description, looked: None })

@@ -179,7 +179,7 @@ fn drafts_never_change_an_answer_however_broken_or_limited() {
         drafter.begin_answer([random.random(), random.random()]);
         let drafts =
             Drafts { drafter, shapes: &mut all_shapes[random.random_range(0..3)], timed: false };
-        play(&answer, given, random.random_range(0..700), Some(drafts));
+        play_as(random.random(), &answer, given, random.random_range(0..700), Some(drafts));
     }
 }
 
