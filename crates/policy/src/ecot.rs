@@ -3,6 +3,7 @@
 /// What comes before the action's tokens.
 pub const ACTION: &str = " ACTION:";
 /// The reference implementation's limit.
+#[cfg(feature = "local")]
 pub const MAX_ANSWER_TOKENS: usize = 1024;
 
 /// The prompt itself ends with the first tag, `TASK:`.

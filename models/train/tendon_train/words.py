@@ -8,20 +8,21 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from torch import Tensor, nn
+from torch.nn import functional
 
 from . import checkpoint
-from .batches import GIVEN, UNTAUGHT, Batch, Batches
+from .batches import GIVEN, Batch, Batches
 from .files import Refusal
 from .form import Followers
 from .labels import Corpus
 from .lora import TextLosses, load_to_tune
-from .losses import Figures, token_losses
+from .losses import Figures
 from .optimiser import Optimised, Optimiser
 from .vocabulary import NEWLINE_ID
 
@@ -31,7 +32,7 @@ _PLAIN_EPISODES = 4
 _SAMPLED_ANSWERS = 6000
 _SCRAMBLED_SHARE = 0.7
 # A slip of form is rare, and ends a run.
-_FORM_WEIGHT = 20
+_FORM_WEIGHT = 10
 
 
 class Embedding(nn.Module):
@@ -50,25 +51,39 @@ class Embedding(nn.Module):
         return self.table + (self.is_rare * self.change).to(self.table.dtype)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return nn.functional.embedding(tokens, self.rows())
+        return functional.embedding(tokens, self.rows())
 
 
 class FormLosses(TextLosses):
+    """Mends slips of form, and otherwise keeps to what the base would answer."""
+
+    def __init__(self, hub: checkpoint.HubModel, embedding: Embedding) -> None:
+        super().__init__(hub)
+        hub.language_model.set_input_embeddings(embedding)
+
     def forward(self, batch: Batch) -> Figures:
         if not self.training:
             return super().forward(batch)
-        tokens, roles = batch["tokens"], batch["roles"][:, 2:]
-        logits = self.hub.logits(batch["pixels"], tokens[:, :-1])
-        figures = token_losses(logits, tokens[:, 2:], roles, self.first_action_id)
-        log_odds = logits[roles != GIVEN].float().log_softmax(-1)
-        slips = -log_odds.masked_fill(~batch["allowed"], -torch.inf).logsumexp(-1).sum() / len(
-            roles
-        )
-        return figures | {"loss": figures["loss"] + _FORM_WEIGHT * slips, "slips": slips}
+        embedding = cast(Embedding, self.hub.language_model.get_input_embeddings())
+        with torch.no_grad():
+            image = self.hub(batch["pixels"])
+            before = self._log_odds(batch, image, embedding.table)
+        now = self._log_odds(batch, image, embedding.rows())
+        drift = functional.kl_div(now, before, reduction="sum", log_target=True) / len(image)
+        slips = -now.masked_fill(~batch["allowed"], -torch.inf).logsumexp(-1).sum() / len(image)
+        return {"loss": drift + _FORM_WEIGHT * slips, "drift": drift, "slips": slips}
+
+    def _log_odds(self, batch: Batch, image: Tensor, table: Tensor) -> Tensor:
+        """At each token of the answers."""
+        text = functional.embedding(batch["tokens"][:, :-1], table)
+        rows = torch.cat([text[:, :1], image.to(text.dtype), text[:, 1:]], dim=1)
+        kept = text.shape[1] - 1
+        output = self.hub.language_model(inputs_embeds=rows, use_cache=False, logits_to_keep=kept)
+        return output.logits[batch["roles"][:, 2:] != GIVEN].float().log_softmax(-1)
 
 
 class Words(Optimised):
-    peak_rate = 1e-2
+    peak_rate = 3e-3
 
     def __init__(self, base: Path, corpus: Corpus, dtype: torch.dtype) -> None:
         self._base = base
@@ -91,19 +106,19 @@ class Words(Optimised):
             raise Refusal("these instructions have no rare word; add episodes with other wordings")
         self._chances = used.sqrt()
         self._embedding = Embedding(table, self._is_rare)
-        hub.language_model.set_input_embeddings(self._embedding)
-        self._losses = FormLosses(hub).train()
+        self._losses = FormLosses(hub, self._embedding).train()
         self.model: nn.Module = self._losses
 
     def begin(self, batches: Batches, steps: int) -> None:
         self._losses.first_action_id = batches.first_action_id
-        digits = {self.tokenizer.token_to_id(str(digit)) for digit in range(10)}
+        ids = self.tokenizer.get_vocab()
+        digits = {ids[str(digit)] for digit in range(10)}
         sample = self._answers[:: max(1, len(self._answers) // _SAMPLED_ANSWERS)]
         self._followers = Followers(sample, digits, batches.first_action_id)
         self._optimiser = Optimiser(self._embedding)
 
     def shape(self, batch: Batch, step: int) -> Batch:
-        """Most instructions have tokens swapped for any others, and then teach form alone."""
+        """Most instructions have tokens swapped for any others."""
         luck = torch.Generator().manual_seed(int(batch["seed"]))
         tokens, roles = batch["tokens"], batch["roles"]
         draws = torch.rand(2, len(tokens), 1, generator=luck)
@@ -114,7 +129,6 @@ class Words(Optimised):
         allowed = [self._followers.allowed(answer, len(self._chances)) for answer in answers]
         return batch | {
             "tokens": strays.where(is_swapped & _is_instruction(tokens), tokens),
-            "roles": roles.masked_fill(is_scrambled & (roles != GIVEN), UNTAUGHT),
             "allowed": torch.cat([torch.from_numpy(each) for each in allowed]),
         }
 
