@@ -6,6 +6,15 @@ use crate::{Device, Graph, Heartbeat, Storage, Weights, gguf::Entry};
 const COLUMNS: usize = 512;
 /// More than one job, and a last one that is short.
 const ROWS: usize = 176;
+const FORMATS: [Storage; 7] = [
+    Storage::Q4_0,
+    Storage::Q8_0,
+    Storage::IQ4_XS,
+    Storage::Q3_K,
+    Storage::Q4_K,
+    Storage::Q5_K,
+    Storage::Q6_K,
+];
 
 /// Values from -1 to 1 with no pattern that a wrong index would preserve.
 fn noise(count: usize, seed: f64) -> Vec<f32> {
@@ -39,7 +48,7 @@ fn run(weights: Option<(Storage, &[u8])>, values: &[f32], threads: usize) -> Vec
 
 #[test]
 fn products_are_right_and_the_same_at_every_width_and_thread_count() {
-    for storage in [Storage::Q4_0, Storage::Q8_0, Storage::Q4_K, Storage::Q5_K, Storage::Q6_K] {
+    for storage in FORMATS {
         let mut weights = noise(ROWS * COLUMNS, 0.3);
         // Groups of different sizes, so that a scale taken from the wrong one shows.
         weights.iter_mut().enumerate().for_each(|(at, w)| *w *= 0.1 + (at / 16 % 7) as f32 / 7.0);
@@ -87,7 +96,7 @@ fn gelu_is_the_exact_one() {
 
 #[test]
 fn the_largest_weights_and_values_overflow_no_sum() {
-    for storage in [Storage::Q4_0, Storage::Q8_0, Storage::Q4_K, Storage::Q5_K, Storage::Q6_K] {
+    for storage in FORMATS {
         // One opposite weight in sixteen puts the others at the top of their codes.
         let row: Vec<f32> = (0..COLUMNS).map(|at| if at % 16 == 0 { -1.0 } else { 0.99 }).collect();
         let mut bytes = vec![0; storage.row_bytes(ROWS * COLUMNS)];

@@ -9,7 +9,7 @@ pub use std::arch::x86_64::{
     _mm256_fnmadd_ps as neg_mul_add, _mm256_loadu_ps as load, _mm256_max_ps as max,
     _mm256_min_ps as min, _mm256_mul_ps as mul, _mm256_or_si256 as or, _mm256_round_ps as round,
     _mm256_set1_epi8 as splat_byte, _mm256_set1_epi32 as splat_word, _mm256_set1_ps as splat,
-    _mm256_setzero_ps as zero, _mm256_sllv_epi32 as shift_left,
+    _mm256_setzero_ps as zero, _mm256_shuffle_epi8 as look_up, _mm256_sllv_epi32 as shift_left,
     _mm256_srai_epi32 as shift_right_signed, _mm256_srlv_epi32 as shift_right,
     _mm256_storeu_ps as store, _mm256_sub_ps as sub, _mm256_unpackhi_epi32 as zip_high,
     _mm256_unpackhi_epi64 as zip_high_pairs, _mm256_unpacklo_epi32 as zip_low,

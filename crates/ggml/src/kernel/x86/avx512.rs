@@ -10,11 +10,11 @@ pub use std::arch::x86_64::{
     _mm512_max_ps as max, _mm512_min_ps as min, _mm512_mul_ps as mul, _mm512_or_si512 as or,
     _mm512_roundscale_ps as round, _mm512_scalef_ps as times_exp2, _mm512_set1_epi8 as splat_byte,
     _mm512_set1_epi32 as splat_word, _mm512_set1_ps as splat, _mm512_setzero_ps as zero,
-    _mm512_sllv_epi32 as shift_left, _mm512_srai_epi32 as shift_right_signed,
-    _mm512_srlv_epi32 as shift_right, _mm512_storeu_ps as store, _mm512_sub_ps as sub,
-    _mm512_unpackhi_epi32 as zip_high, _mm512_unpackhi_epi64 as zip_high_pairs,
-    _mm512_unpacklo_epi32 as zip_low, _mm512_unpacklo_epi64 as zip_low_pairs,
-    _mm512_xor_si512 as xor,
+    _mm512_shuffle_epi8 as look_up, _mm512_sllv_epi32 as shift_left,
+    _mm512_srai_epi32 as shift_right_signed, _mm512_srlv_epi32 as shift_right,
+    _mm512_storeu_ps as store, _mm512_sub_ps as sub, _mm512_unpackhi_epi32 as zip_high,
+    _mm512_unpackhi_epi64 as zip_high_pairs, _mm512_unpacklo_epi32 as zip_low,
+    _mm512_unpacklo_epi64 as zip_low_pairs, _mm512_xor_si512 as xor,
 };
 
 /// Floats, or rows of a weight matrix, in one vector.

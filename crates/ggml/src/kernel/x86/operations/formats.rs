@@ -97,10 +97,10 @@ impl Lanes {
         Self(unsafe { vector::and(self.right(from).0, mask) })
     }
 
-    /// `self` in the low four bits of each byte, and `high` above them.
+    /// `self` in the low `bits` of each byte, and `high` above them.
     #[inline(always)]
-    fn below(self, high: Self) -> Self {
-        Self(unsafe { vector::or(self.0, vector::shift_left(high.0, vector::splat_word(4))) })
+    fn below(self, bits: i32, high: Self) -> Self {
+        Self(unsafe { vector::or(self.0, vector::shift_left(high.0, vector::splat_word(bits))) })
     }
 
     #[inline(always)]
@@ -121,6 +121,12 @@ impl Lanes {
             let on_top = vector::shift_left(self.0, vector::splat_word(24 - 8 * byte as i32));
             vector::mul(vector::to_floats(vector::shift_right_signed::<24>(on_top)), factor)
         }
+    }
+
+    /// The same for a byte of six bits, in which 32 stands for zero.
+    #[inline(always)]
+    fn six_bits_times(self, byte: usize, factor: Floats) -> Floats {
+        unsafe { vector::neg_mul_add(vector::splat(32.0), factor, self.byte_times(byte, factor)) }
     }
 }
 
@@ -183,15 +189,15 @@ impl<const FIFTH_BIT: bool> Format for NibbleK<FIFTH_BIT> {
             let head = blocks.words(0);
             let [factors, a, b, c] = unrolled!(i in [0, 1, 2, 3] => Lanes(head[i]));
             let (scale_factor, offset_factor) = (factors.half(), factors.right(16).half());
-            let scales = [a.bits(0, 0x3F), c.bits(0, 0xF).below(a.bits(6, 3))];
-            let offsets = [b.bits(0, 0x3F), c.bits(4, 0xF).below(b.bits(6, 3))];
+            let scales = [a.bits(0, 0x3F), c.bits(0, 0xF).below(4, a.bits(6, 3))];
+            let offsets = [b.bits(0, 0x3F), c.bits(4, 0xF).below(4, b.bits(6, 3))];
             let fifth = blocks.eight_words(16);
             for run in 0..4 {
                 let packed = blocks.eight_words(Self::BLOCK_BYTES - 128 + 32 * run);
                 for group in 2 * run..2 * run + 2 {
                     let weights = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
                         let low = Lanes(packed[i]).bits(group % 2 * 4, 0xF);
-                        if FIFTH_BIT { low.below(Lanes(fifth[i]).bits(group, 1)).0 } else { low.0 }
+                        if FIFTH_BIT { low.below(4, Lanes(fifth[i]).bits(group, 1)).0 } else { low.0 }
                     });
                     let scale = scales[group / 4].byte_times(group % 4, scale_factor);
                     let second = offsets[group / 4].byte_times(group % 4, offset_factor);
@@ -223,7 +229,7 @@ impl Format for Q6K {
                 for part in 0..4 {
                     let weights = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
                         let low = Lanes(low[part % 2][i]).bits(part / 2 * 4, 0xF);
-                        low.below(Lanes(high[i]).bits(2 * part, 3)).0
+                        low.below(4, Lanes(high[i]).bits(2 * part, 3)).0
                     });
                     let word = Lanes(scales[2 * half + part / 2]);
                     let byte = part % 2 * 2;
@@ -231,6 +237,76 @@ impl Format for Q6K {
                         (word.byte_times(byte, factor), word.byte_times(byte + 1, factor));
                     each(&Group { weights, scale, second });
                 }
+            }
+        }
+    }
+}
+
+/// Thirty-two bytes of third bits, 64 of low bit pairs, sixteen 6-bit scales and an F16 factor.
+pub struct Q3K;
+
+impl Format for Q3K {
+    const BLOCK_BYTES: usize = 110;
+    const GROUPS_PER_BLOCK: usize = 8;
+    const BITS: u32 = 3;
+    const CODING: Coding = Coding::CentredHalves { zero: 4 };
+
+    #[inline(always)]
+    unsafe fn unpack(blocks: Rows, mut each: impl FnMut(&Group)) {
+        // SAFETY: every read is within the block, and so takes bytes before the scales too.
+        unsafe {
+            let factor = Lanes(blocks.words(94)[3]).right(16).half();
+            let [_, first, last, high] = blocks.words(92);
+            let third = blocks.eight_words(0);
+            for half in 0..2 {
+                let low = blocks.eight_words(32 + 32 * half);
+                for part in 0..4 {
+                    let weights = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
+                        let third = Lanes(third[i]).bits(4 * half + part, 1);
+                        Lanes(low[i]).bits(2 * part, 3).below(2, third).0
+                    });
+                    let nibbles = Lanes(if part < 2 { first } else { last }).bits(4 * half, 0xF);
+                    let scales = nibbles.below(4, Lanes(high).bits(4 * half + part / 2 * 2, 3));
+                    let [scale, second] =
+                        unrolled!(i in [0, 1] => scales.six_bits_times(part % 2 * 2 + i, factor));
+                    each(&Group { weights, scale, second });
+                }
+            }
+        }
+    }
+}
+
+/// An F16 factor, eight 6-bit scales, then sixteen bytes for each group, whose nibbles name values.
+pub struct IQ4XS;
+
+impl IQ4XS {
+    const VALUES: [i8; 16] =
+        [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+}
+
+impl Format for IQ4XS {
+    const BLOCK_BYTES: usize = 136;
+    const GROUPS_PER_BLOCK: usize = 8;
+    const BITS: u32 = 8;
+    const CODING: Coding = Q8_0::CODING;
+
+    #[inline(always)]
+    unsafe fn unpack(blocks: Rows, mut each: impl FnMut(&Group)) {
+        // SAFETY: every read is within the block or the table.
+        unsafe {
+            let signed = vector::join(|_| Self::VALUES.as_ptr().cast());
+            let values = vector::xor(signed, vector::splat_byte(BYTE_ZERO as i8));
+            let [high, low, ..] = blocks.words(0);
+            let factor = Lanes(high).half();
+            for group in 0..8 {
+                let packed = blocks.words(8 + 16 * group);
+                let weights = unrolled!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
+                    vector::look_up(values, Lanes(packed[i % 4]).bits(i / 4 * 4, 0xF).0)
+                });
+                let high = Lanes(high).bits(16 + 2 * group, 3);
+                let scale =
+                    Lanes(low).bits(4 * group, 0xF).below(4, high).six_bits_times(0, factor);
+                each(&Group { weights, scale, second: scale });
             }
         }
     }

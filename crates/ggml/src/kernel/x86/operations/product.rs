@@ -12,7 +12,7 @@ use llama_cpp_sys_2 as sys;
 
 use super::{
     activations::{Rounded, round_tiles},
-    formats::{Coding, Format, GROUP, Group, NibbleK, Q4_0, Q6K, Q8_0, Rows},
+    formats::{Coding, Format, GROUP, Group, IQ4XS, NibbleK, Q3K, Q4_0, Q6K, Q8_0, Rows},
     half_product,
     panels::{Packed, Panels, Unpacked, unpack},
     vector::{self, Floats, LANES, NARROW_TILE, STRIP, SUM_ZERO, TILE},
@@ -34,6 +34,8 @@ pub fn replacement(weights: &sys::ggml_tensor, input: &sys::ggml_tensor) -> Opti
         sys::GGML_TYPE_F16 => half_product::replacement(weights, input),
         sys::GGML_TYPE_Q4_0 => Some(run::<Q4_0>),
         sys::GGML_TYPE_Q8_0 => Some(run::<Q8_0>),
+        sys::GGML_TYPE_IQ4_XS => Some(run::<IQ4XS>),
+        sys::GGML_TYPE_Q3_K => Some(run::<Q3K>),
         sys::GGML_TYPE_Q4_K => Some(run::<NibbleK<false>>),
         sys::GGML_TYPE_Q5_K => Some(run::<NibbleK<true>>),
         sys::GGML_TYPE_Q6_K => Some(run::<Q6K>),
