@@ -236,9 +236,8 @@ impl Planner<'_> {
         let head = width / shape.heads;
         let keys = head * shape.kv_heads;
         let table = [shape.vocabulary, width];
-        // Only looked up, never multiplied, so precision here costs no time.
         let embeddings = format!("{body}.embed_tokens.weight");
-        self.matrix(&embeddings, "token_embd.weight".into(), table, Care::Output)?;
+        self.matrix(&embeddings, "token_embd.weight".into(), table, Care::Embeddings)?;
         for layer in 0..shape.layers {
             let from = |name: &str| format!("{body}.layers.{layer}.{name}.weight");
             let to = |name: &str| format!("blk.{layer}.{name}.weight");

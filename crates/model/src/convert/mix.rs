@@ -12,6 +12,8 @@ pub enum Care {
     Raised,
     /// The finer `_M` levels give these six bits.
     Extra,
+    /// Only looked up, so precision costs no time. Q3_K_M, which is for want of memory, saves here.
+    Embeddings,
     /// The output layer, which gets six bits at least.
     Output,
 }
@@ -37,14 +39,14 @@ pub fn storage(level: Level, care: Care, columns: usize) -> Storage {
         (Level::F32, _) => &[Storage::F32],
         (Level::F16, _) => &[],
         (Level::Q8_0, _) => &[Storage::Q8_0],
-        (Level::Q6_K, _) | (_, Care::Output) | (Level::Q5_K_M | Level::Q4_K_M, Care::Extra) => {
-            &[Storage::Q6_K, Storage::Q8_0]
-        }
+        (Level::Q3_K_M, Care::Usual | Care::Embeddings) => &[Storage::Q3_K, Storage::Q4_0],
+        (Level::Q6_K, _)
+        | (_, Care::Output | Care::Embeddings)
+        | (Level::Q5_K_M | Level::Q4_K_M, Care::Extra) => &[Storage::Q6_K, Storage::Q8_0],
         (Level::Q5_K_M, _) => &[Storage::Q5_K, Storage::Q5_1],
         (Level::Q4_K_M, _) => &[Storage::Q4_K, Storage::Q5_0],
         (Level::Q4_0, _) => &[Storage::Q4_0],
         (Level::IQ4_XS, _) => &[Storage::IQ4_XS, Storage::IQ4_NL],
-        (Level::Q3_K_M, Care::Usual) => &[Storage::Q3_K, Storage::Q4_0],
         (Level::Q3_K_M, _) => &[Storage::Q4_K, Storage::Q5_0],
     };
     choices.iter().copied().find(|storage| storage.fits(columns)).unwrap_or(Storage::F16)
