@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use super::steps;
 use crate::jog::Goal;
 use crate::scheduler::shortened;
-use crate::{Ending, Event, Observer, Robot, RunError, Session, Stop};
+use crate::{Ending, Event, Observer, Robot, RunError, Session};
 
 /// How long a request is waited for before the arm is looked at again.
 const GLANCE: Duration = Duration::from_millis(1);
@@ -33,6 +33,7 @@ const OPERATORS: [Cause; 5] =
     [Cause::StopKey, Cause::Interrupt, Cause::Terminate, Cause::Hangup, Cause::TerminalBlocked];
 const LEAVING: &[Cause] = OPERATORS.split_at(1).1;
 
+type Jobs = Receiver<ArmJob>;
 type Replier = oneshot::Sender<Result<ArmReply, Refusal>>;
 
 /// A reset that has been accepted, and is answered once the next episode's recording is open.
@@ -42,40 +43,28 @@ pub struct Reset {
     reply: Replier,
 }
 
-pub enum Next {
-    Episode(Reset),
-    Exit,
-}
-
 /// What has held the arm back since the last reply.
 #[derive(Default)]
 struct Limited(Vec<Limit>);
 
-impl Limited {
-    fn add(&mut self, limit: Limit) {
-        if !self.0.contains(&limit) {
+impl Observer for Limited {
+    fn observe(&mut self, event: Event) {
+        if let Event::Limited(limit) = event
+            && !self.0.contains(&limit)
+        {
             self.0.push(limit);
         }
     }
 }
 
-impl Observer for Limited {
-    fn observe(&mut self, event: Event) {
-        if let Event::Limited(limit) = event {
-            self.add(limit);
-        }
-    }
-}
-
-pub struct Attendant<'a> {
-    jobs: &'a Receiver<ArmJob>,
+#[derive(Default)]
+pub struct Attendant {
     pub instruction: String,
     /// Whether a client has moved the arm, other than to its start.
     pub has_moved: bool,
     /// Whether the arm has stopped or parked, which its recording should show even so.
     pub is_worth_keeping: bool,
     steps: usize,
-    has_camera: bool,
     has_client: bool,
     limited: Rc<RefCell<Limited>>,
     /// The newest frames, decoded ahead of the request that wants them.
@@ -87,26 +76,19 @@ pub struct Attendant<'a> {
     due: Duration,
 }
 
-impl<'a> Attendant<'a> {
-    pub fn new(session: &Session, jobs: &'a Receiver<ArmJob>, instruction: String) -> Self {
-        Self {
-            jobs,
-            instruction,
-            has_moved: false,
-            is_worth_keeping: false,
-            steps: 0,
-            has_camera: session.robot.camera.is_present(),
-            has_client: false,
-            limited: session.robot.events.subscribe(Limited::default()),
-            frames: [None, None],
-            recorded_at: None,
-            goal: None,
-            due: Duration::ZERO,
-        }
+impl Attendant {
+    pub fn new(robot: &Robot, instruction: String) -> Self {
+        Self { instruction, limited: robot.events.subscribe(Limited::default()), ..Self::default() }
     }
 
-    /// First carries out `reset`, if one began this episode.
-    pub fn attend(&mut self, session: &mut Session, reset: Option<Reset>) -> Next {
+    /// First carries out `reset`, if one began this episode. Returns the reset that begins the next,
+    /// or `None` if serving is over.
+    pub fn attend(
+        &mut self,
+        session: &mut Session,
+        jobs: &Jobs,
+        reset: Option<Reset>,
+    ) -> Option<Reset> {
         if let Some(Reset { instruction, reply, .. }) = reset {
             self.instruction = instruction.unwrap_or(std::mem::take(&mut self.instruction));
             let begun = self.begin(&mut session.robot);
@@ -114,7 +96,7 @@ impl<'a> Attendant<'a> {
         } else {
             session.robot.events.emit(Event::Began { instruction: &self.instruction });
         }
-        let next = self.serve(session);
+        let next = self.serve(session, jobs);
         let robot = &session.robot;
         let ending = match robot.arm.latest().cause {
             Some(cause) => Ending::Stopped(cause.into()),
@@ -125,7 +107,7 @@ impl<'a> Attendant<'a> {
         next
     }
 
-    fn serve(&mut self, session: &mut Session) -> Next {
+    fn serve(&mut self, session: &mut Session, jobs: &Jobs) -> Option<Reset> {
         let mut is_reported = session.is_latched();
         loop {
             self.watch(&mut session.robot);
@@ -135,27 +117,27 @@ impl<'a> Attendant<'a> {
                 if !std::mem::replace(&mut is_reported, true) {
                     session.halt(cause.into());
                 }
-                if self.needs_operator(&session.robot) && !self.await_operator(session) {
-                    return Next::Exit;
+                if self.needs_operator(&session.robot) && !self.await_operator(session, jobs) {
+                    return None;
                 }
             }
             if session.operator.wants_to_finish() {
                 session.robot.scheduler.hold();
                 let _ = session.robot.arm.settle();
                 session.offer_parking();
-                return Next::Exit;
+                return None;
             }
             is_reported &= session.is_latched();
-            let job = self.jobs.recv_timeout(GLANCE);
+            let job = jobs.recv_timeout(GLANCE);
             // A parked arm latches nothing, and a reset would switch it on again.
             let arm = &session.robot.arm;
             if arm.latest().released && arm.stop_handle().standing().is_some() {
-                return Next::Exit;
+                return None;
             }
             match job {
                 Ok(ArmJob::Asked(ArmRequest::Reset { seed, instruction }, reply)) => {
                     match self.check_reset(&mut session.robot, instruction.as_deref()) {
-                        Ok(()) => return Next::Episode(Reset { seed, instruction, reply }),
+                        Ok(()) => return Some(Reset { seed, instruction, reply }),
                         Err(refusal) => drop(reply.send(Err(refusal))),
                     }
                 }
@@ -174,7 +156,7 @@ impl<'a> Attendant<'a> {
     fn watch(&mut self, robot: &mut Robot) {
         while robot.arm.has_news() {
             let _ = robot.tick();
-            if self.has_camera && !robot.is_settled() {
+            if robot.camera.is_present() && !robot.is_settled() {
                 let _ =
                     robot.check_camera().map_err(|stop| robot.arm.stop_handle().stop(stop.cause()));
             }
@@ -183,12 +165,11 @@ impl<'a> Attendant<'a> {
             }
         }
         if self.has_client && !robot.arm.has_virtual_clock() {
-            let frame = robot.camera.take();
-            self.keep(robot, frame);
+            self.keep(robot.camera.take(), robot);
         }
     }
 
-    fn keep(&mut self, robot: &mut Robot, frame: Option<RgbImage>) {
+    fn keep(&mut self, frame: Option<RgbImage>, robot: &mut Robot) {
         if let Some(frame) = frame {
             self.frames = [Some(frame.into()), robot.camera.take_wrist().map(Arc::new)];
         }
@@ -205,24 +186,22 @@ impl<'a> Attendant<'a> {
     }
 
     /// Returns whether to go on serving. With nobody at a terminal, the arm stays latched.
-    fn await_operator(&mut self, session: &mut Session) -> bool {
+    fn await_operator(&mut self, session: &mut Session, jobs: &Jobs) -> bool {
         self.goal = None;
         if !session.operator.wants_menu() {
             let standing = session.robot.arm.stop_handle().standing();
             return !standing.is_some_and(|cause| LEAVING.contains(&cause));
         }
-        let jobs = self.jobs;
         let chosen = session.offer_choices(Some(&[]), &mut |robot| match jobs.try_recv() {
             Ok(ArmJob::Asked(ArmRequest::Observe, reply)) => {
-                let frame = robot.camera.take();
-                self.keep(robot, frame);
+                self.keep(robot.camera.take(), robot);
                 drop(reply.send(Ok(self.describe(robot))));
             }
             Ok(ArmJob::Asked(_, reply)) => drop(reply.send(Err(held_for_operator()))),
             Ok(ArmJob::Left) => self.let_go(robot),
             Err(_) => {}
         });
-        if self.has_camera && session.robot.check_camera().is_err() {
+        if session.robot.camera.is_present() && session.robot.check_camera().is_err() {
             let _ = session.reopen_camera().inspect_err(|failure| tracing::warn!("{failure:#}"));
         }
         chosen.is_some()
@@ -284,11 +263,10 @@ impl<'a> Attendant<'a> {
 
     fn observe(&mut self, robot: &mut Robot) -> Result<(), RunError> {
         if self.frames[0].is_none() {
-            let frame = robot.camera.take();
-            self.keep(robot, frame);
+            self.keep(robot.camera.take(), robot);
         }
         // A client must not act on a picture that no longer changes.
-        if self.has_camera && robot.arm.latest().cause.is_none() {
+        if robot.camera.is_present() && robot.arm.latest().cause.is_none() {
             robot.check_camera()?;
         }
         Ok(())
@@ -304,38 +282,35 @@ impl<'a> Attendant<'a> {
         let Robot { scheduler, arm, rig, .. } = &mut *robot;
         let (start, waiting) = scheduler.end(arm);
         let goal = steps::state_of(target, &waiting, rig)?;
-        steps::check_length(
-            target,
-            &goal,
-            [goal_at(&waiting), self.goal.unwrap_or(goal_at(&waiting))],
-        )?;
-        let whole = Action::between(&goal_at(&start), &goal, goal.opening());
+        let last = waiting.state(0.0);
+        steps::check_length(target, &goal, [last, self.goal.unwrap_or(last)])?;
+        let whole = Action::between(&start.state(0.0), &goal, goal.opening());
         let (action, is_short) = shortened(whole, seconds, arm.limits());
         if is_short {
-            self.limited.borrow_mut().add(Limit::Speed);
+            self.limited.borrow_mut().observe(Event::Limited(Limit::Speed));
         }
         scheduler.replace_waiting(action, seconds.unwrap_or(ACTION_SECONDS), arm);
         (self.goal, self.has_moved) = (Some(goal), true);
         self.steps += 1;
         robot.begin_step(self.steps);
         match seconds {
-            Some(_) if !robot.arm.has_virtual_clock() => return Ok(()),
+            Some(_) if !robot.arm.has_virtual_clock() => {}
             Some(seconds) => {
                 self.due = self.due.max(robot.arm.now().saturating_sub(PERIOD));
                 self.due += Duration::from_secs_f64(seconds);
                 while robot.arm.now() < self.due {
                     robot.tick()?;
                 }
-                let frame = robot.camera.take();
-                self.keep(robot, frame);
-                return Ok(());
+                self.keep(robot.camera.take(), robot);
             }
-            None => {}
+            None => {
+                while !robot.is_settled() {
+                    robot.tick()?;
+                }
+                self.look(robot)?;
+            }
         }
-        while !robot.is_settled() {
-            robot.tick()?;
-        }
-        self.look(robot)
+        Ok(())
     }
 
     fn go_to(&mut self, robot: &mut Robot, target: Target) -> Result<(), RunError> {
@@ -355,8 +330,9 @@ impl<'a> Attendant<'a> {
 
     /// Waits for a frame that shows the arm as it is now.
     fn look(&mut self, robot: &mut Robot) -> Result<(), RunError> {
-        let frame = self.has_camera.then(|| robot.fresh_frame(|| Ok::<_, Stop>(()))).transpose()?;
-        self.keep(robot, frame);
+        if robot.camera.is_present() {
+            self.keep(Some(robot.fresh_frame(|| Ok(()))?), robot);
+        }
         Ok(())
     }
 
@@ -387,10 +363,6 @@ impl<'a> Attendant<'a> {
             wrist_image,
         }
     }
-}
-
-fn goal_at(pose: &ToolPose) -> ToolState {
-    pose.state(0.0)
 }
 
 fn park(robot: &mut Robot) -> Result<(), RunError> {

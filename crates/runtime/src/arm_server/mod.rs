@@ -17,7 +17,7 @@ pub use recordings::Recordings;
 
 use crate::live::LiveView;
 use crate::{Hardware, Operator, Rig, Session, http};
-use attendant::{Attendant, Next};
+use attendant::Attendant;
 
 /// Hardware that has not been touched, and the task that comes with its scene, if one does.
 pub type Setting = (Hardware, String);
@@ -74,8 +74,8 @@ impl ArmServer<'_> {
         announce(&endpoint)?;
         let mut reset = None;
         loop {
-            let mut attendant = Attendant::new(&session, &jobs, task);
-            let Next::Episode(asked) = attendant.attend(&mut session, reset) else { break };
+            let mut attendant = Attendant::new(&session.robot, task);
+            let Some(asked) = attendant.attend(&mut session, &jobs, reset) else { break };
             let has_moved = attendant.has_moved;
             let is_kept = has_moved || attendant.is_worth_keeping;
             task = attendant.instruction;

@@ -23,20 +23,17 @@ impl Recordings {
     /// The last one, which has been closed, makes way unless it `is_kept`.
     pub(super) fn next(&mut self, is_kept: bool) -> anyhow::Result<Recording> {
         let Some(first) = &self.first else { return Ok(Recording::default()) };
-        let numbered = |number: usize| {
-            let stem = first.file_stem().unwrap_or_default().to_string_lossy();
-            first.with_file_name(format!("{stem}-{number}.mcap"))
+        let stem = first.file_stem().unwrap_or_default().to_string_lossy();
+        let path_of = |number: usize| match number {
+            1 => first.clone(),
+            _ => first.with_file_name(format!("{stem}-{number}.mcap")),
         };
-        let path_of = |number| if number == 1 { first.clone() } else { numbered(number) };
         if self.count == 0 {
             self.count = 1;
-            return if self.is_named {
-                Recording::create(first)
-            } else {
-                Ok(Recording::create_or_warn(first))
-            };
-        }
-        if is_kept {
+            if self.is_named {
+                return Recording::create(first);
+            }
+        } else if is_kept {
             self.count += 1;
             while path_of(self.count).exists() {
                 self.count += 1;
