@@ -58,7 +58,7 @@ impl Session {
 
     /// Closes the recording, and returns its path. The live page goes on.
     pub fn end_recording(&mut self) -> Option<String> {
-        self.journal.as_ref()?.borrow_mut().end_recording()
+        self.journal.as_ref()?.borrow_mut().recording.close()
     }
 
     /// Closes a frozen camera, and opens it again.
@@ -210,7 +210,7 @@ impl Session {
         report_rest(&robot);
         let last = *robot.arm.latest();
         drop((robot, operator));
-        let recording = journal.and_then(|journal| journal.borrow_mut().end_recording());
+        let recording = journal.and_then(|journal| journal.borrow_mut().recording.close());
         if let Some(path) = &recording {
             info!("Recorded in {path}. See it with `tendon report`.");
         }

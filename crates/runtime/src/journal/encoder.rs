@@ -49,63 +49,53 @@ impl EntryEncoder {
     }
 
     pub fn encode(&mut self, event: Event) -> Vec<Entry> {
-        let mut entries = Vec::new();
-        match event {
-            Event::Attached(report) => self.begin(report),
+        let entry = match event {
+            Event::Attached(report) => {
+                self.begin(report);
+                return Vec::new();
+            }
             Event::Sent(id, command) => {
                 self.untaken.push_back((id, describe_command(command)));
                 if let (Command::Act(_), Some(step)) = (command, self.step) {
                     self.steps.push_back((id, step));
                 }
+                return Vec::new();
             }
-            Event::Tick(report) => {
-                self.encode_tick(report, &mut entries);
-                self.last = *report;
-            }
+            Event::Limited(_) | Event::Writing(_) => return Vec::new(),
+            Event::Tick(report) => return self.encode_tick(report),
             Event::Began { instruction } => {
-                entries.push(Entry::Episode(record::Episode { instruction: instruction.into() }));
+                Entry::Episode(record::Episode { instruction: instruction.into() })
             }
-            Event::Looked(frame) => {
-                entries.push(Entry::Frame(record::Picture::Pixels(Arc::new(frame.clone()))));
-            }
+            Event::Looked(frame) => Entry::Frame(record::Picture::Pixels(Arc::new(frame.clone()))),
             Event::LookedFromWrist(frame) => {
-                entries.push(Entry::WristFrame(record::Picture::Pixels(frame.clone())));
+                Entry::WristFrame(record::Picture::Pixels(frame.clone()))
             }
             Event::Found(Finding { pixel, score }) => {
-                entries.push(Entry::Detection(record::Detection { pixel, score }));
+                Entry::Detection(record::Detection { pixel, score })
             }
-            Event::NotLocated { why, .. } => {
-                entries.push(note(NoteKind::Warning, format!("Holding: {why}")));
-            }
-            Event::Asked { step, question, prompt } => {
-                entries.push(Entry::Prompt(record::Prompt {
-                    step,
-                    instruction: question.instruction.clone(),
-                    gripper: question.gripper,
-                    text: prompt.into(),
-                }))
-            }
+            Event::NotLocated { why, .. } => note(NoteKind::Warning, format!("Holding: {why}")),
+            Event::Asked { step, question, prompt } => Entry::Prompt(record::Prompt {
+                step,
+                instruction: question.instruction.clone(),
+                gripper: question.gripper,
+                text: prompt.into(),
+            }),
             Event::Answered { step, reply, .. } => {
                 self.step = Some(step);
-                entries.push(Entry::Answer(Box::new(describe_answer(step, reply))));
+                Entry::Answer(Box::new(describe_answer(step, reply)))
             }
-            Event::Ended { ending, steps } => entries.push(Entry::Outcome(record::Outcome {
+            Event::Ended { ending, steps } => Entry::Outcome(record::Outcome {
                 ended_by: ending.name().into(),
                 words: ending.words().into(),
                 steps,
-            })),
+            }),
             Event::Fault(name) => {
                 let order = Order::Fault { name: name.into() };
-                entries.push(Entry::Command(record::Command {
-                    tick: self.ticks + 1,
-                    obeyed: true,
-                    order,
-                }));
+                Entry::Command(record::Command { tick: self.ticks + 1, obeyed: true, order })
             }
-            Event::Note(kind, message) => entries.push(note(kind, message)),
-            Event::Limited(_) | Event::Writing(_) => {}
-        }
-        entries
+            Event::Note(kind, message) => note(kind, message),
+        };
+        vec![entry]
     }
 
     fn begin(&mut self, report: &Report) {
@@ -118,11 +108,12 @@ impl EntryEncoder {
         self.last = *report;
     }
 
-    fn encode_tick(&mut self, report: &Report, entries: &mut Vec<Entry>) {
+    fn encode_tick(&mut self, report: &Report) -> Vec<Entry> {
+        let mut entries = Vec::new();
         // A dead loop repeats its last report.
         if report.time != self.last.time {
             self.ticks += 1;
-            self.encode_inputs(report, entries);
+            self.encode_inputs(report, &mut entries);
             entries.push(Entry::Tick(Box::new(describe_tick(self.ticks, report))));
         }
         if let Some(finished) = report.finished {
@@ -144,6 +135,8 @@ impl EntryEncoder {
         if let Some(cause) = report.cause.filter(|_| self.last.cause.is_none()) {
             entries.push(note(NoteKind::Stop, cause.name()));
         }
+        self.last = *report;
+        entries
     }
 
     fn encode_inputs(&mut self, report: &Report, entries: &mut Vec<Entry>) {

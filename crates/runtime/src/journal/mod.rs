@@ -18,7 +18,7 @@ use encoder::EntryEncoder;
 
 /// On a real clock, it never waits for a disk or a browser.
 pub(crate) struct Journal {
-    recording: Recording,
+    pub recording: Recording,
     pub view: Option<LiveView>,
     encoder: EntryEncoder,
     has_virtual_clock: bool,
@@ -45,10 +45,6 @@ impl Journal {
         journal.add(Entry::Setup(Box::new(setup::describe_setup(robot, model))));
         journal.observe(Event::Attached(robot.arm.latest()));
         Some(journal)
-    }
-
-    pub fn end_recording(&mut self) -> Option<String> {
-        self.recording.close()
     }
 
     fn add(&mut self, entry: Entry) {

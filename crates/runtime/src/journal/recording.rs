@@ -76,7 +76,7 @@ impl Recording {
     }
 
     /// Waits for a working disk to take the rest. Returns the file's path.
-    pub(super) fn close(&mut self) -> Option<String> {
+    pub(crate) fn close(&mut self) -> Option<String> {
         let (recorder, path) = self.file.take()?;
         let closed = recorder.close();
         if !self.is_used {
