@@ -12,6 +12,8 @@ use crate::typed::check_angles;
 /// About 100,000 steps.
 const MAX_BYTES: u64 = 16 << 20;
 
+type Fields = Map<String, Value>;
+
 /// Reads a file. Keys may be in any letter case, and other keys are ignored.
 pub fn load(path: &Path) -> anyhow::Result<BridgeEpisode> {
     parse(&tendon_host::read_text(path, MAX_BYTES)?)
@@ -19,27 +21,22 @@ pub fn load(path: &Path) -> anyhow::Result<BridgeEpisode> {
 }
 
 fn parse(text: &str) -> anyhow::Result<BridgeEpisode> {
-    let fields: Map<String, Value> =
+    let fields: Fields =
         serde_json::from_str(text).context("expected a JSON object with `states` and `actions`")?;
     let states = rows(&fields, "states", ToolState)?;
-    let Some(first_state) = states.first() else {
-        bail!("`states` is empty; give at least the first state")
-    };
+    let first_state = states.first().context("`states` is empty; give at least the first state")?;
     let reach = first_state[..3].iter().fold(0.0, |far: f64, axis| far.max(axis.abs()));
     ensure!(reach <= 1.0, "the first state is {reach} m from the base; give positions in metres");
     check_angles(&first_state[3..6]).context("in the first state")?;
-    for (key, value) in &fields {
+    for value in named(&fields, "rate_hz").filter(|value| !value.is_null()) {
         let rate = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
-        let is_given = key.eq_ignore_ascii_case("rate_hz") && !value.is_null();
         ensure!(
-            !is_given || rate == Some(5.0),
+            rate == Some(5.0),
             "`rate_hz` is {value}, but actions are played at 5 a second; give 5, and resample the episode if need be"
         );
     }
-    let text = |name: &str| {
-        let value = fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-        value.and_then(|(_, value)| value.as_str()).unwrap_or_default().to_owned()
-    };
+    let text =
+        |name| named(&fields, name).next().and_then(Value::as_str).unwrap_or_default().into();
     Ok(BridgeEpisode {
         instruction: text("instruction"),
         source: text("source"),
@@ -48,13 +45,13 @@ fn parse(text: &str) -> anyhow::Result<BridgeEpisode> {
     })
 }
 
-fn rows<Row>(
-    fields: &Map<String, Value>,
-    name: &str,
-    wrap: fn([f64; 7]) -> Row,
-) -> anyhow::Result<Vec<Row>> {
-    let mut named = fields.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name));
-    let Some((_, Value::Array(rows))) = named.next() else {
+fn named<'a>(fields: &'a Fields, name: &str) -> impl Iterator<Item = &'a Value> {
+    fields.iter().filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+}
+
+fn rows<Row>(fields: &Fields, name: &str, wrap: fn([f64; 7]) -> Row) -> anyhow::Result<Vec<Row>> {
+    let mut named = named(fields, name);
+    let Some(Value::Array(rows)) = named.next() else {
         bail!("`{name}` is missing or is not a list of rows")
     };
     ensure!(named.next().is_none(), "`{name}` is given twice, in different letter cases; keep one");

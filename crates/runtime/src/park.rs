@@ -1,6 +1,5 @@
 //! Turning torque off: on the cradle, or in the operator's hands.
 
-use std::fmt;
 use std::task::Poll;
 
 use anyhow::ensure;
@@ -11,7 +10,8 @@ use tendon_motion::safety::Cause;
 use crate::{Operator, Session};
 
 /// How it went.
-#[derive(Serialize)]
+#[derive(Serialize, derive_more::Display)]
+#[display("{words}")]
 #[allow(missing_docs)]
 pub struct ParkReport {
     outcome: &'static str,
@@ -19,12 +19,6 @@ pub struct ParkReport {
     pub torque_on: bool,
     #[serde(skip)]
     words: String,
-}
-
-impl fmt::Display for ParkReport {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.words)
-    }
 }
 
 /// Folds the arm onto its cradle, and only then turns torque off.

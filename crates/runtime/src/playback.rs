@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use tendon_motion::kinematics::RotationRule;
 use tendon_record::recording::{self, Entry, NoteKind, Order, Setup};
 use tendon_types::BridgeEpisode;
@@ -60,23 +60,19 @@ impl Playback {
 
     /// The first episode's finished actions, for an arm that is not the recorded one.
     pub fn episode(&self) -> anyhow::Result<(BridgeEpisode, RotationRule)> {
-        let Some(first) = self.first_stretch.first() else {
-            bail!("the recorded arm finished no action, so there is nothing to play")
-        };
+        let first = self.first_stretch.first();
+        let first =
+            first.context("the recorded arm finished no action, so there is nothing to play")?;
         if self.first_stretch.len() < self.actions_done {
             tracing::info!(
                 "Only the actions before the recording's first stop or second instruction are played."
             );
         }
         let actions = self.first_stretch.iter().map(|done| done.action.into()).collect();
-        let composes = |command: &recording::Command| {
-            matches!(command.order, Order::Act { compose: true, .. })
-        };
-        let rule = rule(self.commands.iter().any(composes));
-        Ok((
-            BridgeEpisode { states: vec![first.origin], actions, ..BridgeEpisode::default() },
-            rule,
-        ))
+        let mut orders = self.commands.iter().map(|command| &command.order);
+        let composes = orders.any(|order| matches!(order, Order::Act { compose: true, .. }));
+        let states = vec![first.origin];
+        Ok((BridgeEpisode { states, actions, ..BridgeEpisode::default() }, rule(composes)))
     }
 
     /// The recorded rig. A real arm must keep its own limits instead.

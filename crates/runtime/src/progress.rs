@@ -16,15 +16,9 @@ const LEAST_DETOUR_SHOWN: f64 = 5.0;
 
 /// Logs what a user should know of each step.
 pub struct ProgressLog {
-    rig: Rig,
+    pub(crate) rig: Rig,
     /// Answers would give away which model is running, so only their numbers are shown.
     pub is_blind: bool,
-}
-
-impl ProgressLog {
-    pub(crate) fn new(rig: &Rig) -> Self {
-        Self { rig: rig.clone(), is_blind: false }
-    }
 }
 
 impl Observer for ProgressLog {
@@ -64,17 +58,14 @@ fn print_answer(step: usize, reply: &Reply) {
             );
         }
     };
-    match plan {
-        Some(plan) if plan.movement.is_none() => {
-            info!("{step:>3}  {}  ({timing})", plan.subtask.replace('\n', " "))
+    let mut words = format!("({timing})");
+    if let Some(plan) = plan {
+        words = format!("{}  {words}", plan.subtask.replace('\n', " "));
+        if plan.movement.is_some() {
+            words += &format!("\n     plan: {}", plan.movement_words());
         }
-        Some(plan) => info!(
-            "{step:>3}  {}  ({timing})\n     plan: {}",
-            plan.subtask.replace('\n', " "),
-            plan.movement_words()
-        ),
-        None => info!("{step:>3}  ({timing})"),
     }
+    info!("{step:>3}  {words}");
     let is_long = actions.len() > MOST_MOVES_SHOWN;
     for stretch in actions.chunk_by(|a, b| is_long && is_open(a) == is_open(b)) {
         info!("     {}", describe_moves(stretch));

@@ -106,7 +106,7 @@ impl Robot {
     /// Logs each step, until what is returned has been dropped.
     #[must_use]
     pub fn log_progress(&self) -> Rc<RefCell<ProgressLog>> {
-        self.events.subscribe(ProgressLog::new(&self.rig))
+        self.events.subscribe(ProgressLog { rig: self.rig.clone(), is_blind: false })
     }
 
     /// Makes an event of every command and tick, whoever waits for them.

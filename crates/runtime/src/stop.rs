@@ -7,15 +7,17 @@ use tendon_policy::{PolicyError, RemoteFault};
 use crate::locator::NotLocated;
 
 /// Why the arm has to stop.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::From)]
 pub enum Stop {
     /// The frames do not show the gripper where it should be.
     GripperLost(NotLocated),
     /// With why the camera's frames have ended, if that is known.
     CameraFrozen(Option<String>),
     /// The policy's process or server has failed.
+    #[from]
     Policy(PolicyError),
     /// A cause that needs no detail, or whose detail is in the arm's own reports.
+    #[from]
     Other(Cause),
 }
 
@@ -53,18 +55,6 @@ impl Stop {
     /// Whether the policy must be started again before it can answer.
     pub fn needs_new_policy(&self) -> bool {
         matches!(self.cause(), Cause::PolicyCrashed | Cause::PolicyTimeout)
-    }
-}
-
-impl From<Cause> for Stop {
-    fn from(cause: Cause) -> Self {
-        Self::Other(cause)
-    }
-}
-
-impl From<PolicyError> for Stop {
-    fn from(error: PolicyError) -> Self {
-        Self::Policy(error)
     }
 }
 

@@ -75,10 +75,8 @@ fn shifted(robot: &Robot, shift: [f64; 3]) -> anyhow::Result<Joints> {
 
 fn admitted(joints: Joints, rig: &Rig, zone: Zone) -> anyhow::Result<Joints> {
     rig.check_joint_range(&joints)?;
-    match rig.limits.envelope.excess(&joints, zone).beyond(&Excess::NONE, 1e-6) {
-        Some(limit) => {
-            bail!("that pose is past {}; choose one inside the rig's limits", rig.describe(limit))
-        }
-        None => Ok(joints),
+    if let Some(limit) = rig.limits.envelope.excess(&joints, zone).beyond(&Excess::NONE, 1e-6) {
+        bail!("that pose is past {}; choose one inside the rig's limits", rig.describe(limit));
     }
+    Ok(joints)
 }

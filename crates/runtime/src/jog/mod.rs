@@ -7,7 +7,6 @@ mod goal;
 mod pendant;
 mod request;
 
-use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
@@ -35,7 +34,8 @@ pub fn reduced_speed(mut rig: Rig) -> Rig {
 }
 
 /// Where jogging has left the arm.
-#[derive(Serialize)]
+#[derive(Serialize, derive_more::Display)]
+#[display("joints (rad): {joints:.3?}\nstate: {:.3?}", state.0)]
 #[allow(missing_docs)]
 pub struct JogReport {
     outcome: &'static str,
@@ -67,11 +67,5 @@ impl JogReport {
         Rig::update(path, |document| {
             set_value(document, "poses", &name.to_lowercase(), angles, "radians, waist first")
         })
-    }
-}
-
-impl fmt::Display for JogReport {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "joints (rad): {:.3?}\nstate: {:.3?}", self.joints, self.state.0)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use tracing::{info, warn};
 
-use super::{Run, check_instruction};
+use super::{Agent, Run, check_instruction};
 use crate::RunError;
 
 const HELP: &str = "Type an instruction, or /again, /start (go to the start pose), /open (the gripper) or /quit. \
@@ -35,12 +35,11 @@ impl Run {
                 word if word.starts_with('/') || matches!(word, "help" | "?") => {
                     Err(anyhow!("{HELP}"))
                 }
-                _ => check_instruction(
-                    line,
-                    self.agent.policy.as_ref(),
-                    self.agent.planning.as_ref(),
-                )
-                .map(|()| line.into()),
+                _ => {
+                    let Agent { policy, planning, .. } = &self.agent;
+                    check_instruction(line, policy.as_ref(), planning.as_ref())
+                        .map(|()| line.into())
+                }
             };
             let refusal = match instruction {
                 Ok(instruction) => {

@@ -20,7 +20,7 @@ pub use report::{RunReport, Summary};
 use crate::locator::GripperLocator;
 use crate::operator::StepApproval;
 use crate::plan::{Planning, Progress};
-use crate::{Ending, Episode, EpisodeOptions, Event, Session, Stop};
+use crate::{Ending, Episode, EpisodeOptions, Event, Robot, Session, Stop};
 use report::{Film, Tally};
 
 /// What decides the arm's moves.
@@ -101,15 +101,16 @@ impl Run {
     fn perform_from(&mut self, task: &str, mut is_in_place: bool) -> anyhow::Result<&Summary> {
         self.introduce(task);
         let robot = &self.session.robot;
+        let events = robot.events.clone();
         let _log = robot.log_progress();
-        let tally = robot.events.subscribe(Tally::new(robot));
+        let tally = events.subscribe(Tally::new(robot));
         let mut plan = self.agent.planning.as_ref().map(Progress::new);
-        let mut summary = Summary::new(task);
+        let mut summary = Summary { instruction: task.into(), ..Summary::default() };
         let mut is_new = true;
         loop {
             if is_new && is_in_place {
                 self.agent.policy.begin_episode()?;
-                self.session.robot.events.emit(Event::Began { instruction: &summary.instruction });
+                events.emit(Event::Began { instruction: &summary.instruction });
             }
             self.play(&mut summary, plan.as_mut(), is_in_place)?;
             self.judge_parts(&mut summary);
@@ -123,10 +124,7 @@ impl Run {
             plan.iter_mut().for_each(|plan| plan.goes_on_in_place |= resumption.is_in_place);
             is_new = resumption.instruction.is_some();
             if let Some(instruction) = resumption.instruction {
-                self.session
-                    .robot
-                    .events
-                    .note(NoteKind::Edit, "The operator gave a new instruction");
+                events.note(NoteKind::Edit, "The operator gave a new instruction");
                 if self.steer == steer {
                     self.steer(Steer::default())?;
                 }
@@ -205,7 +203,7 @@ impl Run {
 
     /// After a normal ending, parks if asked to, or else offers that. Then closes the session.
     pub fn finish(mut self, parks: bool) -> RunReport {
-        let mut summary = self.summaries.last().cloned().unwrap_or_else(|| Summary::new(""));
+        let mut summary = self.summaries.last().cloned().unwrap_or_default();
         if let Some(cause) = self.session.robot.arm.latest().cause.filter(|_| self.is_interactive) {
             summary.ending = Ending::Stopped(cause.into());
         }
@@ -236,17 +234,14 @@ impl Run {
         if summary.ending.cause().is_some() {
             return Ok(());
         }
-        let arm = &mut self.session.robot.arm;
+        let Robot { arm, events, .. } = &mut self.session.robot;
         let settled = arm.settle().map_err(|cause| ParkError::NotThere(Some(cause)));
         let stop = match settled.and_then(|()| if parks { arm.park() } else { Ok(()) }) {
             Err(ParkError::NotThere(Some(cause))) => Stop::from(cause),
             parked => return parked,
         };
         summary.ending = Ending::Stopped(stop.clone());
-        self.session
-            .robot
-            .events
-            .emit(Event::Ended { ending: &summary.ending, steps: summary.steps });
+        events.emit(Event::Ended { ending: &summary.ending, steps: summary.steps });
         self.session.report_stop(&stop);
         Ok(())
     }
