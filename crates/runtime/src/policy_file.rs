@@ -166,10 +166,8 @@ impl Source<'_> {
         set(&mut layout.unnorm_key, table.unnorm_key);
         if let Some(parts) = table.state {
             if let Some(first) = parts.first().filter(|_| layout.keys.state.is_empty()) {
-                return Err(self.at(
-                    first.span(),
-                    "the state has no name to be sent by; give `state` under [keys]",
-                ));
+                let problem = "the state has no name to be sent by; give `state` under [keys]";
+                return Err(self.at(first.span(), problem));
             }
             let parts = parts.iter().map(|part| self.position(part, &STATE_PARTS));
             layout.state = parts.collect::<anyhow::Result<_>>()?;

@@ -23,10 +23,8 @@ impl<const N: usize> TryFrom<Vec<f64>> for Numbers<N> {
 
     fn try_from(numbers: Vec<f64>) -> Result<Self, String> {
         let found = numbers.len();
-        numbers
-            .try_into()
-            .map(Self)
-            .map_err(|_| format!("expected {N} numbers with decimal points, and found {found}"))
+        let miscount = |_| format!("expected {N} numbers with decimal points, and found {found}");
+        numbers.try_into().map(Self).map_err(miscount)
     }
 }
 
@@ -78,14 +76,10 @@ impl Source<'_> {
                     self.lower_keys(table)?;
                 }
             }
-            if table
-                .insert(Spanned::new(key.span(), key.get_ref().to_lowercase().into()), value)
-                .is_some()
-            {
-                return Err(self.at(
-                    key.span(),
-                    "this key is also written in another letter case; use one spelling",
-                ));
+            let lower = Spanned::new(key.span(), key.get_ref().to_lowercase().into());
+            if table.insert(lower, value).is_some() {
+                let problem = "this key is also written in another letter case; use one spelling";
+                return Err(self.at(key.span(), problem));
             }
         }
         Ok(())
@@ -120,16 +114,10 @@ impl Source<'_> {
         allowed: &RangeInclusive<f64>,
         unit: &str,
     ) -> anyhow::Result<()> {
-        match values.iter().find(|value| !allowed.contains(value)) {
-            Some(value) => Err(self.at(
-                span,
-                format!(
-                    "{value} is out of range; give {} to {} {unit}",
-                    allowed.start(),
-                    allowed.end()
-                ),
-            )),
-            None => Ok(()),
-        }
+        let (least, most) = (allowed.start(), allowed.end());
+        let Some(value) = values.iter().find(|value| !allowed.contains(value)) else {
+            return Ok(());
+        };
+        Err(self.at(span, format!("{value} is out of range; give {least} to {most} {unit}")))
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use toml_edit::{DocumentMut, Item, Table, Value as Toml};
 
-use super::{Rig, parse};
+use super::Rig;
 
 const MAX_RIG_BYTES: u64 = 256 * 1024;
 const NEW_FILE: &str =
@@ -27,11 +27,6 @@ impl Rig {
     /// The same, or the built-in limits if there is no file.
     pub fn load_or_default(path: Option<&Path>) -> anyhow::Result<Self> {
         path.map_or_else(|| Ok(Self::default()), Self::load)
-    }
-
-    /// Checks a rig file's text.
-    pub fn parse(text: &str) -> anyhow::Result<Self> {
-        parse::parse(text)
     }
 
     pub(super) fn read_for_update(path: &Path) -> anyhow::Result<String> {

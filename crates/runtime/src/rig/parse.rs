@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use firmware_bridge::control_table::RADIANS_PER_TICK;
 use serde::Deserialize;
 use tendon_driver::ButtonWiring;
-use tendon_motion::arm::{GRIPPER, JOINTS, poses};
+use tendon_motion::arm::{GRIPPER, JOINTS, Joints, poses};
 use tendon_motion::kinematics::Friction;
 use tendon_motion::safety::{Excess, MAX_KEEP_OUTS, Region, Zone};
 use toml::Spanned;
@@ -20,6 +20,7 @@ const VERSION: u32 = 1;
 const COORDINATES: RangeInclusive<f64> = -3.0..=3.0;
 /// Metres. A workspace must leave the hand this much room over its table.
 const HAND_HEIGHT: f64 = 0.06;
+const PARKING: [Joints; 2] = [poses::SLEEP, poses::LIFTED];
 
 /// Degrees. Any more would put the cradle past a servo's own limit: the horn has to be remounted.
 pub(crate) const MAX_JOINT_OFFSET: f64 = 3.2;
@@ -95,54 +96,56 @@ struct MotionLimits {
     torque_allowance: Setting<Numbers<6>>,
 }
 
-pub(super) fn parse(text: &str) -> anyhow::Result<Rig> {
-    let source = Source { text, is_quotable: true };
-    let file: File = source.read(VERSION)?;
+impl Rig {
+    /// Checks a rig file's text.
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        let source = Source { text, is_quotable: true };
+        let file: File = source.read(VERSION)?;
 
-    let camera = file.camera.map(|table| table.check(&source)).transpose()?;
-    let mut rig = Rig {
-        stop_button: file.stop_button,
-        camera,
-        text: if file.devices.is_some() { devices::left_out_of(text)? } else { text.into() },
-        devices: file.devices.unwrap_or_default(),
-        ..Rig::default()
-    };
-    source.apply_motion_limits(&file.limits, &mut rig)?;
-    for (name, range) in &file.joint_range_deg {
-        source.apply_joint_range(name, range, &mut rig)?;
-    }
-    source.apply_calibration(&file.calibration, &mut rig)?;
-    for (name, joints) in file.poses {
-        rig.poses.insert(name, source.numbers(&joints, -3.15..=3.15, "radians")?);
-    }
-    if let Some(workspace) = &file.workspace {
-        let Workspace { low, high, table } = workspace.get_ref();
-        rig.has_workspace = true;
-        rig.limits.envelope.workspace = source.region(low, high)?;
-        if let Some(table) = table {
-            let below_the_top = *COORDINATES.start()..=high.get_ref().0[2] - HAND_HEIGHT;
-            rig.limits.envelope.table = Some(source.scalar(table, below_the_top, "metres")?);
+        let camera = file.camera.map(|table| table.check(&source)).transpose()?;
+        let mut rig = Self {
+            stop_button: file.stop_button,
+            camera,
+            text: if file.devices.is_some() { devices::left_out_of(text)? } else { text.into() },
+            devices: file.devices.unwrap_or_default(),
+            ..Self::default()
+        };
+        source.apply_motion_limits(&file.limits, &mut rig)?;
+        for (name, range) in &file.joint_range_deg {
+            source.apply_joint_range(name, range, &mut rig)?;
         }
-        source.check_parking(&rig, workspace.span())?;
-    }
-    if let Some(corners) = &file.arm_space {
-        let Corners { low, high } = corners.get_ref();
-        rig.limits.envelope.arm_space = source.region(low, high)?;
-        source.check_parking(&rig, corners.span())?;
-    }
-    for keep_out in &file.keep_out {
-        if rig.keep_out_names.len() == MAX_KEEP_OUTS {
-            return Err(source.at(
-                keep_out.span(),
-                format!("at most {MAX_KEEP_OUTS} keep-out boxes are allowed; merge some"),
-            ));
+        source.apply_calibration(&file.calibration, &mut rig)?;
+        for (name, joints) in file.poses {
+            rig.poses.insert(name, source.numbers(&joints, -3.15..=3.15, "radians")?);
         }
-        let KeepOut { name, low, high } = keep_out.get_ref();
-        rig.limits.envelope.keep_outs.push(source.region(low, high)?);
-        rig.keep_out_names.push(name.clone());
-        source.check_parking(&rig, keep_out.span())?;
+        if let Some(workspace) = &file.workspace {
+            let Workspace { low, high, table } = workspace.get_ref();
+            rig.has_workspace = true;
+            rig.limits.envelope.workspace = source.region(low, high)?;
+            if let Some(table) = table {
+                let below_the_top = *COORDINATES.start()..=high.get_ref().0[2] - HAND_HEIGHT;
+                rig.limits.envelope.table = Some(source.scalar(table, below_the_top, "metres")?);
+            }
+            source.check_parking(&rig, workspace.span())?;
+        }
+        if let Some(corners) = &file.arm_space {
+            let Corners { low, high } = corners.get_ref();
+            rig.limits.envelope.arm_space = source.region(low, high)?;
+            source.check_parking(&rig, corners.span())?;
+        }
+        for keep_out in &file.keep_out {
+            if rig.keep_out_names.len() == MAX_KEEP_OUTS {
+                let problem =
+                    format!("at most {MAX_KEEP_OUTS} keep-out boxes are allowed; merge some");
+                return Err(source.at(keep_out.span(), problem));
+            }
+            let KeepOut { name, low, high } = keep_out.get_ref();
+            rig.limits.envelope.keep_outs.push(source.region(low, high)?);
+            rig.keep_out_names.push(name.clone());
+            source.check_parking(&rig, keep_out.span())?;
+        }
+        Ok(rig)
     }
-    Ok(rig)
 }
 
 impl Source<'_> {
@@ -151,16 +154,13 @@ impl Source<'_> {
         low: &Spanned<Numbers<3>>,
         high: &Spanned<Numbers<3>>,
     ) -> anyhow::Result<Region> {
-        for corner in [low, high] {
-            self.numbers(corner, COORDINATES, "metres")?;
+        let from = self.numbers(low, COORDINATES, "metres")?;
+        let to = self.numbers(high, COORDINATES, "metres")?;
+        if let Some(axis) = (0..3).find(|&axis| from[axis] >= to[axis]) {
+            let problem = format!("`high` must be above `low` in {}", ["x", "y", "z"][axis]);
+            return Err(self.at(high.span(), problem));
         }
-        match (0..3).find(|&axis| low.get_ref().0[axis] >= high.get_ref().0[axis]) {
-            Some(axis) => Err(self.at(
-                high.span(),
-                format!("`high` must be above `low` in {}", ["x", "y", "z"][axis]),
-            )),
-            None => Ok(Region::new(low.get_ref().0, high.get_ref().0)),
-        }
+        Ok(Region::new(from, to))
     }
 
     fn apply_motion_limits(&self, file: &MotionLimits, rig: &mut Rig) -> anyhow::Result<()> {
@@ -222,26 +222,18 @@ impl Source<'_> {
         rig: &mut Rig,
     ) -> anyhow::Result<()> {
         let Some(joint) = JOINTS.iter().position(|joint| joint.name == name) else {
-            return Err(self.at(
-                range.span(),
-                format!(
-                    "unknown joint; choose from {}",
-                    JOINTS.each_ref().map(|joint| joint.name).join(", ")
-                ),
-            ));
+            let names = JOINTS.each_ref().map(|joint| joint.name).join(", ");
+            return Err(self.at(range.span(), format!("unknown joint; choose from {names}")));
         };
         let (lowest, highest) = JOINTS[joint].range();
-        self.numbers(range, lowest.to_degrees().round()..=highest.to_degrees().round(), "degrees")?;
-        let [low, high] =
-            range.get_ref().0.map(|degrees| degrees.to_radians().clamp(lowest, highest));
-        if let Some(pose) =
-            [poses::SLEEP, poses::LIFTED].iter().find(|pose| !(low..=high).contains(&pose[joint]))
-        {
+        let allowed = lowest.to_degrees().round()..=highest.to_degrees().round();
+        let degrees = self.numbers(range, allowed, "degrees")?;
+        let [low, high] = degrees.map(|degrees| degrees.to_radians().clamp(lowest, highest));
+        if let Some(pose) = PARKING.iter().find(|pose| !(low..=high).contains(&pose[joint])) {
             let needed = pose[joint].to_degrees();
-            return Err(self.at(
-                range.span(),
-                format!("parking needs this joint at {needed:.0}°; give [low, high] around that"),
-            ));
+            let problem =
+                format!("parking needs this joint at {needed:.0}°; give [low, high] around that");
+            return Err(self.at(range.span(), problem));
         }
         rig.limits.joint_range[joint] = (low, high);
         Ok(())
@@ -250,15 +242,11 @@ impl Source<'_> {
     fn check_parking(&self, rig: &Rig, span: Range<usize>) -> anyhow::Result<()> {
         let barred =
             |pose| rig.limits.envelope.excess(pose, Zone::Transit).beyond(&Excess::NONE, 0.0);
-        match [poses::SLEEP, poses::LIFTED].iter().find_map(barred) {
-            Some(limit) => Err(self.at(
-                span,
-                format!(
-                    "the arm could not be parked: its sleep pose would cross {}; change this box",
-                    rig.describe(limit)
-                ),
-            )),
-            None => Ok(()),
-        }
+        let Some(limit) = PARKING.iter().find_map(barred) else { return Ok(()) };
+        let crossed = rig.describe(limit);
+        let problem = format!(
+            "the arm could not be parked: its sleep pose would cross {crossed}; change this box"
+        );
+        Err(self.at(span, problem))
     }
 }
