@@ -51,7 +51,7 @@ impl Appearance {
 
     pub(super) fn description(&self) -> String {
         let own = if self.exemplar.is_some() { " and your own exemplar" } else { "" };
-        format!("appearance (the built-in hand model{own}; {})", self.worker.description())
+        format!("appearance (the built-in hand model{own}; {})", self.worker.description)
     }
 
     pub(super) fn restart(&mut self) {

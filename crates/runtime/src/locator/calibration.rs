@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use image::RgbImage;
-use nalgebra::{Isometry3, Point3, Vector3};
+use nalgebra::{Isometry3, Point3};
 use serde::Deserialize;
 use tendon_camera::{Exemplar, Lens, Projection};
 use toml::Spanned;
-use toml_edit::{Array, Value};
+use toml_edit::Value;
 
 use super::exemplar;
 use crate::toml_file::{Numbers, Source};
@@ -45,9 +45,7 @@ impl CameraCalibration {
     pub fn settings(&self) -> Vec<(&'static str, Value)> {
         let list = |values: &[f64], decimals: i32| {
             let scale = 10f64.powi(decimals);
-            Value::from(
-                values.iter().map(|value| (value * scale).round() / scale).collect::<Array>(),
-            )
+            Value::from_iter(values.iter().map(|value| (value * scale).round() / scale))
         };
         let Projection { lens, base_from_camera } = self.projection;
         let mut settings = vec![
@@ -78,36 +76,29 @@ pub struct CameraTable {
     rotation: Spanned<Numbers<3>>,
     residual_px: Spanned<f64>,
     marker: Option<Spanned<Numbers<3>>>,
-    exemplar: Option<exemplar::Written>,
+    #[serde(default, deserialize_with = "exemplar::deserialize")]
+    exemplar: Option<Exemplar>,
 }
 
 impl CameraTable {
     pub fn check(self, source: &Source) -> anyhow::Result<CameraCalibration> {
-        let size = self.size.get_ref().0;
-        let (width, longest) = (size[0], size[0].max(size[1]));
-        source.numbers(&self.size, 16.0..=8192.0, "pixels")?;
-        source.numbers(&self.focal_px, width / 10.0..=width * 20.0, "pixels")?;
-        source.numbers(&self.centre_px, 0.0..=longest, "pixels")?;
-        source.numbers(&self.distortion, -1e4..=1e4, "as OpenCV's coefficients")?;
-        source.numbers(&self.position, -5.0..=5.0, "metres")?;
-        source.numbers(&self.rotation, -3.15..=3.15, "radians")?;
-        source.scalar(&self.residual_px, 0.0..=width / 50.0, "pixels")?;
-        if let Some(marker) = &self.marker {
-            source.numbers(marker, -0.2..=0.2, "metres")?;
-        }
+        let size = source.numbers(&self.size, 16.0..=8192.0, "pixels")?;
+        let [width, height] = size;
         let lens = Lens {
             size: size.map(|side| side as u32),
-            focal: self.focal_px.into_inner().0,
-            centre: self.centre_px.into_inner().0,
-            distortion: self.distortion.into_inner().0,
+            focal: source.numbers(&self.focal_px, width / 10.0..=width * 20.0, "pixels")?,
+            centre: source.numbers(&self.centre_px, 0.0..=width.max(height), "pixels")?,
+            distortion: source.numbers(&self.distortion, -1e4..=1e4, "as OpenCV's coefficients")?,
         };
-        let [position, rotation] =
-            [self.position, self.rotation].map(|v| Vector3::from(v.into_inner().0));
+        let position = source.numbers(&self.position, -5.0..=5.0, "metres")?;
+        let rotation = source.numbers(&self.rotation, -3.15..=3.15, "radians")?;
+        let base_from_camera = Isometry3::new(position.into(), rotation.into());
+        let marker = self.marker.map(|marker| source.numbers(&marker, -0.2..=0.2, "metres"));
         Ok(CameraCalibration {
-            projection: Projection { lens, base_from_camera: Isometry3::new(position, rotation) },
-            residual: self.residual_px.into_inner(),
-            marker: self.marker.map(|marker| marker.into_inner().0.into()),
-            exemplar: self.exemplar.map(|written| written.0),
+            projection: Projection { lens, base_from_camera },
+            residual: source.scalar(&self.residual_px, 0.0..=width / 50.0, "pixels")?,
+            marker: marker.transpose()?.map(Point3::from),
+            exemplar: self.exemplar,
         })
     }
 }

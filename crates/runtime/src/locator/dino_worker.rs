@@ -48,7 +48,8 @@ enum News {
 /// The parent's side. No call blocks for longer than it is told to.
 pub struct DinoWorker {
     weights: PathBuf,
-    description: String,
+    /// What it runs on.
+    pub(super) description: String,
     /// After a failure, the next frame starts another.
     child: Result<Child<News>, String>,
     unanswered: usize,
@@ -74,11 +75,6 @@ impl DinoWorker {
         })
     }
 
-    /// What it runs on.
-    pub fn description(&self) -> &str {
-        &self.description
-    }
-
     /// Starts work on a frame. The features of any earlier one are dropped.
     pub fn begin(&mut self, frame: &RgbImage, detail: Detail) {
         if self.child.is_err() {
@@ -86,10 +82,8 @@ impl DinoWorker {
             self.unanswered = 0;
         }
         if let Ok(child) = &self.child {
-            child.send(
-                &Request { size: frame.dimensions().into(), is_fine: detail == Detail::Fine },
-                frame,
-            );
+            let size = frame.dimensions().into();
+            child.send(&Request { size, is_fine: detail == Detail::Fine }, frame);
             self.unanswered += 1;
         }
         self.begun = Instant::now();
@@ -101,11 +95,8 @@ impl DinoWorker {
         let reason = match news.and_then(|child| child.event(wait)) {
             Ok(Some(News::Features(features))) => {
                 self.unanswered -= 1;
-                return if self.unanswered == 0 {
-                    Poll::Ready(Ok(features))
-                } else {
-                    Poll::Pending
-                };
+                let is_newest = self.unanswered == 0;
+                return if is_newest { Poll::Ready(Ok(features)) } else { Poll::Pending };
             }
             Ok(_) if self.begun.elapsed() < PATIENCE => return Poll::Pending,
             Ok(_) => format!("it gave no answer in {PATIENCE:?}"),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use image::{Rgb, RgbImage, imageops};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use tendon_camera::{Example, Exemplar, Features};
 use tendon_host::Kind;
 use tendon_model::dino::WIDTH;
@@ -95,16 +95,9 @@ fn decode(text: &str) -> Option<Exemplar> {
 }
 
 /// An exemplar in the rig file.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub(super) struct Written(pub Exemplar);
-
-impl TryFrom<String> for Written {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        decode(&text).map(Self).ok_or(
-            "this exemplar is damaged or of another version; delete the line, and run `tendon calibrate camera`",
-        )
-    }
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    text: D,
+) -> Result<Option<Exemplar>, D::Error> {
+    let damaged = "this exemplar is damaged or of another version; delete the line, and run `tendon calibrate camera`";
+    decode(&String::deserialize(text)?).map(Some).ok_or_else(|| de::Error::custom(damaged))
 }

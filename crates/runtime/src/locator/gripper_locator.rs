@@ -2,7 +2,7 @@
 
 use image::RgbImage;
 use nalgebra::{Isometry3, Point3};
-use tendon_camera::{NO_PIXEL, Projection, ReferenceView, distance, prompt_pixel};
+use tendon_camera::{NO_PIXEL, ReferenceView, distance, prompt_pixel};
 use tendon_policy::PixelNeeds;
 
 use super::{CameraCalibration, Detector, Expectation, Finding, NotLocated};
@@ -56,7 +56,7 @@ impl GripperLocator {
             Detector::Marker => "marker".into(),
             Detector::Appearance(appearance) => appearance.description(),
         };
-        let role = match (&self.calibration, self.check()) {
+        let role = match (&self.calibration, self.sought()) {
             (None, _) => "giving the prompt's pixel, as the camera is not calibrated",
             (_, None) => {
                 "giving the prompt's pixel, as the camera was calibrated without the marker"
@@ -73,10 +73,7 @@ impl GripperLocator {
 
     /// Where the detector should find the gripper in `frame`, with the tool at `pose`.
     pub fn expect(&self, frame: &RgbImage, pose: &Isometry3<f64>) -> Expectation {
-        let pixel = self
-            .check()
-            .and_then(|check| check.expect(&check.calibration.projection_for(frame).ok()?, pose));
-        Expectation { tool: Some(pose * Point3::origin()), pixel }
+        Expectation { tool: Some(pose * Point3::origin()), pixel: self.expected_pixel(frame, pose) }
     }
 
     /// The prompt's pixel. `poses` are the tool's, oldest first, while `frame` may have been exposed.
@@ -92,9 +89,9 @@ impl GripperLocator {
             Detector::Marker => finding.pixel.ok_or(NotLocated::NoMarker)?,
             Detector::Appearance(..) => finding.pixel.ok_or(NotLocated::NoFingers)?,
         };
-        if let Some(check) = self.check() {
-            let projection = check.calibration.projection_for(frame).map_err(NotLocated::Broken)?;
-            let misses = poses.iter().rev().map(|pose| match check.expect(&projection, pose) {
+        if let Some(calibration) = self.calibration.as_ref().filter(|_| self.sought().is_some()) {
+            let projection = calibration.projection_for(frame).map_err(NotLocated::Broken)?;
+            let misses = poses.iter().rev().map(|pose| match self.expected_pixel(frame, pose) {
                 Some((expected, allowed)) => (distance(expected, pixel), allowed, pose),
                 None => (f64::INFINITY, 0.0, pose),
             });
@@ -104,39 +101,30 @@ impl GripperLocator {
             if miss > allowed {
                 return Err(NotLocated::Elsewhere(miss));
             }
-            let marker = check.calibration.marker.filter(|_| self.model_wants_marker);
+            let marker = calibration.marker.filter(|_| self.model_wants_marker);
             pixel = projection.pixel_of(&(pose * marker.unwrap_or_default())).unwrap_or(pixel);
         }
         Ok(prompt_pixel(pixel, frame.width(), frame.height()))
     }
 
-    fn check(&self) -> Option<JointCheck<'_>> {
-        let calibration = self.calibration.as_ref()?;
-        let (detected, tolerance) = match self.detector {
-            Detector::None => return None,
-            Detector::Marker => (calibration.marker?, MARKER_TOLERANCE),
-            Detector::Appearance(..) => (Point3::origin(), APPEARANCE_TOLERANCE),
-        };
-        Some(JointCheck { calibration, detected, tolerance })
+    /// The point in the tool's frame that the detector finds, if that is known, and its tolerance.
+    fn sought(&self) -> Option<(Point3<f64>, f64)> {
+        match self.detector {
+            Detector::None => None,
+            Detector::Marker => Some((self.calibration.as_ref()?.marker?, MARKER_TOLERANCE)),
+            Detector::Appearance(..) => Some((Point3::origin(), APPEARANCE_TOLERANCE)),
+        }
     }
-}
 
-/// How a calibrated camera checks a detector against the joints.
-struct JointCheck<'a> {
-    calibration: &'a CameraCalibration,
-    /// The point in the tool's frame that the detector finds.
-    detected: Point3<f64>,
-    tolerance: f64,
-}
-
-impl JointCheck<'_> {
-    /// That point's pixel, and how many pixels from it a detection may be.
-    fn expect(&self, projection: &Projection, pose: &Isometry3<f64>) -> Option<([f64; 2], f64)> {
-        let point = pose * self.detected;
-        let calibrated_width = self.calibration.projection.lens.size[0];
-        let scale = f64::from(projection.lens.size[0]) / f64::from(calibrated_width);
-        let allowed = self.tolerance * projection.pixels_per_metre(&point)
-            + 2.0 * self.calibration.residual * scale;
+    /// That point's pixel in a calibrated camera, and how many pixels from it a detection may be.
+    fn expected_pixel(&self, frame: &RgbImage, pose: &Isometry3<f64>) -> Option<([f64; 2], f64)> {
+        let calibration = self.calibration.as_ref()?;
+        let projection = calibration.projection_for(frame).ok()?;
+        let (sought, tolerance) = self.sought()?;
+        let point = pose * sought;
+        let scale = f64::from(frame.width()) / f64::from(calibration.projection.lens.size[0]);
+        let allowed =
+            tolerance * projection.pixels_per_metre(&point) + 2.0 * calibration.residual * scale;
         Some((projection.pixel_of(&point)?, allowed))
     }
 }

@@ -63,12 +63,8 @@ impl fmt::Display for Sought {
 impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let all = self.frames.len();
-        write!(
-            f,
-            "The gripper was found in {} of {}.",
-            all - self.lost.len(),
-            count(all, "frame")
-        )?;
+        let found = all - self.lost.len();
+        write!(f, "The gripper was found in {found} of {}.", count(all, "frame"))?;
         self.lost.first().map_or(Ok(()), |first| write!(f, " A run would stop at frame {first}."))
     }
 }
