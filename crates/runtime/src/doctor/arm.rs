@@ -4,7 +4,7 @@ use std::path::Path;
 
 use firmware_bridge::serial::PortError;
 use tendon_driver::{AttachError, Diagnosis, Port, RoundTrips, diagnose};
-use tendon_motion::arm::{Reading, SERVOS};
+use tendon_motion::arm::SERVOS;
 use tendon_motion::safety::{HEAT_WARNING_MARGIN, VOLTS};
 
 use super::Check;
@@ -36,50 +36,37 @@ pub fn check(port: &Path) -> Vec<Check> {
 
 fn check_servos(diagnosis: Diagnosis) -> [Check; 8] {
     let readings = diagnosis.readings.servos;
-    let each = |fault: &dyn Fn(usize, &Reading) -> Option<String>, found: String| {
-        let faults: Vec<_> = readings
-            .iter()
-            .enumerate()
-            .filter_map(|(index, reading)| fault(index, reading))
-            .collect();
-        if faults.is_empty() { Ok(found) } else { Err(faults.join("\n")) }
-    };
-    let bad_supply =
-        SERVOS.iter().zip(&readings).find(|(_, reading)| !VOLTS.contains(&reading.volts));
-    let voltage = match bad_supply {
+    let servos = || SERVOS.iter().zip(&readings);
+    let voltage = match servos().find(|(_, reading)| !VOLTS.contains(&reading.volts)) {
         Some((servo, reading)) => Err(format!(
             "{servo} measures a voltage of {:.1} V; use the arm's 12 V supply, and check its plug",
             reading.volts
         )),
         None => Ok(format!("{:.1} V", readings[0].volts)),
     };
-    let too_warm = |index: usize, reading: &Reading| {
-        let is_warm = reading.celsius
-            >= diagnosis.temperature_limits[index].saturating_sub(HEAT_WARNING_MARGIN);
-        is_warm.then(|| {
-            AttachError::TooHot { servo: &SERVOS[index], celsius: reading.celsius }.to_string()
-        })
-    };
-    let in_error = |index: usize, reading: &Reading| {
-        reading.alert.then(|| {
-            AttachError::HardwareError { servo: &SERVOS[index], bits: reading.hardware_error }
-                .to_string()
-        })
-    };
+    let too_warm = (servos().zip(diagnosis.temperature_limits))
+        .filter(|((_, read), limit)| read.celsius >= limit.saturating_sub(HEAT_WARNING_MARGIN))
+        .map(|((servo, read), _)| AttachError::TooHot { servo, celsius: read.celsius });
+    let in_error = (servos().filter(|(_, reading)| reading.alert))
+        .map(|(servo, reading)| AttachError::HardwareError { servo, bits: reading.hardware_error });
     let warmest = readings.iter().map(|reading| reading.celsius).max().unwrap_or(0);
+    let settings = diagnosis.settings.map(|()| "modes, offsets and limits match the profile");
     [
-        Check::new(
-            "servo_settings",
-            diagnosis.settings.map(|()| "modes, offsets and limits match the profile"),
-        ),
+        Check::new("servo_settings", settings),
         Check::new("twins", diagnosis.twins.map(|()| "both pairs agree")),
         Check::new("travel", diagnosis.travel.map(|()| "every joint is within its range")),
         Check::new("current_sign", diagnosis.current_signs.map(describe_signs)),
         Check::new("voltage", voltage),
-        Check::new("heat", each(&too_warm, format!("{warmest} °C at most"))),
-        Check::new("servo_errors", each(&in_error, "none".into())),
+        Check::new("heat", unless(too_warm, &format!("{warmest} °C at most"))),
+        Check::new("servo_errors", unless(in_error, "none")),
         Check::new("round_trip", diagnosis.round_trip.map(describe_round_trips)),
     ]
+}
+
+/// What was `found`, or else each fault on a line.
+fn unless(faults: impl Iterator<Item = AttachError>, found: &str) -> Result<&str, String> {
+    let faults: Vec<_> = faults.map(|fault| fault.to_string()).collect();
+    if faults.is_empty() { Ok(found) } else { Err(faults.join("\n")) }
 }
 
 fn describe_signs(servos_shown: usize) -> &'static str {

@@ -34,12 +34,6 @@ pub struct Checkup {
     pub checks: Vec<Check>,
 }
 
-impl Checkup {
-    pub(super) fn new(checks: Vec<Check>) -> Self {
-        Self { ok: checks.iter().all(|check| check.ok), checks }
-    }
-}
-
 impl Display for Checkup {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for Check { name, ok, found, remedy } in &self.checks {

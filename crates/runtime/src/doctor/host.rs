@@ -55,21 +55,17 @@ impl Host {
     }
 
     /// Whether a model file of `model_bytes` can run without swapping.
-    pub fn check_memory(&self, model_bytes: u64) -> Check {
-        let outcome = (|| {
-            let free = memory::available_under(&self.0)
-                .context("cannot read /proc/meminfo; mount /proc")?;
-            let [free, needed] =
-                [free, model_bytes + WORKING_BYTES.min(model_bytes.saturating_mul(20))]
-                    .map(|bytes| bytes as f64 / 1e9);
-            ensure!(
-                free >= needed,
-                "{free:.1} GB is free and the model needs about {needed:.1}; {}",
-                memory::remedy(&self.0)
-            );
-            Ok(format!("{free:.1} GB free"))
-        })();
-        Check::new("memory", outcome)
+    pub fn check_memory(&self, model_bytes: u64) -> anyhow::Result<String> {
+        let free =
+            memory::available_under(&self.0).context("cannot read /proc/meminfo; mount /proc")?;
+        let needed = model_bytes + WORKING_BYTES.min(model_bytes.saturating_mul(20));
+        let [free, needed] = [free, needed].map(|bytes| bytes as f64 / 1e9);
+        ensure!(
+            free >= needed,
+            "{free:.1} GB is free and the model needs about {needed:.1}; {}",
+            memory::remedy(&self.0)
+        );
+        Ok(format!("{free:.1} GB free"))
     }
 
     /// Nothing, unless this is a Jetson.
@@ -77,13 +73,9 @@ impl Host {
         if !memory::is_jetson(&self.0) {
             return Vec::new();
         }
-        let cuda = if has_cuda {
-            Ok("built with CUDA")
-        } else {
-            Err(
-                "this build would leave the Jetson's GPU idle; run `make deb` on the Jetson and install that",
-            )
-        };
+        let cuda = has_cuda.then_some("built with CUDA").ok_or(
+            "this build would leave the Jetson's GPU idle; run `make deb` on the Jetson and install that",
+        );
         vec![Check::new("cuda", cuda), Check::new("power_mode", self.power_mode())]
     }
 
@@ -104,13 +96,8 @@ impl Host {
         let (_, active) = modes.iter().find(|(id, _)| Some(*id) == active).context(unreadable)?;
         // Names are MAXN, or hold the watts, as in MODE_15W.
         let watts = |name: &str| {
-            if name.contains("MAXN") {
-                u32::MAX
-            } else {
-                name.split(|c: char| !c.is_ascii_digit())
-                    .find_map(|digits| digits.parse().ok())
-                    .unwrap_or(0)
-            }
+            let number = name.split(|c: char| !c.is_ascii_digit()).find_map(|run| run.parse().ok());
+            if name.contains("MAXN") { u32::MAX } else { number.unwrap_or(0) }
         };
         let (id, best) = modes.iter().max_by_key(|(_, name)| watts(name)).context(unreadable)?;
         ensure!(

@@ -60,8 +60,8 @@ pub fn examine(patient: Patient, will_press: impl FnOnce() -> bool) -> Checkup {
     let file = devices.model.as_ref().and_then(|path| path.metadata().ok());
     let memory = host.check_memory(file.map_or(0, |file| file.len()));
     // Loading a model that does not fit would bring the machine to a crawl.
-    let fits = memory.ok;
-    checks.push(memory);
+    let fits = memory.is_ok();
+    checks.push(Check::new("memory", memory));
     if fits {
         let options = LocalOptions { model: devices.model.clone(), ..LocalOptions::default() };
         let loaded = LocalPolicy::start(&options).map(|policy| policy.info().description.clone());
@@ -73,7 +73,7 @@ pub fn examine(patient: Patient, will_press: impl FnOnce() -> bool) -> Checkup {
     if patient.remembers {
         checks.push(Check::new("remembered", remember(devices, &checks, patient.rig)));
     }
-    Checkup::new(checks)
+    Checkup { ok: checks.iter().all(|check| check.ok), checks }
 }
 
 /// Only what has been seen to work, so that a slip of the fingers does not become the default.
