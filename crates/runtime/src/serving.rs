@@ -99,14 +99,11 @@ impl Answerer {
 
     fn describe(&self, is_for_simulator: bool) -> Description {
         let (info, card) = (self.policy.info(), self.policy.card());
+        let takes_pixel = info.needs.takes_pixel;
         Description {
             words: info.description.clone(),
             image_size: card.image_size,
-            gripper_point: if info.needs.takes_pixel {
-                card.gripper_point
-            } else {
-                GripperPoint::None
-            },
+            gripper_point: if takes_pixel { card.gripper_point } else { GripperPoint::None },
             unnorm_key: card.unnorm_key.clone(),
             is_for_simulator,
         }
@@ -157,22 +154,14 @@ impl Answerer {
             self.policy.begin_episode()?;
         }
         self.policy.look(&frame)?;
-        let located = self
-            .policy
-            .info()
-            .needs
-            .takes_pixel
-            .then(|| gripper.map_or_else(|| self.locate(&frame), Ok));
+        let takes_pixel = self.policy.info().needs.takes_pixel;
+        let located = takes_pixel.then(|| gripper.map_or_else(|| self.locate(&frame), Ok));
         let gripper = located.transpose().map_err(|why| {
             Refusal(Reason::GripperLost, format!("{why}; {}, or send `gripper`", why.remedy()))
         })?;
-        let Reply { text, tokens, answer, forward_passes, timings, .. } =
-            *self.think(&Question {
-                instruction,
-                gripper: gripper.unwrap_or_default(),
-                steer,
-                ..Question::default()
-            })?;
+        let pixel = gripper.unwrap_or_default();
+        let question = Question { instruction, gripper: pixel, steer, ..Question::default() };
+        let Reply { text, tokens, answer, forward_passes, timings, .. } = *self.think(&question)?;
         let answer =
             answer.map_err(|failure| Refusal(Reason::ParseFailure, failure.to_string()))?;
         check_actions(&answer.actions).map_err(|_| {

@@ -47,8 +47,36 @@ pub struct Server {
 
 impl Server {
     pub fn start(address: SocketAddr, shared: Arc<Mutex<Shared>>) -> anyhow::Result<Self> {
+        let listener = http::listen(address, "--view=ADDRESS")?;
+        let mut secret = [0; 16];
+        std::fs::File::open("/dev/urandom")?.read_exact(&mut secret)?;
+        let root = format!("/{:032x}/", u128::from_le_bytes(secret));
+        let url = format!("http://{}{root}", listener.local_addr()?);
+
         let has_ended = watch::Sender::new(false);
-        Ok(Self { url: listen(address, shared, has_ended.clone())?, has_ended })
+        let ending = has_ended.clone();
+        let script = [page::COMMON_SCRIPT, include_str!("live.js")].concat();
+        let style = [page::COMMON_STYLE, include_str!("live.css")].concat();
+        let routes = Router::new()
+            .route("/", get(Html(include_str!("live.html"))))
+            .route("/live.js", get(([(header::CONTENT_TYPE, "text/javascript")], script)))
+            .route("/live.css", get(([(header::CONTENT_TYPE, "text/css")], style)))
+            .route("/status", get(status))
+            .route("/end", get(move |page| end(page, ending.subscribe())))
+            .route("/camera", get(camera))
+            .route("/frame", get(|page: Page| jpeg(move || lock(&page).frame.clone())))
+            .route("/wrist", get(|page: Page| jpeg(move || lock(&page).wrist_frame.clone())))
+            .route("/ghost", get(|page: Page| jpeg(move || lock(&page).ghost.clone())))
+            .route("/stop", post(stop));
+        let routes = Router::new().nest(&root, routes).layer(middleware::from_fn(guard));
+
+        let routes = routes.with_state(shared);
+        std::thread::spawn(|| {
+            http::block_on(async {
+                Ok(axum::serve(tokio::net::TcpListener::try_from(listener)?, routes).await?)
+            })
+        });
+        Ok(Self { url, has_ended })
     }
 }
 
@@ -64,42 +92,6 @@ impl Drop for Server {
             std::thread::sleep(SEND_TIME);
         }
     }
-}
-
-/// Returns the page's URL.
-fn listen(
-    address: SocketAddr,
-    shared: Arc<Mutex<Shared>>,
-    has_ended: watch::Sender<bool>,
-) -> anyhow::Result<String> {
-    let listener = http::listen(address, "--view=ADDRESS")?;
-    let mut secret = [0; 16];
-    std::fs::File::open("/dev/urandom")?.read_exact(&mut secret)?;
-    let root = format!("/{:032x}/", u128::from_le_bytes(secret));
-    let url = format!("http://{}{root}", listener.local_addr()?);
-
-    let script = [page::COMMON_SCRIPT, include_str!("live.js")].concat();
-    let style = [page::COMMON_STYLE, include_str!("live.css")].concat();
-    let routes = Router::new()
-        .route("/", get(Html(include_str!("live.html"))))
-        .route("/live.js", get(([(header::CONTENT_TYPE, "text/javascript")], script)))
-        .route("/live.css", get(([(header::CONTENT_TYPE, "text/css")], style)))
-        .route("/status", get(status))
-        .route("/end", get(move |page| end(page, has_ended.subscribe())))
-        .route("/camera", get(camera))
-        .route("/frame", get(frame))
-        .route("/wrist", get(wrist))
-        .route("/ghost", get(ghost))
-        .route("/stop", post(stop));
-    let routes = Router::new().nest(&root, routes).layer(middleware::from_fn(guard));
-
-    let routes = routes.with_state(shared);
-    std::thread::spawn(|| {
-        http::block_on(async {
-            Ok(axum::serve(tokio::net::TcpListener::try_from(listener)?, routes).await?)
-        })
-    });
-    Ok(url)
 }
 
 async fn guard(request: Request, next: Next) -> Response {
@@ -147,18 +139,6 @@ async fn camera(page: Page) -> Response {
         Some(bytes) => picture(Some(bytes.to_vec())),
         None => jpeg(move || frame.decode().ok().map(Arc::new)).await,
     }
-}
-
-async fn frame(page: Page) -> Response {
-    jpeg(move || lock(&page).frame.clone()).await
-}
-
-async fn wrist(page: Page) -> Response {
-    jpeg(move || lock(&page).wrist_frame.clone()).await
-}
-
-async fn ghost(page: Page) -> Response {
-    jpeg(move || lock(&page).ghost.clone()).await
 }
 
 /// Encodes on another thread, so that a stop never queues behind a picture.

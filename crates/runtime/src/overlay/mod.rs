@@ -37,7 +37,7 @@ type Views = watch::Receiver<Option<View>>;
 
 /// One overlay, saved.
 #[derive(Serialize, derive_more::Display)]
-#[display("{}", status.words())]
+#[display("{status}")]
 pub struct SavedOverlay {
     #[serde(flatten)]
     status: Status,
@@ -96,8 +96,9 @@ async fn draw(
         } else if let Some(live) = feed.newest().and_then(|frame| frame.decode().ok()) {
             let recent = said.clone().filter(|_| count % FRAMES_PER_STATUS != 0);
             let status = recent.unwrap_or_else(|| Status::of(reference, &live));
-            if said.replace(status.clone()).is_none_or(|said| said.words() != status.words()) {
-                tracing::info!("{}", status.words());
+            let before = said.replace(status.clone());
+            if before.is_none_or(|before| before.to_string() != status.to_string()) {
+                tracing::info!("{status}");
             }
             views.send_replace(Some(View { jpeg: camera::jpeg(&blend(reference, &live)), status }));
         }

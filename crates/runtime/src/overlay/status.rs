@@ -7,7 +7,8 @@ use tendon_camera::{Bump, Placement, ReferenceView, view_shift};
 /// In pixels. Less is not worth a word.
 const LEAST_SHIFT: f64 = 2.0;
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, Serialize, derive_more::Display)]
+#[display("{verdict} {advice}")]
 pub struct Status {
     /// By the test that `run` uses. `None` if that cannot tell.
     pub in_place: Option<bool>,
@@ -41,20 +42,14 @@ impl Status {
             },
         }
     }
-
-    pub fn words(&self) -> String {
-        format!("{} {}", self.verdict, self.advice)
-    }
 }
 
 /// Moving the camera the way that the scene has gone brings the scene back.
 fn undo(&Bump { shift, turn, zoom, .. }: &Bump) -> String {
     let roll = (turn != 0.0).then(|| {
         let way = if turn > 0.0 { "clockwise" } else { "anticlockwise" };
-        format!(
-            "Roll the camera {way} by about {:.0}°, as seen from behind.",
-            turn.abs().to_degrees()
-        )
+        let degrees = turn.abs().to_degrees();
+        format!("Roll the camera {way} by about {degrees:.0}°, as seen from behind.")
     });
     let range = (zoom != 0.0).then(|| {
         let way = if zoom > 0.0 { "back, or zoom out," } else { "closer, or zoom in," };
