@@ -8,6 +8,7 @@ use image::{GrayImage, Luma, RgbImage};
 use nalgebra::{Complex, ComplexField};
 
 use crate::change::{Edges, shrunk};
+use crate::features::offsets;
 
 /// The motion is sought in pictures of this width, and voted on at twice that.
 const COARSE_WIDTH: u32 = 160;
@@ -58,13 +59,6 @@ pub struct Bump {
     pub zoom: f64,
 }
 
-/// A shift, and the turn and zoom about the picture's centre, in coarse pixels.
-#[derive(Clone, Copy, Default)]
-struct Motion {
-    shift: [i32; 2],
-    twist: Complex<f32>,
-}
-
 /// A column and a row.
 #[derive(Clone, Copy)]
 struct Tile([i32; 2]);
@@ -87,13 +81,12 @@ impl ReferenceView {
     /// Whether the camera has moved, and how.
     pub fn compare(&self, frame: &RgbImage) -> Placement {
         let Self([old_coarse, old]) = self;
-        let motion = likeliest_motion(old_coarse, &Edges::of(frame, COARSE_WIDTH));
+        let ([right, down], twist) = likeliest_motion(old_coarse, &Edges::of(frame, COARSE_WIDTH));
         let grey = shrunk(frame, 2 * COARSE_WIDTH);
         let new = Edges::of_grey(&grey);
         // A turn or a zoom also deforms each tile, so it is undone before the tiles are compared.
-        let untwisted = Edges::of_grey(&motion.untwist(&grey));
-        let shift = Complex::new(motion.shift[0] as f32, motion.shift[1] as f32) * 2.0;
-        let shift = shift / (motion.twist + 1.0);
+        let untwisted = Edges::of_grey(&untwist(&grey, twist));
+        let shift = Complex::new(right as f32, down as f32) * 2.0 / (twist + 1.0);
 
         let mut moves = Vec::new();
         let (mut stayed, mut unchanged) = (0, 0);
@@ -101,7 +94,7 @@ impl ReferenceView {
             let (still, _) = tile.best_near(old, &new, Complex::default());
             let (moving, found) = tile.best_near(old, &untwisted, shift);
             if moving >= MIN_LIKENESS.max(still + MIN_LEAD) {
-                moves.push((found * (motion.twist + 1.0), motion.twist * tile.place() * 2.0));
+                moves.push((found * (twist + 1.0), twist * tile.place() * 2.0));
             }
             stayed += usize::from(still >= MIN_LIKENESS.max(moving + MIN_LEAD));
             unchanged += usize::from(still >= MIN_LIKENESS);
@@ -114,8 +107,8 @@ impl ReferenceView {
             Placement::Moved(Bump {
                 pixels: (length * scale).into(),
                 shift: [shift.re.into(), shift.im.into()],
-                turn: motion.twist.im.into(),
-                zoom: motion.twist.re.into(),
+                turn: twist.im.into(),
+                zoom: twist.re.into(),
             })
         } else if unchanged < MIN_UNCHANGED || (has_majority && moves.len() > unchanged) {
             Placement::Unknown
@@ -125,46 +118,44 @@ impl ReferenceView {
     }
 }
 
-fn likeliest_motion(old: &Edges, new: &Edges) -> Motion {
-    let map = |tile: Tile| square(REACH).map(|shift| tile.likeness(old, new, shift)).collect();
+/// A shift in coarse pixels, and the turn and zoom about the picture's centre.
+fn likeliest_motion(old: &Edges, new: &Edges) -> ([i32; 2], Complex<f32>) {
+    let map = |tile: Tile| offsets(REACH).map(|shift| tile.likeness(old, new, shift)).collect();
     let maps: Vec<Vec<f32>> = tiles().map(map).collect();
     let likeness = |map: &[f32], [x, y]: [i32; 2]| match x.abs().max(y.abs()) <= REACH {
         true => map[((y + REACH) * (2 * REACH + 1) + x + REACH) as usize],
         false => 0.0,
     };
-    let mut best = (0.0, Motion::default());
-    for [zoom, turn] in square(ZOOM_STEPS).filter(|[_, turn]| turn.abs() <= TURN_STEPS) {
+    let mut best = (0.0, Default::default());
+    for [zoom, turn] in offsets(ZOOM_STEPS).filter(|[_, turn]| turn.abs() <= TURN_STEPS) {
         let twist = Complex::new(zoom as f32, turn as f32) * STEP;
-        let offsets: Vec<_> =
-            tiles().map(|tile| Motion { shift: [0, 0], twist }.of(tile)).collect();
-        for shift @ [x, y] in square(REACH) {
+        let swings = tiles().map(|tile| twist * tile.place());
+        let swings: Vec<_> = swings.map(whole_pixels).collect();
+        for shift @ [x, y] in offsets(REACH) {
             let each =
-                maps.iter().zip(&offsets).map(|(map, at)| likeness(map, [x + at[0], y + at[1]]));
+                maps.iter().zip(&swings).map(|(map, at)| likeness(map, [x + at[0], y + at[1]]));
             let total: f32 = each.sum();
             if total > best.0 {
-                best = (total, Motion { shift, twist });
+                best = (total, (shift, twist));
             }
         }
     }
     best.1
 }
 
-impl Motion {
-    fn of(self, tile: Tile) -> [i32; 2] {
-        let offset = self.twist * tile.place();
-        [self.shift[0] + offset.re.round() as i32, self.shift[1] + offset.im.round() as i32]
-    }
+fn whole_pixels(shift: Complex<f32>) -> [i32; 2] {
+    [shift.re, shift.im].map(|pixels| pixels.round() as i32)
+}
 
-    /// `picture` without this motion's turn and zoom.
-    fn untwist(self, picture: &GrayImage) -> GrayImage {
-        let last = Complex::new(picture.width() as f32 - 1.0, picture.height() as f32 - 1.0);
-        GrayImage::from_fn(picture.width(), picture.height(), |x, y| {
-            let place = Complex::new(x as f32, y as f32);
-            let from = place + self.twist * (place - last / 2.0);
-            interpolate_bilinear(picture, from.re.clamp(0.0, last.re), from.im.clamp(0.0, last.im))
-                .unwrap_or(Luma([0]))
-        })
-    }
+/// `picture` without a turn and zoom.
+fn untwist(picture: &GrayImage, twist: Complex<f32>) -> GrayImage {
+    let last = Complex::new(picture.width() as f32 - 1.0, picture.height() as f32 - 1.0);
+    GrayImage::from_fn(picture.width(), picture.height(), |x, y| {
+        let place = Complex::new(x as f32, y as f32);
+        let from = place + twist * (place - last / 2.0);
+        interpolate_bilinear(picture, from.re.clamp(0.0, last.re), from.im.clamp(0.0, last.im))
+            .unwrap_or(Luma([0]))
+    })
 }
 
 impl Tile {
@@ -178,8 +169,8 @@ impl Tile {
 
     /// The best likeness within [`SLACK`] of `shift`, and the shift that gives it.
     fn best_near(self, old: &Edges, new: &Edges, shift: Complex<f32>) -> (f32, Complex<f32>) {
-        let [x, y] = [shift.re, shift.im].map(|pixels| pixels.round() as i32);
-        let scored = square(SLACK).map(|[right, down]| {
+        let [x, y] = whole_pixels(shift);
+        let scored = offsets(SLACK).map(|[right, down]| {
             let [x, y] = [x + right, y + down];
             (self.likeness(old, new, [x, y]), Complex::new(x as f32, y as f32))
         });
@@ -190,15 +181,10 @@ impl Tile {
         let span =
             |index: i32, count: i32, side: i32| index * side / count..(index + 1) * side / count;
         let area = [span(self.0[0], COLUMNS, old.width), span(self.0[1], ROWS, old.height)];
-        old.likeness_within(new, shift, area)
+        old.likeness(new, shift, area)
     }
 }
 
 fn tiles() -> impl Iterator<Item = Tile> {
     (0..ROWS).flat_map(|row| (0..COLUMNS).map(move |column| Tile([column, row])))
-}
-
-/// Every shift of up to `reach` on each axis, row by row.
-fn square(reach: i32) -> impl Iterator<Item = [i32; 2]> {
-    (-reach..=reach).flat_map(move |y| (-reach..=reach).map(move |x| [x, y]))
 }

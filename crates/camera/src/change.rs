@@ -75,8 +75,8 @@ pub fn view_shift(reference: &RgbImage, live: &RgbImage) -> Option<[f64; 2]> {
         let [old, new] = [reference, live].map(|frame| Edges::of(frame, width));
         let around = |axis: usize| 2 * shift[axis] - reach..=2 * shift[axis] + reach;
         let tries = around(0).flat_map(|x| around(1).map(move |y| [x, y]));
-        let (best, score) = (tries.map(|shift| (shift, old.likeness(&new, shift))))
-            .max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let scored = |shift| (shift, old.likeness(&new, shift, [0..old.width, 0..old.height]));
+        let (best, score) = tries.map(scored).max_by(|a, b| a.1.total_cmp(&b.1))?;
         (shift, likeness) = (best, score.max(likeness));
     }
     let scale = [f64::from(live.width()) / 640.0, f64::from(live.height()) / 480.0];
@@ -109,13 +109,8 @@ impl Edges {
         Self { width: width as i32, height: height as i32, gradients: gradients.collect() }
     }
 
-    /// The correlation over the part that both show.
-    fn likeness(&self, other: &Self, shift: [i32; 2]) -> f32 {
-        self.likeness_within(other, shift, [0..self.width, 0..self.height])
-    }
-
-    /// The same for some columns and rows of this one.
-    pub fn likeness_within(
+    /// The correlation over those of this one's columns and rows that both show.
+    pub fn likeness(
         &self,
         other: &Self,
         [right, down]: [i32; 2],

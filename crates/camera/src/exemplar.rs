@@ -16,7 +16,7 @@ const LOOK_ALIKE_PATCHES: usize = 4;
 
 /// The middle of the best match to `direction`, and its cosine.
 fn best_match(features: &Features, direction: &[f32]) -> ([f64; 2], f64) {
-    let place = |patch: usize| features.grid().place(patch);
+    let place = |patch: usize| features.grid.place(patch);
     let scores: Vec<_> = features.patches().iter().map(|patch| dot(patch, direction)).collect();
     let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
     let votes = (0..scores.len())

@@ -7,7 +7,7 @@ use nalgebra::DVectorView;
 /// A grid of unit-length feature vectors, row by row.
 #[derive(Clone, Debug)]
 pub struct Features {
-    grid: Grid,
+    pub(crate) grid: Grid,
     patches: Vec<Vec<f32>>,
 }
 
@@ -25,10 +25,6 @@ impl Features {
     /// Each patch's vector.
     pub fn patches(&self) -> &[Vec<f32>] {
         &self.patches
-    }
-
-    pub(crate) fn grid(&self) -> Grid {
-        self.grid
     }
 
     /// Interpolates between the four nearest patches.
@@ -60,8 +56,9 @@ impl Grid {
     }
 
     /// The patch so many to the right and down, unless that is outside the frame.
-    pub fn beside(self, patch: usize, [right, down]: [isize; 2]) -> Option<usize> {
+    pub fn beside(self, patch: usize, offset: [i32; 2]) -> Option<usize> {
         let Self([columns, rows]) = self;
+        let [right, down] = offset.map(|patches| patches as isize);
         let column = (patch % columns).checked_add_signed(right).filter(|&at| at < columns)?;
         let row = (patch / columns).checked_add_signed(down).filter(|&at| at < rows)?;
         Some(row * columns + column)
@@ -74,7 +71,7 @@ impl Grid {
 }
 
 /// Every offset of up to `reach` on each axis, row by row.
-pub(crate) fn offsets(reach: isize) -> impl Iterator<Item = [isize; 2]> + Clone {
+pub(crate) fn offsets(reach: i32) -> impl Iterator<Item = [i32; 2]> + Clone {
     (-reach..=reach).flat_map(move |down| (-reach..=reach).map(move |right| [right, down]))
 }
 

@@ -90,19 +90,20 @@ pub fn fit_camera(sightings: &[Sighting], known: &Known) -> Result<CameraFit, Ba
     if all < MIN_AGREEING {
         return Err(BadFit::TooFew(all));
     }
-    let rough = (first_guesses(sightings, known).map(|guess| guess.refined(sightings, known, 40)))
+    let rough = (first_guesses(sightings, known).map(|guess| guess.refined(sightings, known)))
         .min_by(|a, b| a.noise(sightings).total_cmp(&b.noise(sightings)))
         .expect("there are guesses");
     let cut_off = 4.5 * rough.noise(sightings).max(LEAST_NOISE);
     let agrees: Vec<_> = sightings.iter().map(|seen| rough.miss(seen) <= cut_off).collect();
     let good: Vec<_> =
         sightings.iter().filter(|seen| rough.miss(seen) <= cut_off).copied().collect();
-    let best = rough.refined(&good, known, 40);
+    let best = rough.refined(&good, known);
 
     let squares: f64 = good.iter().map(|seen| best.miss(seen).powi(2)).sum();
     let residual = (squares / good.len() as f64).sqrt();
     let limit = MAX_RESIDUAL * f64::from(known.size[0]);
     let pixels = good.iter().map(|seen| Vector3::new(seen.pixel[0], seen.pixel[1], 0.0));
+    let positions = good.iter().map(|seen| seen.base_from_tool.translation.vector);
     if good.len() < MIN_AGREEING || (good.len() as f64) < MIN_AGREEING_SHARE * all as f64 {
         Err(BadFit::Disagreement { agreeing: good.len(), all })
     } else if !agrees[all - LAST_SIGHTINGS..].contains(&true) {
@@ -111,9 +112,7 @@ pub fn fit_camera(sightings: &[Sighting], known: &Known) -> Result<CameraFit, Ba
         Err(BadFit::Residual { found: residual, limit })
     } else if spreads(pixels).max() < 2.0 * limit || best.point.coords.norm() > 0.2 {
         Err(BadFit::NotTheGripper)
-    } else if spreads(good.iter().map(|seen| seen.base_from_tool.translation.vector)).min()
-        < MIN_SPREAD
-    {
+    } else if spreads(positions).min() < MIN_SPREAD {
         Err(BadFit::Flat)
     } else {
         Ok(CameraFit { projection: best.projection, point: best.point, residual, agrees })
@@ -124,7 +123,7 @@ pub fn fit_camera(sightings: &[Sighting], known: &Known) -> Result<CameraFit, Ba
 fn first_guesses(sightings: &[Sighting], known: &Known) -> impl Iterator<Item = Guess> {
     let positions = sightings.iter().map(|seen| seen.base_from_tool.translation.vector);
     let middle = Point3::from(positions.sum::<Vector3<f64>>() / sightings.len() as f64);
-    let lens = known.lens.unwrap_or(usual_lens(known.size));
+    let lens = first_lens(known);
     (0..64).map(move |index| {
         let (bearing, roll) = (f64::from(index % 8) * TAU / 8.0, f64::from(index / 16) * TAU / 4.0);
         let height = if index / 8 % 2 == 0 { 0.3 } else { 1.5 };
@@ -135,10 +134,10 @@ fn first_guesses(sightings: &[Sighting], known: &Known) -> impl Iterator<Item = 
     })
 }
 
-/// A webcam's: 53° across.
-fn usual_lens(size: [u32; 2]) -> Lens {
+/// The known one, or else a webcam's: 53° across.
+fn first_lens(&Known { size, lens, .. }: &Known) -> Lens {
     let centre = size.map(|side| f64::from(side) / 2.0);
-    Lens { size, focal: [f64::from(size[0]); 2], centre, distortion: [0.0; 8] }
+    lens.unwrap_or(Lens { size, focal: [f64::from(size[0]); 2], centre, distortion: [0.0; 8] })
 }
 
 /// Standard deviations along the principal axes.
@@ -187,7 +186,7 @@ impl Guess {
     /// How unusual the point and the lens are, in standard deviations. It settles what the
     /// sightings leave open, such as a shifted centre against a turned camera.
     fn oddness(&self, known: &Known) -> SVector<f64, 6> {
-        let (lens, usual) = (self.projection.lens, known.lens.unwrap_or(usual_lens(known.size)));
+        let (lens, usual) = (self.projection.lens, first_lens(known));
         let [x, y, z] = [0, 1, 2].map(|axis| self.point[axis] / known.point_within[axis]);
         let off_centre =
             |axis: usize| (lens.centre[axis] - usual.centre[axis]) / (0.03 * usual.focal[0]);
@@ -195,10 +194,11 @@ impl Guess {
     }
 
     /// Levenberg-Marquardt on a Cauchy loss, whose width shrinks with the errors.
-    fn refined(mut self, sightings: &[Sighting], known: &Known, rounds: usize) -> Self {
+    fn refined(mut self, sightings: &[Sighting], known: &Known) -> Self {
+        const ROUNDS: usize = 40;
         const NUDGE: f64 = 1e-6;
         let mut damping = 0.01;
-        for _ in 0..rounds {
+        for _ in 0..ROUNDS {
             let noise = self.noise(sightings).max(LEAST_NOISE);
             let stretch = |guess: &Self, seen| 1.0 + (guess.miss(seen) / (3.0 * noise)).powi(2);
             let cost = |guess: &Self| {

@@ -72,24 +72,17 @@ impl Sink {
             let picture = next()?;
             let Some(latest) = self.latest.upgrade() else { return Ok(()) };
             let Some(picture) = picture.map(Arc::new) else { continue };
-            let (history, has_changed) = match &mut history {
-                Some(history) => {
-                    let has_changed = history.add(picture)?;
-                    (history, has_changed)
-                }
+            match &mut history {
+                Some(history) => history.add(picture)?,
                 None => match History::begin(picture) {
-                    Ok(begun) => (history.insert(begun), true),
-                    Err(damage) => {
-                        lock(&latest).damage = Some(damage.to_string());
-                        continue;
-                    }
+                    Ok(begun) => history = Some(begun),
+                    Err(damage) => lock(&latest).damage = Some(damage.to_string()),
                 },
-            };
+            }
+            let Some(history) = &history else { continue };
             let mut latest = lock(&latest);
             latest.frame = Some(history.newest.clone());
-            if has_changed {
-                latest.changed = history.newest.received;
-            }
+            latest.changed = history.changed;
             let _ = self.started.try_send(());
         }
     }
@@ -98,6 +91,7 @@ impl Sink {
 /// What tells a new picture from an old one.
 struct History {
     newest: Frame,
+    changed: Instant,
     /// The last pixels that were proven new, and when they came.
     pixels: RgbImage,
     proven: Instant,
@@ -108,25 +102,24 @@ impl History {
         let received = Instant::now();
         let pixels = picture.decode()?;
         let newest = Frame { number: 0, received, picture, first_size: pixels.dimensions().into() };
-        Ok(Self { newest, pixels, proven: received })
+        Ok(Self { newest, changed: received, pixels, proven: received })
     }
 
-    /// Returns whether the picture has changed.
-    fn add(&mut self, picture: Arc<Encoded>) -> io::Result<bool> {
+    fn add(&mut self, picture: Arc<Encoded>) -> io::Result<()> {
         let is_repeated = picture == self.newest.picture;
         let received = Instant::now();
         self.newest = Frame { number: self.newest.number + 1, received, picture, ..self.newest };
-        if is_repeated || received - self.proven < COMPARE_AFTER {
-            return Ok(!is_repeated);
+        if is_repeated {
+            return Ok(());
         }
-        match self.newest.picture.decode() {
-            Ok(pixels) if pixels != self.pixels => {
-                self.pixels = check_shape(self.newest.first_size, pixels)?;
-                self.proven = received;
-                Ok(true)
-            }
-            _ => Ok(false),
+        if received - self.proven >= COMPARE_AFTER {
+            let pixels = self.newest.picture.decode().ok().filter(|pixels| *pixels != self.pixels);
+            let Some(pixels) = pixels else { return Ok(()) };
+            self.pixels = check_shape(self.newest.first_size, pixels)?;
+            self.proven = received;
         }
+        self.changed = received;
+        Ok(())
     }
 }
 

@@ -26,13 +26,6 @@ pub struct Detection {
     pub score: f64,
 }
 
-impl Detection {
-    /// The pixel as the prompt gives it, for a frame of this size.
-    pub fn prompt_pixel(&self, width: u32, height: u32) -> [i32; 2] {
-        prompt_pixel(self.pixel, width, height)
-    }
-}
-
 /// Scales a pixel of a frame to 224 × 224. Never `[0, 0]`, which Emma-X's code uses for "lost".
 pub fn prompt_pixel(pixel: [f64; 2], width: u32, height: u32) -> [i32; 2] {
     let scale = |value: f64, side: u32| {

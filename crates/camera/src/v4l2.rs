@@ -83,17 +83,12 @@ fn capture(path: &str, sink: &Sink) -> io::Result<()> {
     let (width, height) = (format.width(), format.height());
     let stride = format.bytes_per_line().max(2 * width) as usize;
     let mut stream = capture.into_stream()?;
-    sink.fill(|| {
-        Ok(next_buffer(&mut stream)?.and_then(|bytes| match is_yuyv {
-            true => (bytes.len() >= stride * height as usize).then_some(Encoded::Yuyv {
-                bytes,
-                width,
-                height,
-                stride,
-            }),
-            false => Some(Encoded::Compressed(bytes)),
-        }))
-    })
+    let encoded = |bytes: Vec<u8>| match is_yuyv {
+        true if bytes.len() < stride * height as usize => None,
+        true => Some(Encoded::Yuyv { bytes, width, height, stride }),
+        false => Some(Encoded::Compressed(bytes)),
+    };
+    sink.fill(|| Ok(next_buffer(&mut stream)?.and_then(encoded)))
 }
 
 /// `None` if none came in time, or if the driver knows that it is damaged.

@@ -10,7 +10,7 @@ use crate::features::{Grid, dot, offsets};
 /// Names the network under it, its grid and this layout.
 const HEADER: &str = "tendon-hand 1";
 /// How many patches to each side have a say.
-const REACH: isize = 3;
+const REACH: i32 = 3;
 /// In the top rows only the fingers can show, so those rows have a layout of their own.
 const EDGE_ROWS: usize = 2;
 
@@ -49,7 +49,7 @@ impl HandModel {
     }
 
     pub(super) fn odds(&self, features: &Features) -> Odds {
-        let grid = features.grid();
+        let grid = features.grid;
         let strengths_of = |Part { bias, direction, .. }: &Part| -> Vec<f32> {
             features.patches().iter().map(|patch| (dot(patch, direction) + bias).max(0.0)).collect()
         };

@@ -111,7 +111,7 @@ impl HandTracker {
             return;
         };
         self.misses = 0;
-        self.last = Some(LastSighting::new(features, place));
+        self.last = Some(LastSighting { features, place });
         if let Some(tool) = hint.tool {
             self.fit.add(tool, place);
         }
@@ -127,7 +127,7 @@ fn overrules(
     has_changed: impl Fn([f64; 2]) -> bool,
 ) -> bool {
     let Some(place) = followed.place else { return alone.odds >= SURE };
-    let is_far_ahead = alone.odds >= SURE.max(odds.around(place) + LEAD);
+    let is_far_ahead = alone.odds >= SURE.max(odds.around(place).odds + LEAD);
     let is_what_moved = alone.odds >= EVEN && has_changed(alone.place) && !has_changed(place);
     is_far_ahead || is_what_moved
 }

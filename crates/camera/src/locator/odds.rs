@@ -43,15 +43,11 @@ impl Odds {
 
     pub fn peak(&self) -> Peak {
         let best = self.patches.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
-        self.gather(self.grid.place(best.map_or(0, |(patch, _)| patch)))
+        self.around(self.grid.place(best.map_or(0, |(patch, _)| patch)))
     }
 
-    /// The odds that the gripper is at about this place.
-    pub fn around(&self, place: [f64; 2]) -> f32 {
-        self.gather(place).odds
-    }
-
-    fn gather(&self, centre: [f64; 2]) -> Peak {
+    /// The candidate at about this place.
+    pub fn around(&self, centre: [f64; 2]) -> Peak {
         let near = (self.patches.iter().enumerate())
             .map(|(patch, &odds)| (self.grid.place(patch), f64::from(odds).exp()))
             .filter(|&(place, _)| self.grid.apart(place, centre) < PEAK_RADIUS);

@@ -19,18 +19,14 @@ const UNCHANGED_LIKENESS: f32 = 0.93;
 
 #[derive(Clone, Debug)]
 pub(super) struct LastSighting {
-    features: Features,
+    pub features: Features,
     pub place: [f64; 2],
 }
 
 impl LastSighting {
-    pub fn new(features: Features, place: [f64; 2]) -> Self {
-        Self { features, place }
-    }
-
     /// For each patch of `frame`, the evidence that this same hand has its fingertips there.
     pub fn resemblance(&self, frame: &Features) -> Vec<f32> {
-        let grid = frame.grid();
+        let grid = frame.grid;
         let patches = 0..frame.patches().len();
         let mut parts = Vec::new();
         for (offset, weight, part) in self.hand_at(self.place) {
@@ -62,8 +58,8 @@ impl LastSighting {
     }
 
     /// The patches of a hand: each one's offset from the fingertips, its weight and its number.
-    fn hand_at(&self, place: [f64; 2]) -> impl Iterator<Item = ([isize; 2], f32, usize)> {
-        let grid = self.features.grid();
+    fn hand_at(&self, place: [f64; 2]) -> impl Iterator<Item = ([i32; 2], f32, usize)> {
+        let grid = self.features.grid;
         let tip = grid.patch_at(place);
         let hand = offsets(3).filter(|&[right, down]| right.abs() <= 2 && down <= 0);
         hand.filter_map(move |offset| {

@@ -40,6 +40,10 @@ const LENS: Lens = Lens {
     distortion: [0.11, -0.2, 0.001, -0.002, 0.0, 0.0, 0.0, 0.0],
 };
 
+fn parse(text: &str) -> Result<Lens, String> {
+    parse_camera_info(text).map_err(|refusal| format!("{refusal:#}"))
+}
+
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     for text in [
@@ -64,7 +68,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
             "\n  - 0.11\n  - -0.2\n  - .001\n  - -.002\n  - 0",
         ),
     ] {
-        assert_eq!(parse_camera_info(&text), Ok(LENS), "{text}");
+        assert_eq!(parse(&text), Ok(LENS), "{text}");
     }
 }
 
@@ -83,12 +87,12 @@ fn a_bad_file_is_refused_with_its_line() {
         ("head_camera", &("[".repeat(9) + &"]".repeat(9)), "line 3: it nests"),
         ("head_camera", "[&a [1, 1], *a]", "line 3: write this alias"),
     ] {
-        let refusal = parse_camera_info(&FILE.replace(from, to)).unwrap_err();
+        let refusal = parse(&FILE.replace(from, to)).unwrap_err();
         assert!(refusal.contains(words), "{to}: {refusal}");
     }
-    let cropped = parse_camera_info(&MESSAGE.replace("width: 0", "width: 320"));
+    let cropped = parse(&MESSAGE.replace("width: 0", "width: 320"));
     assert!(cropped.unwrap_err().contains("line 10: the camera gives only a part"));
-    assert!(parse_camera_info("").unwrap_err().contains("no image_width"));
+    assert!(parse("").unwrap_err().contains("no image_width"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use image::{ImageFormat, Rgb, RgbImage};
 use tendon_camera::{
-    CameraStream, Detection, Frame, Video, decode_image, detect_marker, read_image,
+    CameraStream, Frame, Video, decode_image, detect_marker, prompt_pixel, read_image,
 };
 
 const STREAM: &str =
@@ -232,7 +232,7 @@ fn the_marker_is_found_despite_speckle_but_not_beside_a_rival() {
     let found = detect_marker(&discs(MAGENTA, &[(100.0, 60.0, 7.0), (20.0, 20.0, 2.0)])).unwrap();
     assert_eq!(found.pixel, [100.0, 60.0]);
     assert!(found.score > 0.85);
-    assert_eq!(found.prompt_pixel(320, 240), [70, 56]);
+    assert_eq!(prompt_pixel(found.pixel, 320, 240), [70, 56]);
     assert_eq!(detect_marker(&discs(MAGENTA, &[(100.0, 60.0, 7.0), (20.0, 20.0, 5.0)])), None);
 }
 
@@ -250,7 +250,7 @@ fn other_colours_sizes_and_shapes_are_not_the_marker() {
 
 #[test]
 fn the_prompts_pixel_stays_inside_the_square_and_off_its_origin() {
-    let scaled = |pixel| Detection { pixel, score: 1.0 }.prompt_pixel(640, 480);
+    let scaled = |pixel| prompt_pixel(pixel, 640, 480);
     assert_eq!(scaled([0.5, 0.5]), [1, 1]);
     assert_eq!(scaled([640.0, 480.0]), [223, 223]);
 }

@@ -52,7 +52,7 @@ struct View {
 /// Reads a lens from a ROS `camera_info` file.
 pub fn read_lens(path: &Path) -> anyhow::Result<Lens> {
     let lens = parse_camera_info(&tendon_host::read_text(path, MAX_CAMERA_INFO_BYTES)?);
-    lens.map_err(anyhow::Error::msg).with_context(|| format!("in {}", path.display()))
+    lens.with_context(|| format!("in {}", path.display()))
 }
 
 /// Visits the poses and fits the camera. With a `worker` it needs no marker, and learns an
@@ -83,13 +83,8 @@ pub fn run(
     if let Some(worker) = worker {
         calibration.exemplar = learn(robot, worker, &calibration.projection, views)?;
     }
-    let fit = Fit {
-        table: "camera",
-        settings: calibration.settings(),
-        residual: calibration.residual,
-        unit: "px",
-    };
-    Ok((fit, reference))
+    let settings = calibration.settings();
+    Ok((Fit { table: "camera", settings, residual: calibration.residual, unit: "px" }, reference))
 }
 
 fn resized(lens: Lens, size: [u32; 2]) -> anyhow::Result<Lens> {
@@ -136,11 +131,8 @@ fn fit(
             Err(_) if has_fingers => (fit_to(|view| view.fingers, FINGERS_WITHIN)?, None),
             Err(refusal) => return Err(refusal.into()),
         };
-    info!(
-        "{} of {} sightings agree.",
-        agrees.iter().filter(|agrees| **agrees).count(),
-        agrees.len()
-    );
+    let agreeing = agrees.iter().filter(|agrees| **agrees).count();
+    info!("{agreeing} of {} sightings agree.", agrees.len());
     Ok(CameraCalibration { projection, residual, marker, exemplar: None })
 }
 

@@ -1,12 +1,10 @@
 //! What a calibration has found, and storing it in the rig file.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tendon_motion::safety::Cause;
-use toml_edit::Array;
 
 use crate::rig::{Rig, set_value};
 
@@ -24,10 +22,11 @@ pub struct Fit {
 }
 
 /// How a calibration ended.
-#[derive(Serialize)]
+#[derive(Serialize, derive_more::Display)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum CalibrationReport {
+    #[display("{lines}Residual: {residual:.2} {unit}. Saved in {}", rig.display())]
     Calibrated {
         residual: f64,
         unit: &'static str,
@@ -37,9 +36,8 @@ pub enum CalibrationReport {
         #[serde(skip)]
         lines: String,
     },
-    Stopped {
-        cause: Cause,
-    },
+    #[display("Stopped. The rig file is unchanged.")]
+    Stopped { cause: Cause },
 }
 
 impl Fit {
@@ -73,23 +71,12 @@ impl CalibrationReport {
     }
 }
 
-impl fmt::Display for CalibrationReport {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Calibrated { residual, unit, rig, lines, .. } => {
-                write!(f, "{lines}Residual: {residual:.2} {unit}. Saved in {}", rig.display())
-            }
-            Self::Stopped { .. } => f.write_str("Stopped. The rig file is unchanged."),
-        }
-    }
-}
-
 pub(super) fn rounded(value: f64) -> f64 {
     (value * 1e3).round() / 1e3
 }
 
 pub(super) fn list(values: impl IntoIterator<Item = f64>) -> toml_edit::Value {
-    values.into_iter().map(rounded).collect::<Array>().into()
+    values.into_iter().map(rounded).collect()
 }
 
 pub(super) fn root_mean_square(errors: impl ExactSizeIterator<Item = f64>) -> f64 {

@@ -22,10 +22,8 @@ pub fn run(session: &mut Session) -> Result<Fit, RunError> {
     for opening in OPENINGS {
         session.robot.arm.perform(Command::Grip(opening))?;
         let gap = ask_number(session, "Millimetres between the fingers' pads:")?;
-        samples.push((
-            angle_of(session.robot.arm.latest().readings.servos[GRIPPER].position) + before,
-            gap,
-        ));
+        let horn = session.robot.arm.latest().readings.servos[GRIPPER];
+        samples.push((angle_of(horn.position) + before, gap));
     }
     Ok(fit(&samples)?)
 }
@@ -54,10 +52,6 @@ fn fit(samples: &[(f64, f64)]) -> anyhow::Result<Fit> {
         degrees.abs() <= MAX_GRIPPER_OFFSET,
         "the gripper's horn is {degrees:.0}° off; remount it"
     );
-    Ok(Fit {
-        table: "calibration",
-        settings: vec![("gripper_offset_deg", rounded(degrees).into())],
-        residual,
-        unit: "mm",
-    })
+    let settings = vec![("gripper_offset_deg", rounded(degrees).into())];
+    Ok(Fit { table: "calibration", settings, residual, unit: "mm" })
 }

@@ -18,45 +18,29 @@ const MAX_RESIDUAL: f64 = 0.5;
 /// At the arm's reach, this many millimetres count as a degree.
 const MM_PER_DEGREE: f64 = 6.0;
 
-/// A question, what its answer should be for given true joints, and the answer's units per degree.
-type Gauge = (&'static str, fn(&Joints) -> f64, f64);
-
-const GAUGES: [Gauge; 6] = [
-    (
-        "Millimetres from the base's centre line to the point between the fingertips, + to the arm's left:",
-        |joints| tool_position(joints).y * 1e3,
-        MM_PER_DEGREE,
-    ),
-    (
-        "Level on the upper arm's back. Degrees that it leans from upright, + forward:",
-        |joints| -slope(joints, 1, 0),
-        1.0,
-    ),
-    (
-        "Level along the forearm. Degrees, + if it rises towards the hand:",
-        |joints| slope(joints, 2, 0),
-        1.0,
-    ),
-    (
-        "Level across the wrist's bracket. Degrees, + if the arm's left side is higher:",
-        |joints| slope(joints, 3, 1),
-        1.0,
-    ),
-    (
-        "Level along the hand. Degrees, + if it rises towards the fingers:",
-        |joints| slope(joints, 4, 0),
-        1.0,
-    ),
-    (
-        "Level across the fingers' rail. Degrees, + if the arm's left side is higher:",
-        |joints| slope(joints, 5, 1),
-        1.0,
-    ),
+/// What shows each joint's angle.
+const QUESTIONS: [&str; 6] = [
+    "Millimetres from the base's centre line to the point between the fingertips, + to the arm's left:",
+    "Level on the upper arm's back. Degrees that it leans from upright, + forward:",
+    "Level along the forearm. Degrees, + if it rises towards the hand:",
+    "Level across the wrist's bracket. Degrees, + if the arm's left side is higher:",
+    "Level along the hand. Degrees, + if it rises towards the fingers:",
+    "Level across the fingers' rail. Degrees, + if the arm's left side is higher:",
 ];
 
-/// How far an axis of a link's frame rises above the horizontal, in degrees.
-fn slope(joints: &Joints, link: usize, axis: usize) -> f64 {
-    (joint_frames(joints)[link] * Vector3::ith(axis, 1.0)).z.asin().to_degrees()
+/// How far the `answer` to one joint's question is from what these true `joints` give, in degrees.
+fn error(joints: &Joints, joint: usize, answer: f64) -> f64 {
+    // How far an axis of the joint's link rises above the horizontal.
+    let slope =
+        |axis| (joint_frames(joints)[joint] * Vector3::ith(axis, 1.0)).z.asin().to_degrees();
+    let [along, across] = [0, 1].map(slope);
+    match joint {
+        // The waist turns nothing out of level, so it takes the ruler.
+        0 => (tool_position(joints).y * 1e3 - answer) / MM_PER_DEGREE,
+        1 => -along - answer,
+        2 | 4 => along - answer,
+        _ => across - answer,
+    }
 }
 
 /// Visits two poses and asks for six measurements in each.
@@ -64,39 +48,32 @@ pub fn run(session: &mut Session) -> Result<Fit, RunError> {
     let mut samples = Vec::new();
     for pose in &POSES {
         session.robot.arm.travel(pose)?;
-        for gauge in &GAUGES {
-            let answer = ask_number(session, gauge.0)?;
-            samples.push((session.robot.arm.latest().readings.joints(), gauge, answer));
+        for (joint, question) in QUESTIONS.iter().enumerate() {
+            let answer = ask_number(session, question)?;
+            samples.push((session.robot.arm.latest().readings.joints(), joint, answer));
         }
     }
     Ok(fit(&samples, &session.robot.rig.limits.zero_offsets)?)
 }
 
-/// Each sample is what the joints read, and a gauge with its answer. `before` were the offsets then.
-fn fit(samples: &[(Joints, &Gauge, f64)], before: &[i32]) -> anyhow::Result<Fit> {
+/// Each sample is what the joints read, and a joint with its answer. `before` were the offsets then.
+fn fit(samples: &[(Joints, usize, f64)], before: &[i32]) -> anyhow::Result<Fit> {
     let errors = |offsets: &DVector<f64>| {
-        let error = |(read, (_, expected, per_degree), answer): &(Joints, &Gauge, f64)| {
-            (expected(&std::array::from_fn(|joint| read[joint] - offsets[joint].to_radians()))
-                - answer)
-                / per_degree
-        };
-        DVector::from_iterator(samples.len(), samples.iter().map(error))
+        let errors = samples.iter().map(|&(read, asked, answer)| {
+            let joints = std::array::from_fn(|joint| read[joint] - offsets[joint].to_radians());
+            error(&joints, asked, answer)
+        });
+        DVector::from_iterator(samples.len(), errors)
     };
     let mut offsets = DVector::zeros(6);
     for _ in 0..8 {
-        let slopes: Vec<_> = (0..6)
-            .map(|joint| {
-                (errors(&(&offsets + DVector::from_fn(6, |row, _| f64::from(row == joint) * 1e-4)))
-                    - errors(&offsets))
-                    / 1e-4
-            })
-            .collect();
-        let slopes = DMatrix::from_columns(&slopes);
-        offsets -= slopes
-            .tr_mul(&slopes)
-            .cholesky()
-            .context("the measurements fit no arm; check their units")?
-            .solve(&slopes.tr_mul(&errors(&offsets)));
+        let now = errors(&offsets);
+        let nudge = |joint| DVector::from_fn(6, |row, _| f64::from(row == joint) * 1e-4);
+        let slope = |joint| (errors(&(&offsets + nudge(joint))) - &now) / 1e-4;
+        let slopes = DMatrix::from_columns(&[0, 1, 2, 3, 4, 5].map(slope));
+        let solver = (slopes.tr_mul(&slopes).cholesky())
+            .context("the measurements fit no arm; check their units")?;
+        offsets -= solver.solve(&slopes.tr_mul(&now));
     }
 
     let errors = errors(&offsets);
@@ -104,7 +81,7 @@ fn fit(samples: &[(Joints, &Gauge, f64)], before: &[i32]) -> anyhow::Result<Fit>
     ensure!(
         residual <= MAX_RESIDUAL,
         "the measurements disagree by {residual:.2}°, and {MAX_RESIDUAL}° is allowed; check the sign and unit of your answers to \"{}\"",
-        samples[errors.iamax()].1.0
+        QUESTIONS[samples[errors.iamax()].1]
     );
     let total: Joints = std::array::from_fn(|joint| {
         offsets[joint]
@@ -117,10 +94,6 @@ fn fit(samples: &[(Joints, &Gauge, f64)], before: &[i32]) -> anyhow::Result<Fit>
             joint.name
         );
     }
-    Ok(Fit {
-        table: "calibration",
-        settings: vec![("joint_offsets_deg", list(total))],
-        residual,
-        unit: "°",
-    })
+    let settings = vec![("joint_offsets_deg", list(total))];
+    Ok(Fit { table: "calibration", settings, residual, unit: "°" })
 }
