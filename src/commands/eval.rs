@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use tendon_eval::Evaluation;
 use tendon_eval::suite::{OWN_TASK, PAPER, Suite, TABLETOP};
-use tendon_eval::{Evaluation, Hooks, Simulated};
 use tendon_runtime::camera;
 use tendon_sim::Table;
 
@@ -69,28 +69,22 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         "a simulated evaluation has no live page; watch one task with `tendon run --sim --view`"
     );
     let evaluation = args.evaluation()?;
-    let scene = args.arm.scene(args.challenge().map_or(Table::Seeded, Table::Staged));
-    let simulated = Simulated { scene, thinking: args.policy.thinking() };
     let Some(suite) = args.suite()? else {
         let trials = args.trials.map_or(USUAL_SEEDS, Into::into);
-        return output.show(&evaluation.run_seeds(&simulated, trials, args.answers)?);
+        return output.show(&evaluation.run_seeds(trials, args.answers)?);
     };
     let trials = args.trials.map_or(USUAL_TRIALS, Into::into);
-    let plan = evaluation.plan(suite, trials, args.arm.sim.then_some(&simulated))?;
+    let plan = evaluation.plan(suite, trials)?;
     let report = if args.arm.sim {
-        evaluation.run_judged(&simulated, plan)?
+        evaluation.run_judged(plan)?
     } else {
         args.policy.require_named_model()?;
         let terminal = Terminal::watch(true)?;
         let source = args.camera.as_deref().context(camera::NEEDED)?;
         let mut hardware = args.arm.open_bare(&evaluation.rig)?;
         hardware.camera = args.wrist.add_to(camera::open(source)?)?;
-        evaluation.run_guided(
-            plan,
-            hardware,
-            terminal,
-            args.view.view.unwrap_or(USUAL_VIEW.parse()?),
-        )?
+        let address = args.view.view.unwrap_or(USUAL_VIEW.parse()?);
+        evaluation.run_guided(plan, hardware, terminal, address)?
     };
     output.show(&report)?;
     if report.finished {
@@ -126,19 +120,22 @@ impl Args {
 
     fn evaluation(&self) -> anyhow::Result<Evaluation> {
         let others = self.against.iter().map(|other| self.policy.rival(other, &self.arm));
+        let rig = self.arm.rig()?;
+        let models = std::iter::once(self.policy.source(&self.arm)).chain(others);
         Ok(Evaluation {
-            rig: self.arm.rig()?,
-            models: [self.policy.source(&self.arm)]
-                .into_iter()
-                .chain(others)
-                .collect::<Result<_, _>>()?,
+            rig,
+            models: models.collect::<Result<_, _>>()?,
             local: self.policy.local(None, self.arm.sim),
             options: self.policy.episode(),
             detector: self.detector.choice(),
             out: self.out.clone(),
             is_recorded: !self.no_record,
             undoes: self.undo,
-            hooks: Hooks { reset: self.reset_command.clone(), score: self.score_command.clone() },
+            reset_command: self.reset_command.clone(),
+            score_command: self.score_command.clone(),
+            is_simulated: self.arm.sim,
+            scene: self.arm.scene(self.challenge().map_or(Table::Seeded, Table::Staged)),
+            thinking: self.policy.thinking(),
         })
     }
 }

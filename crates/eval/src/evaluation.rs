@@ -12,10 +12,11 @@ use tendon_runtime::journal::Recording;
 use tendon_runtime::locator::DetectorChoice;
 use tendon_runtime::{EpisodeOptions, PolicySource, Rig};
 use tendon_sim::Scene;
+use tracing::info;
 
+use crate::ledger::Ledger;
 use crate::staging::stage;
 use crate::suite::Suite;
-use crate::{Hooks, Ledger};
 
 const MAX_SUITE_TRIALS: usize = 20_000;
 
@@ -34,29 +35,23 @@ pub struct Evaluation {
     pub is_recorded: bool,
     /// Whether to take back the last score before going on.
     pub undoes: bool,
-    /// For an arm.
-    pub hooks: Hooks,
-}
-
-/// What trials in the simulator share besides.
-pub struct Simulated {
-    /// The first trial's. Later ones count on from its seed.
+    /// Shell commands, for an arm. They come from flags alone, since a suite file may be somebody
+    /// else's.
+    pub reset_command: Option<String>,
+    pub score_command: Option<String>,
+    pub is_simulated: bool,
+    /// The first simulated trial's. Later ones count on from its seed.
     pub scene: Scene,
-    /// How long a local model's answer takes.
+    /// How long a local model's answer takes in the simulator.
     pub thinking: Duration,
 }
 
 impl Evaluation {
     /// Checks every model against every instruction now, and not in the fortieth trial.
-    pub fn plan(
-        &self,
-        suite: Suite,
-        trials_per_task: usize,
-        simulated: Option<&Simulated>,
-    ) -> anyhow::Result<Plan> {
-        if let Some(Simulated { scene, .. }) = simulated {
+    pub fn plan(&self, suite: Suite, trials_per_task: usize) -> anyhow::Result<Plan> {
+        if self.is_simulated {
             (0..suite.tasks.len())
-                .try_for_each(|task| stage(&suite.tasks, task, scene, 0).map(drop))?;
+                .try_for_each(|task| stage(&suite.tasks, task, &self.scene, 0).map(drop))?;
         }
         let mut models: Vec<Contender> = Vec::new();
         for source in &self.models {
@@ -76,14 +71,14 @@ impl Evaluation {
             tasks: suite.tasks,
             trials_per_task,
             models,
-            first_seed: simulated.map(|simulated| simulated.scene.seed),
-            settings: self.settings(simulated),
-            conditions: self.conditions(simulated.is_some())?,
+            first_seed: self.is_simulated.then_some(self.scene.seed),
+            settings: self.settings(),
+            conditions: self.conditions()?,
         })
     }
 
-    fn conditions(&self, is_simulated: bool) -> anyhow::Result<BTreeMap<String, String>> {
-        let detector = self.detector.name().or(is_simulated.then_some("marker"));
+    fn conditions(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let detector = self.detector.name().or(self.is_simulated.then_some("marker"));
         let LocalOptions { draft, dialect, .. } = self.local;
         Ok(BTreeMap::from([
             ("rig".into(), fingerprint_rig(&self.rig)?),
@@ -94,7 +89,7 @@ impl Evaluation {
         ]))
     }
 
-    fn settings(&self, simulated: Option<&Simulated>) -> String {
+    fn settings(&self) -> String {
         let EpisodeOptions { max_steps, rotation, think_every, overlap } = self.options;
         let mut settings = vec![
             format!("at most {}", count(max_steps, "step")),
@@ -103,19 +98,13 @@ impl Evaluation {
         ];
         settings.extend((think_every > 1).then(|| format!("reasoning every {think_every} steps")));
         settings.extend(overlap.then(|| "overlapped".into()));
-        if let Some(Simulated { scene, thinking }) = simulated {
-            settings.push(format!(
-                "{} ms to think, seeds from {}",
-                thinking.as_millis(),
-                scene.seed
-            ));
-            settings.extend(scene.varied.then(|| "varied scenes".into()));
-            settings.extend(
-                scene
-                    .faults
-                    .iter()
-                    .map(|planned| format!("{} at step {}", planned.fault, planned.at)),
-            );
+        if self.is_simulated {
+            let Scene { seed, varied, faults, .. } = &self.scene;
+            settings.push(format!("{} ms to think, seeds from {seed}", self.thinking.as_millis()));
+            settings.extend(varied.then(|| "varied scenes".into()));
+            for planned in faults {
+                settings.push(format!("{} at step {}", planned.fault, planned.at));
+            }
         }
         settings.join(", ")
     }
@@ -129,13 +118,8 @@ impl Evaluation {
         if self.undoes {
             ledger.undo()?;
         }
-        let results = ledger.results();
-        tracing::info!(
-            "Results: {} ({} of {} trials are scored)",
-            ledger.folder().display(),
-            results.scored(),
-            results.planned()
-        );
+        let (scored, planned) = (ledger.results.scored(), ledger.results.planned());
+        info!("Results: {} ({scored} of {planned} trials are scored)", ledger.folder.display());
         Ok(ledger)
     }
 }

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 
 use anyhow::{Context, anyhow, ensure};
-use image::RgbImage;
 use tendon_motion::arm::Purpose;
 use tendon_motion::safety::Cause;
 use tendon_policy::Policy;
@@ -14,14 +13,13 @@ use tendon_record::text::{count, one_line};
 use tendon_runtime::journal::{Recording, describe_model};
 use tendon_runtime::live::LiveView;
 use tendon_runtime::locator::GripperLocator;
-use tendon_runtime::{
-    Ending, Episode, EpisodeOptions, Event, Hardware, Observer, Operator, Session,
-};
+use tendon_runtime::{Ending, Episode, EpisodeOptions, Hardware, Operator, Session};
 use tracing::{info, warn};
 
 use crate::answers::Answers;
 use crate::hooks::Occasion;
-use crate::{Evaluation, Hooks, Ledger, SuiteReport};
+use crate::ledger::Ledger;
+use crate::{Evaluation, SuiteReport};
 
 struct Guide<'a> {
     evaluation: &'a Evaluation,
@@ -35,18 +33,6 @@ struct Guide<'a> {
     goes_on_alone: bool,
     /// The task of the trial that has just been scored, whose score may still be changed.
     just_scored: Option<Task>,
-}
-
-/// The scene as a trial began.
-#[derive(Default)]
-struct FirstFrame(Option<RgbImage>);
-
-impl Observer for FirstFrame {
-    fn observe(&mut self, event: Event) {
-        if let Event::Answered { frame, .. } = event {
-            self.0.get_or_insert_with(|| frame.clone());
-        }
-    }
 }
 
 impl Evaluation {
@@ -105,14 +91,10 @@ impl Guide<'_> {
     /// Until the suite is done or the operator pauses.
     fn lead(&mut self) -> anyhow::Result<()> {
         while let Some(&slot) = self.ledger.remaining().first() {
-            let results = self.ledger.results();
+            let results = &self.ledger.results;
             let task = results.plan.tasks[slot.task].clone();
-            info!(
-                "\nTrial {} of {}: {}",
-                results.scored() + 1,
-                results.planned(),
-                one_line(&task.instruction)
-            );
+            let number = results.scored() + 1;
+            info!("\nTrial {number} of {}: {}", results.planned(), one_line(&task.instruction));
             let ghost = self.ledger.ghost(slot.task)?;
             let scene = match ghost {
                 Some(_) => "Match the ghost on the live page",
@@ -176,10 +158,10 @@ impl Guide<'_> {
 
     /// With the arm at its start pose. Unless the user's command does so, a key must begin the trial.
     fn reset_scene(&mut self, task: &Task) {
-        let trial = self.ledger.results().trials.len() + 1;
+        let trial = self.ledger.results.trials.len() + 1;
         let occasion = Occasion { instruction: &task.instruction, trial, recording: None };
         let is_stopped = self.session.operator.stop_handle().standing().is_some();
-        let command = self.evaluation.hooks.reset.as_deref().filter(|_| !is_stopped);
+        let command = self.evaluation.reset_command.as_deref().filter(|_| !is_stopped);
         let reset = command.map(|command| occasion.run(command, &mut self.session));
         if let Some(Err(failure)) = &reset {
             warn!("Warning: --reset-command failed: {failure:#}. Set the scene yourself.");
@@ -220,7 +202,6 @@ impl Guide<'_> {
     /// Runs and scores one trial. False if the operator has gone, which leaves it void.
     fn try_once(&mut self, slot: Slot, task: &Task) -> anyhow::Result<bool> {
         let path = self.ledger.begin(slot, &task.instruction, self.evaluation.is_recorded)?;
-        let first_frame = self.session.robot.events.subscribe(FirstFrame::default());
         let answers = self.session.robot.events.subscribe(Answers::default());
         let (ending, steps) = self.play(task, self.evaluation.recording(&path))?;
         let cost = self.policy.as_deref().map(|policy| answers.borrow().cost(policy));
@@ -237,20 +218,20 @@ impl Guide<'_> {
         info!("{}, after {}.", ending.words(), count(steps, "step"));
         let occasion = Occasion {
             instruction: &task.instruction,
-            trial: self.ledger.results().trials.len(),
+            trial: self.ledger.results.trials.len(),
             recording: self.evaluation.is_recorded.then_some(&path),
         };
-        let Hooks { reset, score } = &self.evaluation.hooks;
-        let scored = score.as_ref().and_then(|command| {
+        let Evaluation { reset_command, score_command, .. } = self.evaluation;
+        let scored = score_command.as_ref().and_then(|command| {
             let scored = occasion.score(command, &mut self.session);
             let failed = |failure: &_| warn!("Warning: --score-command failed: {failure:#}.");
             scored.inspect(|score| info!("It scores {score}.")).inspect_err(failed).ok()
         });
         let has_ended_itself = !matches!(ending, Ending::Stopped(_) | Ending::Key);
-        self.goes_on_alone = reset.is_some() && scored.is_some() && has_ended_itself;
+        self.goes_on_alone = reset_command.is_some() && scored.is_some() && has_ended_itself;
         let Some(verdict) = scored.map(Ok).or_else(|| self.score(task)) else { return Ok(false) };
         self.just_scored = Some(task.clone());
-        let ghost = first_frame.take().0.filter(|_| verdict.is_ok());
+        let ghost = answers.take().first_frame.filter(|_| verdict.is_ok());
         self.ledger.settle(verdict, scored.map(|_| "scored by the user's command"))?;
         ghost.map_or(Ok(()), |frame| self.ledger.keep_ghost(slot.task, &frame))?;
         Ok(true)
@@ -285,9 +266,8 @@ impl Guide<'_> {
                 b'0' => return Some(Ok(0.0)),
                 _ => {}
             }
-            let reason = self
-                .session
-                .ask_line("Why is it void? (Leave this empty to score it after all.)")?;
+            let why = "Why is it void? (Leave this empty to score it after all.)";
+            let reason = self.session.ask_line(why)?;
             if !reason.trim().is_empty() {
                 return Some(Err(reason.trim().into()));
             }

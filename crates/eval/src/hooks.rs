@@ -11,16 +11,8 @@ use tendon_runtime::Session;
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
-/// Shell commands. They come from flags alone, since a suite file may be somebody else's.
-#[derive(Default)]
-#[allow(missing_docs)]
-pub struct Hooks {
-    pub reset: Option<String>,
-    pub score: Option<String>,
-}
-
 /// What a command is told, in its environment. Nothing in it names the model.
-pub(crate) struct Occasion<'a> {
+pub struct Occasion<'a> {
     pub instruction: &'a str,
     pub trial: usize,
     pub recording: Option<&'a Path>,
@@ -30,17 +22,16 @@ impl Occasion<'_> {
     /// Runs `command` while the arm is watched, and returns its output. A new stop ends it.
     pub fn run(&self, command: &str, session: &mut Session) -> anyhow::Result<String> {
         let mut output = tempfile::tempfile()?;
-        let mut shell = Command::new("sh");
-        shell
+        let mut child = Command::new("sh")
             .args(["-c", command])
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
-            .process_group(0);
-        shell
+            .process_group(0)
             .env("TENDON_INSTRUCTION", self.instruction)
-            .env("TENDON_TRIAL", self.trial.to_string());
-        shell.envs(self.recording.map(|path| ("TENDON_RECORDING", path)));
-        let mut child = shell.spawn().context("it did not start")?;
+            .env("TENDON_TRIAL", self.trial.to_string())
+            .envs(self.recording.map(|path| ("TENDON_RECORDING", path)))
+            .spawn()
+            .context("it did not start")?;
         let stop = session.operator.stop_handle().clone();
         let stops_before = stop.count();
         let status = loop {

@@ -10,10 +10,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use tendon_motion::safety::Cause;
-use tendon_record::evaluation::{
-    Cost, Plan, RESULTS_FILE, Results, Slot, Trial, VERSION, markdown_table, summary_csv,
-    trials_csv,
-};
+use tendon_record::evaluation::{Cost, Plan, RESULTS_FILE, Results, Slot, Trial, VERSION};
 use tendon_runtime::camera::PictureFile;
 
 /// About 100,000 trials.
@@ -21,8 +18,9 @@ const MAX_BYTES: u64 = 32 << 20;
 
 /// An open evaluation. Only one program has it at a time.
 pub struct Ledger {
-    folder: PathBuf,
-    results: Results,
+    pub folder: PathBuf,
+    /// The plan and the trials so far.
+    pub results: Results,
     _lock: File,
 }
 
@@ -38,23 +36,19 @@ impl Ledger {
     pub fn open(folder: Option<&Path>, plan: Plan) -> anyhow::Result<Self> {
         let parent = tendon_host::data_folder().join("evaluations");
         let folder = folder.map_or_else(|| usual_folder(&parent, &plan), Path::to_owned);
-        let lock =
-            std::fs::create_dir_all(&folder).and_then(|()| File::open(&folder)).with_context(
-                || format!("cannot use the folder {}; choose another with --out", folder.display()),
-            )?;
+        let shown = folder.display();
+        let lock = std::fs::create_dir_all(&folder)
+            .and_then(|()| File::open(&folder))
+            .with_context(|| format!("cannot use the folder {shown}; choose another with --out"))?;
         lock.try_lock().with_context(|| {
-            format!(
-                "another evaluation is running in {}; choose another folder with --out",
-                folder.display()
-            )
+            format!("another evaluation is running in {shown}; choose another folder with --out")
         })?;
         let path = folder.join(RESULTS_FILE);
         let results = if path.exists() {
             let results = read_results(&path)?;
             if let Some(difference) = results.plan.difference(&plan) {
                 bail!(
-                    "{} holds an evaluation with other {difference}; repeat its command to resume it, or choose another folder with --out",
-                    folder.display(),
+                    "{shown} holds an evaluation with other {difference}; repeat its command to resume it, or choose another folder with --out"
                 );
             }
             // Conditions that the results lack are held to from now on.
@@ -64,24 +58,13 @@ impl Ledger {
             tendon_host::check_writable(&path)?;
             ensure!(
                 folder.read_dir()?.next().is_none(),
-                "{} holds other files; choose a new or empty folder with --out",
-                folder.display()
+                "{shown} holds other files; choose a new or empty folder with --out"
             );
             let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             Results { version: VERSION, plan, shuffle: now.subsec_nanos(), trials: Vec::new() }
         };
         let ledger = Self { folder, results, _lock: lock };
         ledger.save().map(|()| ledger)
-    }
-
-    /// Where it is.
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    /// The plan and the trials so far.
-    pub fn results(&self) -> &Results {
-        &self.results
     }
 
     /// Refuses a model that is not the file that the evaluation began with.
@@ -180,13 +163,9 @@ impl Ledger {
         if path.exists() { Ok(()) } else { PictureFile::check(&path)?.save(frame) }
     }
 
-    /// Writes `table.md`, `table.csv` and `trials.csv`.
-    pub fn write_tables(&self) -> anyhow::Result<()> {
-        let write =
-            |name, text: String| tendon_host::write(&self.folder.join(name), text.as_bytes());
-        write("table.md", markdown_table(&self.results))?;
-        write("table.csv", summary_csv(&self.results))?;
-        Ok(write("trials.csv", trials_csv(&self.results))?)
+    /// Replaces one of the folder's files.
+    pub fn write(&self, name: &str, text: &str) -> anyhow::Result<()> {
+        Ok(tendon_host::write(&self.folder.join(name), text.as_bytes())?)
     }
 
     fn ghost_path(&self, task: usize) -> PathBuf {
@@ -194,8 +173,7 @@ impl Ledger {
     }
 
     fn save(&self) -> anyhow::Result<()> {
-        let bytes = serde_json::to_vec_pretty(&self.results)?;
-        Ok(tendon_host::write(&self.folder.join(RESULTS_FILE), &bytes)?)
+        self.write(RESULTS_FILE, &serde_json::to_string_pretty(&self.results)?)
     }
 }
 

@@ -14,7 +14,6 @@ mod simulated;
 mod staging;
 pub mod suite;
 
-pub use evaluation::{Evaluation, Simulated};
-pub use hooks::Hooks;
-pub use ledger::{Ledger, read_results};
-pub use report::{SeedsReport, SuiteReport, Trial};
+pub use evaluation::Evaluation;
+pub use ledger::read_results;
+pub use report::{SeedsReport, SuiteReport};

@@ -1,17 +1,22 @@
 //! What an evaluation says at its end.
 
-use std::fmt;
-
 use serde::Serialize;
 use tendon_motion::safety::Cause;
 use tendon_policy::Token;
-use tendon_record::evaluation::{Contender, Cost, Level, Paired, markdown_table, paired, rows};
+use tendon_record::evaluation::{
+    Contender, Cost, Level, Paired, markdown_table, paired, rows, summary_csv, trials_csv,
+};
 use tendon_record::text::count;
 
-use crate::Ledger;
+use crate::ledger::Ledger;
 
 /// How one seed went.
-#[derive(Debug, Serialize)]
+#[derive(Serialize, derive_more::Display)]
+#[display(
+    "seed {seed}: {score:.1} in {}{}: {instruction}",
+    count(*steps, "step"),
+    cause.map(|cause| format!(", stopped by {cause}")).unwrap_or_default()
+)]
 pub struct Trial {
     /// It fixes the scene and the task.
     pub seed: u64,
@@ -32,18 +37,10 @@ pub struct Trial {
     /// On the simulated clock, from the cradle to the end.
     pub seconds: f64,
     #[serde(skip)]
-    pub(crate) cost: Cost,
+    pub cost: Cost,
     /// Each answer's tokens.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<Vec<Token>>,
-}
-
-impl fmt::Display for Trial {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { seed, score, steps, cause, instruction, .. } = self;
-        let stop = cause.map(|cause| format!(", stopped by {cause}")).unwrap_or_default();
-        write!(f, "seed {seed}: {score:.1} in {}{stop}: {instruction}", count(*steps, "step"))
-    }
 }
 
 /// How a run of seeds went.
@@ -100,10 +97,10 @@ struct Scores {
 impl SuiteReport {
     /// Also writes a finished suite's tables. `latched` is how the arm was left.
     pub(crate) fn new(ledger: &Ledger, latched: Option<Cause>) -> anyhow::Result<Self> {
-        let results = ledger.results();
+        let results = &ledger.results;
         let (trials, planned) = (results.scored(), results.planned());
         let mut report = Self {
-            folder: ledger.folder().display().to_string(),
+            folder: ledger.folder.display().to_string(),
             trials,
             planned,
             finished: trials == planned,
@@ -114,12 +111,14 @@ impl SuiteReport {
             cause: latched.filter(|_| trials < planned),
         };
         if report.finished {
-            ledger.write_tables()?;
+            report.words = markdown_table(results);
+            ledger.write("table.md", &report.words)?;
+            ledger.write("table.csv", &summary_csv(results))?;
+            ledger.write("trials.csv", &trials_csv(results))?;
             let rows = rows(results);
             let totals =
                 rows.iter().filter(|row| row.level == Level::All).flat_map(|row| &row.tallies);
             let total_score: f64 = results.trials.iter().filter_map(|trial| trial.score).sum();
-            report.words = markdown_table(results);
             report.scores = Some(Scores {
                 successes: totals.map(|tally| tally.successes).sum(),
                 mean_score: total_score / trials as f64,

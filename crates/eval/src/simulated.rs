@@ -15,13 +15,13 @@ use tendon_tabletop::Verdict;
 use tracing::info;
 
 use crate::answers::Answers;
+use crate::report::Trial;
 use crate::staging::stage;
-use crate::{Evaluation, SeedsReport, Simulated, SuiteReport, Trial};
+use crate::{Evaluation, SeedsReport, SuiteReport};
 
 /// One loaded model.
 struct Contestant<'a> {
     evaluation: &'a Evaluation,
-    simulated: &'a Simulated,
     policy: Box<dyn Policy>,
     locator: GripperLocator,
 }
@@ -29,18 +29,11 @@ struct Contestant<'a> {
 impl Evaluation {
     /// Tries the first model on `trials` seeds. Nothing is kept, and the report holds each
     /// answer's tokens only `with_answers`.
-    pub fn run_seeds(
-        &self,
-        simulated: &Simulated,
-        trials: usize,
-        with_answers: bool,
-    ) -> anyhow::Result<SeedsReport> {
-        let mut contestant = self.load(0, simulated)?;
+    pub fn run_seeds(&self, trials: usize, with_answers: bool) -> anyhow::Result<SeedsReport> {
+        let mut contestant = self.load(0)?;
         let run = |round| {
-            let scene = Scene {
-                seed: simulated.scene.seed.wrapping_add(round as u64),
-                ..simulated.scene.clone()
-            };
+            let seed = self.scene.seed.wrapping_add(round as u64);
+            let scene = Scene { seed, ..self.scene.clone() };
             let instruction = scene.lay().1;
             let mut trial = contestant.run_trial(scene, instruction, Recording::default())?;
             trial.answers.retain(|_| with_answers);
@@ -50,17 +43,17 @@ impl Evaluation {
     }
 
     /// Runs what is left of a suite.
-    pub fn run_judged(&self, simulated: &Simulated, plan: Plan) -> anyhow::Result<SuiteReport> {
+    pub fn run_judged(&self, plan: Plan) -> anyhow::Result<SuiteReport> {
         let mut ledger = self.open_ledger(plan)?;
         let mut slots = ledger.remaining();
         // The judge needs no blinding, so each model is loaded once.
         slots.sort_by_key(|slot| slot.model);
         for turns in slots.chunk_by(|slot, next| slot.model == next.model) {
-            let mut contestant = self.load(turns[0].model, simulated)?;
+            let mut contestant = self.load(turns[0].model)?;
             ledger.check_model(turns[0].model, &contestant.policy.info().fingerprint)?;
             for &slot in turns {
-                let tasks = &ledger.results().plan.tasks;
-                let (scene, instruction) = stage(tasks, slot.task, &simulated.scene, slot.round)?;
+                let tasks = &ledger.results.plan.tasks;
+                let (scene, instruction) = stage(tasks, slot.task, &self.scene, slot.round)?;
                 let path = ledger.begin(slot, &instruction, self.is_recorded)?;
                 let trial = contestant.run_trial(scene, instruction, self.recording(&path))?;
                 ledger.conclude(trial.cause, trial.steps, trial.cost)?;
@@ -70,16 +63,12 @@ impl Evaluation {
         SuiteReport::new(&ledger, None)
     }
 
-    fn load<'a>(
-        &'a self,
-        model: usize,
-        simulated: &'a Simulated,
-    ) -> anyhow::Result<Contestant<'a>> {
+    fn load(&self, model: usize) -> anyhow::Result<Contestant<'_>> {
         let policy = self.models[model].start()?;
         info!("Model: {}", policy.info().description);
         let locator =
             self.rig.start_locator(&self.detector, policy.info().needs, true, &mut NoCamera)?;
-        Ok(Contestant { evaluation: self, simulated, policy, locator })
+        Ok(Contestant { evaluation: self, policy, locator })
     }
 }
 
@@ -91,20 +80,17 @@ impl Contestant<'_> {
         instruction: String,
         recording: Recording,
     ) -> anyhow::Result<Trial> {
-        let Evaluation { rig, options, .. } = self.evaluation;
+        let Evaluation { rig, options, thinking, .. } = self.evaluation;
         let simulator = Simulator::new(scene.clone());
         if instruction != scene.lay().1 {
             simulator.simulation.world().table.set_task_by_words(&instruction);
         }
-        let mut session = Session::open(
-            simulator.hardware(),
-            rig.clone(),
-            Purpose::Work,
-            Rc::new(Unattended::default()),
-        )?;
+        let operator = Rc::new(Unattended::default());
+        let mut session =
+            Session::open(simulator.hardware(), rig.clone(), Purpose::Work, operator)?;
         session.record(recording, Some(describe_model(self.policy.as_ref(), &self.locator)), None);
         let answers = session.robot.events.subscribe(Answers::default());
-        let mut policy = simulator.time(self.policy.as_mut(), self.simulated.thinking);
+        let mut policy = simulator.time(self.policy.as_mut(), *thinking);
         let mut episode =
             Episode::new(&mut session.robot, &mut self.locator, &mut policy, *options);
         let began_at = simulator.simulation.world().now();
