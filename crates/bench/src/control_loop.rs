@@ -1,9 +1,7 @@
 //! Times the real control thread while it drives an emulated arm over a pty.
 
-use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -20,7 +18,14 @@ use tendon_tabletop::Tabletop;
 use tendon_types::Action;
 
 /// Times are in microseconds.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Serialize, derive_more::Display)]
+#[display(
+    "{ticks} ticks against the emulator, {} real-time scheduling, {stops} stops
+         median     99%   worst (µs)
+wake-up {wakeup_p50_us:7.1} {wakeup_p99_us:7.1} {wakeup_max_us:7.1}
+compute {compute_p50_us:7.1} {compute_p99_us:7.1} {compute_max_us:7.1}",
+    if *realtime { "with" } else { "WITHOUT" }
+)]
 pub struct LoopFigures {
     /// How many ticks were timed.
     pub ticks: usize,
@@ -94,10 +99,8 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
             stops += 1;
             robot.stop(cause.into());
             robot.arm.acknowledge_stop();
-            robot
-                .arm
-                .perform(Command::Reset)
-                .map_err(|cause| anyhow!("the emulated arm stopped for good: {cause}"))?;
+            let reset = robot.arm.perform(Command::Reset);
+            reset.map_err(|cause| anyhow!("the emulated arm stopped for good: {cause}"))?;
         }
     }
     let at = |times: &mut [Duration], percent| percentile_us(times, percent).unwrap_or_default();
@@ -113,26 +116,4 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
         compute_p99_us: at(computes, 99),
         compute_max_us: at(computes, 100),
     })
-}
-
-impl fmt::Display for LoopFigures {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { ticks, stops, .. } = self;
-        let with = if self.realtime { "with" } else { "WITHOUT" };
-        writeln!(
-            f,
-            "{ticks} ticks against the emulator, {with} real-time scheduling, {stops} stops"
-        )?;
-        writeln!(f, "         median     99%   worst (µs)")?;
-        writeln!(
-            f,
-            "wake-up {:7.1} {:7.1} {:7.1}",
-            self.wakeup_p50_us, self.wakeup_p99_us, self.wakeup_max_us
-        )?;
-        write!(
-            f,
-            "compute {:7.1} {:7.1} {:7.1}",
-            self.compute_p50_us, self.compute_p99_us, self.compute_max_us
-        )
-    }
 }

@@ -85,11 +85,11 @@ impl Supervisor for Deadline {
 }
 
 /// A model with forced answers, and what it needs for a step.
-struct Player<'a> {
+struct Player {
     policy: Forced,
     locator: GripperLocator,
     simulator: Option<Simulator>,
-    workload: &'a Workload,
+    max_steps: usize,
 }
 
 impl OnArm {
@@ -110,7 +110,7 @@ impl OnArm {
         robot.supervisors.push(deadline.clone());
 
         let mut episodes = 0;
-        let ending = loop {
+        let (ending, was_cut_short) = loop {
             let turn = episodes % workload.episodes.len();
             if episodes > 0 && robot.camera.is_video() {
                 robot.camera = camera::open_or_play(&self.cameras[turn])?;
@@ -118,11 +118,9 @@ impl OnArm {
             let ending = player.play(robot, &workload.episodes[turn])?;
             episodes += 1;
             let is_round_over = self.duration.is_none() && episodes == workload.episodes.len();
-            if matches!(ending, Ending::Stopped(_) | Ending::Key)
-                || is_round_over
-                || deadline.interruption().is_some()
-            {
-                break ending;
+            let was_cut_short = matches!(ending, Ending::Stopped(_) | Ending::Key);
+            if was_cut_short || is_round_over || deadline.interruption().is_some() {
+                break (ending, was_cut_short);
             }
         };
 
@@ -132,7 +130,7 @@ impl OnArm {
             steps,
             stops: ending.cause().iter().count(),
             cause: ending.cause(),
-            was_cut_short: matches!(ending, Ending::Stopped(_) | Ending::Key),
+            was_cut_short,
             simulated_clock: robot.arm.has_virtual_clock(),
             seconds: started.elapsed().as_secs_f64(),
             episodes,
@@ -149,11 +147,7 @@ impl OnArm {
         Ok((model, figures))
     }
 
-    fn load<'a>(
-        &mut self,
-        workload: &'a Workload,
-        options: &LocalOptions,
-    ) -> anyhow::Result<Player<'a>> {
+    fn load(&mut self, workload: &Workload, options: &LocalOptions) -> anyhow::Result<Player> {
         let policy = Forced::new(workload.prepare(options)?);
         for episode in &workload.episodes {
             policy.check_instruction(&episode.instruction)?;
@@ -165,7 +159,7 @@ impl OnArm {
         needs.wants_marker &= !camera.is_video();
         let locator =
             self.rig.start_locator(&self.detector, needs, self.simulator.is_some(), camera)?;
-        Ok(Player { policy, locator, simulator: self.simulator.take(), workload })
+        Ok(Player { policy, locator, simulator: self.simulator.take(), max_steps: workload.steps })
     }
 }
 
@@ -185,7 +179,7 @@ fn open_camera(sources: &[String], episodes: usize) -> anyhow::Result<Box<dyn Ca
     Ok(first)
 }
 
-impl Player<'_> {
+impl Player {
     /// Goes to an episode's first state, and takes its steps as `tendon run` would.
     fn play(&mut self, robot: &mut Robot, recorded: &BridgeEpisode) -> anyhow::Result<Ending> {
         info!("Task: {} (forced answers)", one_line(&recorded.instruction));
@@ -194,7 +188,7 @@ impl Player<'_> {
         }
         self.policy.begin_episode()?;
         self.locator.detector.restart();
-        let max_steps = self.policy.cue(recorded).min(self.workload.steps);
+        let max_steps = self.policy.cue(recorded).min(self.max_steps);
         let options = EpisodeOptions { max_steps, ..EpisodeOptions::default() };
         let policy: &mut dyn Policy = match &self.simulator {
             Some(simulator) => &mut simulator.time(&mut self.policy, Duration::ZERO),

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use tendon_policy::bench::ModelFigures;
 
+use crate::table::Outcome;
+
 /// Okabe and Ito's colours, which people with colour blindness can tell apart.
 const STAGES: [(&str, &str); 3] =
     [("towers", "#009e73"), ("prefill", "#0072b2"), ("decode", "#e69f00")];
@@ -12,11 +14,9 @@ const BAR_WIDTH: f64 = 500.0;
 const ROW_HEIGHT: usize = 22;
 
 /// An SVG picture. `note` is plain words, with nothing to escape.
-pub fn stages<'a>(
-    models: impl Iterator<Item = &'a ModelFigures>,
-    note: &str,
-) -> Result<String, std::fmt::Error> {
-    let bars: Vec<_> = models.flat_map(bars).collect();
+pub fn stages(outcomes: &[Outcome], note: &str) -> Result<String, std::fmt::Error> {
+    let timed = outcomes.iter().map(|outcome| &outcome.model).filter(|model| model.usual.steps > 0);
+    let bars: Vec<_> = timed.flat_map(bars).collect();
     let longest = bars.iter().map(|(_, seconds)| seconds.iter().sum()).fold(0.0, f64::max);
     let height = 90 + bars.len() * ROW_HEIGHT;
     let mut svg = format!(
@@ -51,15 +51,13 @@ pub fn stages<'a>(
 }
 
 /// llama.cpp has no such towers, so its bar is given ours.
-fn bars(model: &ModelFigures) -> impl Iterator<Item = (String, [f64; 3])> {
+fn bars(model: &ModelFigures) -> Vec<(String, [f64; 3])> {
     let (ours, quant) = (&model.usual.stages, model.quant);
-    let theirs =
-        model.baseline.as_ref().zip(model.usual.decode_speedup).map(|(baseline, speedup)| {
-            (
-                format!("{quant} llama.cpp"),
-                [ours.towers_s, baseline.prefill_s, ours.decode_s * speedup],
-            )
-        });
-    let ours = (format!("{quant} Tendon"), [ours.towers_s, ours.prefill_s, ours.decode_s]);
-    std::iter::once(ours).chain(theirs)
+    let mut bars =
+        vec![(format!("{quant} Tendon"), [ours.towers_s, ours.prefill_s, ours.decode_s])];
+    if let Some((baseline, speedup)) = model.baseline.as_ref().zip(model.usual.decode_speedup) {
+        let seconds = [ours.towers_s, baseline.prefill_s, ours.decode_s * speedup];
+        bars.push((format!("{quant} llama.cpp"), seconds));
+    }
+    bars
 }

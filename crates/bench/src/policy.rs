@@ -75,13 +75,11 @@ pub fn run(
     let is_synthetic = workload.episodes == [recorded::synthetic()];
     let source = if is_synthetic { "a synthetic episode" } else { "recorded episodes" };
     let answers = format!("Answers are forced, made from {source} with invented reasoning.");
-    let timed = outcomes.iter().map(|outcome| &outcome.model).filter(|model| model.usual.steps > 0);
-    let plot = plot::stages(timed, &answers);
     let wrote = format!("Wrote bench-policy.json and bench-policy.svg in {}.", out.display());
     let words = format!("{}\n{answers}\n{wrote}", table::table(&outcomes)?);
     let report = PolicyReport { answers, models: outcomes, words };
     figures_file.write(&serde_json::to_vec_pretty(&report)?)?;
-    plot_file.write(plot?.as_bytes())?;
+    plot_file.write(plot::stages(&report.models, &report.answers)?.as_bytes())?;
     Ok(report)
 }
 
@@ -116,12 +114,9 @@ pub fn read_episodes(paths: &[PathBuf]) -> anyhow::Result<Vec<BridgeEpisode>> {
 /// The frames in a folder, or else a test pattern.
 pub fn read_frames(folder: Option<&Path>) -> anyhow::Result<Vec<RgbImage>> {
     let Some(folder) = folder else {
-        return Ok(vec![RgbImage::from_fn(640, 480, |x, y| {
-            Rgb([x as u8, y as u8, (x ^ y) as u8])
-        })]);
+        let pattern = RgbImage::from_fn(640, 480, |x, y| Rgb([x as u8, y as u8, (x ^ y) as u8]));
+        return Ok(vec![pattern]);
     };
-    Ok(files_in(folder, &["jpg", "jpeg", "png"])?
-        .iter()
-        .map(read_image)
-        .collect::<Result<_, _>>()?)
+    let files = files_in(folder, &["jpg", "jpeg", "png"])?;
+    Ok(files.iter().map(read_image).collect::<Result<_, _>>()?)
 }

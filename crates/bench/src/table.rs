@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use tendon_policy::Head;
+use tendon_policy::actions::Difference;
 use tendon_policy::bench::{Figures, ModelFigures};
 
 use crate::control_loop::LoopFigures;
@@ -44,23 +45,18 @@ pub fn table(outcomes: &[Outcome]) -> Result<String, std::fmt::Error> {
     }
     text += "\nlevel    file MB  memory MB  start s  loop p99 µs  against F16\n";
     for Outcome { model, control_loop, on_arm } in outcomes {
-        let (file, memory) = (model.file_bytes / 1_000_000, model.peak_memory_bytes.unwrap_or(0));
-        write!(
-            text,
-            "{:<7} {file:>8} {:>10} {:>8.1}  ",
-            model.quant,
-            memory / 1_000_000,
-            model.start_s
-        )?;
+        let ModelFigures { quant, start_s, .. } = model;
+        let file = model.file_bytes / 1_000_000;
+        let memory = model.peak_memory_bytes.unwrap_or(0) / 1_000_000;
+        write!(text, "{quant:<7} {file:>8} {memory:>10} {start_s:>8.1}  ")?;
         let jitter = control_loop.as_ref().map(|figures| figures.wakeup_p99_us);
         let jitter = jitter.or(on_arm.as_ref().map(|figures| figures.wakeup_p99_us));
         let jitter = jitter.map(|micros| format!("{micros:.0}"));
         write!(text, "{:>11}  ", jitter.as_deref().unwrap_or("failed"))?;
         match &model.action_error {
-            Some(e) => writeln!(
+            Some(Difference { mean_mm, mean_degrees, gripper_flips, .. }) => writeln!(
                 text,
-                "{:.2} mm, {:.2}°, {} gripper flips",
-                e.mean_mm, e.mean_degrees, e.gripper_flips
+                "{mean_mm:.2} mm, {mean_degrees:.2}°, {gripper_flips} gripper flips"
             )?,
             None => writeln!(text, "-")?,
         }
@@ -77,14 +73,11 @@ fn step_rows(text: &mut String, outcomes: &[Outcome]) -> std::fmt::Result {
     for Outcome { model, on_arm, .. } in outcomes {
         let Some(ArmFigures { steps, stops, wakeup_max_us, .. }) = on_arm else { continue };
         write!(text, "{:<7}", model.quant)?;
-        for seconds in [
-            steps.step_stages.locate_s,
-            steps.step_stages.think_s,
-            steps.step_stages.move_s,
-            steps.seconds_per_step,
-            steps.seconds_per_step_p95,
-            steps.seconds_per_step_max,
-        ] {
+        let stages = &steps.step_stages;
+        let means = [stages.locate_s, stages.think_s, stages.move_s];
+        let whole =
+            [steps.seconds_per_step, steps.seconds_per_step_p95, steps.seconds_per_step_max];
+        for seconds in means.into_iter().chain(whole) {
             write!(text, " {seconds:>7.3}")?;
         }
         writeln!(text, " {:>7} {stops:>6} {:>17.2}", steps.whole_steps, wakeup_max_us / 1e3)?;
