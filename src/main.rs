@@ -12,7 +12,7 @@ use terminal::{Exit, Output, console};
 
 fn main() -> ExitCode {
     let arguments = commands::parse();
-    let output = Output::new(arguments.json);
+    let output = Output::default();
     console::install(arguments.json, arguments.verbose);
     let status = match commands::run(arguments.command, &output) {
         Ok(Exit::Normal) if output.is_lost() => ExitCode::FAILURE,

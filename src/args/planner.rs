@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tendon_planner::{LocalModel, Server, ServerOptions, VisionLanguage};
 use tendon_record::text::one_line;
-use tendon_runtime::planner_source::{KINDS, chat_files};
+use tendon_runtime::planner_source::chat_files;
 use tracing::info;
 
 const KEY_VARIABLE: &str = "TENDON_PLANNER_KEY";
@@ -36,31 +36,19 @@ pub struct PlannerArgs {
 }
 
 impl PlannerArgs {
-    /// The model, for a command that cannot do without one.
-    pub fn require(&self) -> anyhow::Result<Box<dyn VisionLanguage>> {
-        self.open()?.with_context(|| format!("name a model with --planner: {KINDS}"))
-    }
-
     /// The model, if one is named. A hub name is downloaded once.
     pub fn open(&self) -> anyhow::Result<Option<Box<dyn VisionLanguage>>> {
         let Some(source) = &self.planner else { return Ok(None) };
         let timeout = Duration::from_secs(self.planner_timeout);
         let model: Box<dyn VisionLanguage> = if source.contains("://") {
+            let url = source.clone();
             let model = self.planner_model.clone();
-            Box::new(Server::open(ServerOptions {
-                url: source.clone(),
-                model,
-                key: self.key()?,
-                timeout,
-            })?)
+            Box::new(Server::open(ServerOptions { url, model, key: self.key()?, timeout })?)
         } else {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let threads = self.planner_threads.map_or(cores, |threads| threads.get().min(cores));
-            Box::new(LocalModel::start(
-                chat_files(source, self.planner_mmproj.as_deref())?,
-                threads,
-                timeout,
-            )?)
+            let files = chat_files(source, self.planner_mmproj.as_deref())?;
+            Box::new(LocalModel::start(files, threads, timeout)?)
         };
         info!("Planner: {}", one_line(model.name()));
         Ok(Some(model))

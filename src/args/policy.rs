@@ -84,9 +84,10 @@ impl PolicyArgs {
             self.running.head == Head::Tokens || (!self.overlap && self.think_every.get() == 1),
             "a head already acts while the model works; leave out --overlap and --think-every"
         );
-        let Some(remote) = self.remote.options(!arm.sim)? else {
+        let Some(url) = &self.remote.url else {
             return Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)));
         };
+        let remote = self.remote.options(url, !arm.sim)?;
         anyhow::ensure!(
             !arm.scene(Table::Empty).harms_policy(),
             "that fault happens to a local model's process; with --policy, end or pause the server yourself"
@@ -98,7 +99,7 @@ impl PolicyArgs {
     pub fn rival(&self, named: &Path, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
         let text = named.to_string_lossy();
         if text.contains("://") {
-            return Ok(PolicySource::Remote(self.remote.options_for(&text, !arm.sim)?.into()));
+            return Ok(PolicySource::Remote(self.remote.options(&text, !arm.sim)?.into()));
         }
         let Some(head) = text.parse().ok().filter(|_| !named.is_file()) else {
             return Ok(PolicySource::Local(self.local(Some(named.into()), arm.sim)));

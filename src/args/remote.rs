@@ -35,12 +35,7 @@ pub struct RemoteArgs {
 }
 
 impl RemoteArgs {
-    /// `None` without `--policy`.
-    pub fn options(&self, drives_real_arm: bool) -> anyhow::Result<Option<RemoteOptions>> {
-        self.url.as_deref().map(|url| self.options_for(url, drives_real_arm)).transpose()
-    }
-
-    pub fn options_for(&self, url: &str, drives_real_arm: bool) -> anyhow::Result<RemoteOptions> {
+    pub fn options(&self, url: &str, drives_real_arm: bool) -> anyhow::Result<RemoteOptions> {
         let address = Address::parse(url)?;
         let preset = self.preset.as_deref().and_then(Layout::preset);
         let mut layout = preset.unwrap_or_else(|| Layout::usual(address.protocol));

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde_json::json;
 use tendon_camera::read_image;
 use tendon_planner::{Part, reply};
 use tendon_runtime::camera;
+use tendon_runtime::planner_source::KINDS;
 use tendon_sim::{Scene, Simulator};
 
 use crate::args::PlannerArgs;
@@ -40,7 +41,8 @@ pub struct Args {
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     ensure!(!args.question.trim().is_empty(), "the question is empty; put it in quotes");
     let mut pictures = args.image.iter().map(read_image).collect::<Result<Vec<_>, _>>()?;
-    let mut model = args.planner.require()?;
+    let mut model =
+        args.planner.open()?.with_context(|| format!("name a model with --planner: {KINDS}"))?;
     // The frame comes after loading, which may be long, so that it shows the scene as it is now.
     pictures.extend(args.camera.as_deref().map(camera::snap).transpose()?);
     if args.sim {

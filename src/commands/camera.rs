@@ -114,10 +114,8 @@ fn list(output: &Output) -> anyhow::Result<Exit> {
     let mut lines = Vec::new();
     for device in list_devices() {
         let path = device.path.to_string_lossy();
-        let state = device
-            .problem
-            .as_ref()
-            .map_or(device.formats.join(" "), |why| format!("unusable: {why}"));
+        let problem = device.problem.as_ref();
+        let state = problem.map_or(device.formats.join(" "), |why| format!("unusable: {why}"));
         lines.push(format!("{path}  {}  {state}", device.name));
         cameras.push(json!({
             "path": path,

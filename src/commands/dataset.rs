@@ -25,19 +25,80 @@ pub enum Command {
     /// Record the simulator's expert. To record yourself, use `jog --demonstrate`
     Record(RecordArgs),
     /// Add recordings, evaluations, Bridge episodes or a LeRobot dataset
-    Import(ImportArgs),
+    Import {
+        /// Recordings and evaluations' folders, Bridge episodes as JSON files or folders of them, or one LeRobot dataset's folder
+        #[arg(required = true)]
+        sources: Vec<PathBuf>,
+        /// The dataset to add to, new or not
+        #[arg(long, value_name = "DATASET")]
+        out: PathBuf,
+        /// One Bridge episode's pictures [default: the folder or video with the episode's name]
+        #[arg(long, value_name = "FOLDER|VIDEO")]
+        frames: Option<PathBuf>,
+        /// Which of a LeRobot dataset's cameras to take
+        #[arg(long, value_name = "NAME", conflicts_with = "frames")]
+        camera: Option<String>,
+        /// Take only runs that scored at least this [default: 1 from an evaluation; any from a recording]
+        #[arg(long, value_name = "SCORE", value_parser = PossibleValuesParser::new(["0", "0.5", "1"]).try_map(|score| score.parse::<f64>()))]
+        min_score: Option<f64>,
+        /// Take only what the operator did by hand, each takeover as an episode
+        #[arg(long)]
+        only_takeovers: bool,
+    },
     /// Show where an episode's segments start
-    Segment(SegmentArgs),
+    Segment {
+        /// An episode's JSON file, or a dataset
+        #[arg(value_name = "EPISODE|DATASET")]
+        source: PathBuf,
+        /// How far apart two steps are
+        #[arg(long, value_enum, ignore_case = true, default_value_t)]
+        distance: Distance,
+    },
     /// Find idle steps, dropped frames and actions out of range, and plot the segments
-    Check(CheckArgs),
+    Check {
+        dataset: PathBuf,
+        /// Draw up to 100 episodes with their segments, those with findings first
+        #[arg(long, value_name = "FILE.svg")]
+        plot: Option<PathBuf>,
+        #[command(flatten)]
+        scale: ScaleArgs,
+    },
     /// Make training samples, with subtasks, reasoning and look-ahead targets
-    Label(LabelArgs),
+    Label {
+        dataset: PathBuf,
+        /// How far apart two steps are, for segmenting
+        #[arg(long, value_enum, ignore_case = true, default_value_t)]
+        distance: Distance,
+        #[command(flatten)]
+        scale: ScaleArgs,
+        #[command(flatten)]
+        detector: DetectorArgs,
+        #[command(flatten)]
+        planner: PlannerArgs,
+    },
     /// Make questions and answers about the frames
-    Vqa(VqaArgs),
+    Vqa {
+        /// A labelled dataset
+        dataset: PathBuf,
+        /// The most questions of each kind for each episode
+        #[arg(long, value_name = "N", default_value = "2")]
+        per_kind: NonZeroUsize,
+    },
     /// Compute what a model's query head will be trained on
-    Features(FeaturesArgs),
+    Features {
+        /// A labelled dataset
+        dataset: PathBuf,
+        /// The converted checkpoint that is to get the head [default: the demo model]
+        #[arg(long, value_name = "FILE")]
+        model: Option<PathBuf>,
+    },
     /// Write a LeRobot v3.0 dataset
-    Export(ExportArgs),
+    Export {
+        dataset: PathBuf,
+        /// A new folder
+        #[arg(long, value_name = "FOLDER")]
+        out: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
@@ -68,89 +129,7 @@ pub struct RecordArgs {
 }
 
 #[derive(clap::Args)]
-pub struct ImportArgs {
-    /// Recordings and evaluations' folders, Bridge episodes as JSON files or folders of them, or one LeRobot dataset's folder
-    #[arg(required = true)]
-    sources: Vec<PathBuf>,
-    /// The dataset to add to, new or not
-    #[arg(long, value_name = "DATASET")]
-    out: PathBuf,
-    /// One Bridge episode's pictures [default: the folder or video with the episode's name]
-    #[arg(long, value_name = "FOLDER|VIDEO")]
-    frames: Option<PathBuf>,
-    /// Which of a LeRobot dataset's cameras to take
-    #[arg(long, value_name = "NAME", conflicts_with = "frames")]
-    camera: Option<String>,
-    /// Take only runs that scored at least this [default: 1 from an evaluation; any from a recording]
-    #[arg(long, value_name = "SCORE", value_parser = PossibleValuesParser::new(["0", "0.5", "1"]).try_map(|score| score.parse::<f64>()))]
-    min_score: Option<f64>,
-    /// Take only what the operator did by hand, each takeover as an episode
-    #[arg(long)]
-    only_takeovers: bool,
-}
-
-#[derive(clap::Args)]
-pub struct SegmentArgs {
-    /// An episode's JSON file, or a dataset
-    #[arg(value_name = "EPISODE|DATASET")]
-    source: PathBuf,
-    /// How far apart two steps are
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    distance: Distance,
-}
-
-#[derive(clap::Args)]
-pub struct CheckArgs {
-    dataset: PathBuf,
-    /// Draw up to 100 episodes with their segments, those with findings first
-    #[arg(long, value_name = "FILE.svg")]
-    plot: Option<PathBuf>,
-    #[command(flatten)]
-    scale: ScaleArgs,
-}
-
-#[derive(clap::Args)]
-pub struct LabelArgs {
-    dataset: PathBuf,
-    /// How far apart two steps are, for segmenting
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    distance: Distance,
-    #[command(flatten)]
-    scale: ScaleArgs,
-    #[command(flatten)]
-    detector: DetectorArgs,
-    #[command(flatten)]
-    planner: PlannerArgs,
-}
-
-#[derive(clap::Args)]
-pub struct VqaArgs {
-    /// A labelled dataset
-    dataset: PathBuf,
-    /// The most questions of each kind for each episode
-    #[arg(long, value_name = "N", default_value = "2")]
-    per_kind: NonZeroUsize,
-}
-
-#[derive(clap::Args)]
-pub struct FeaturesArgs {
-    /// A labelled dataset
-    dataset: PathBuf,
-    /// The converted checkpoint that is to get the head [default: the demo model]
-    #[arg(long, value_name = "FILE")]
-    model: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-pub struct ExportArgs {
-    dataset: PathBuf,
-    /// A new folder
-    #[arg(long, value_name = "FOLDER")]
-    out: PathBuf,
-}
-
-#[derive(clap::Args)]
-struct ScaleArgs {
+pub struct ScaleArgs {
     /// Use this model's range of actions, as for fine-tuning it [default: the dataset's own]
     #[arg(long, value_name = "GGUF")]
     scale_of: Option<PathBuf>,
@@ -168,34 +147,36 @@ impl ScaleArgs {
 pub fn run(command: Command, output: &Output) -> anyhow::Result<Exit> {
     output.show(&match command {
         Command::Record(args) => record(args)?,
-        Command::Import(ImportArgs { sources, out, frames, camera, min_score, only_takeovers }) => {
+        Command::Import { sources, out, frames, camera, min_score, only_takeovers } => {
             let choice = Choice { min_score, only_takeovers };
             tendon_dataset::import(&sources, frames.as_deref(), camera.as_deref(), choice, &out)?
         }
-        Command::Segment(SegmentArgs { source, distance }) if source.is_dir() => {
+        Command::Segment { source, distance } if source.is_dir() => {
             survey::segments(&episodes(&source)?, distance)?
         }
-        Command::Segment(SegmentArgs { source, distance }) => {
+        Command::Segment { source, distance } => {
             let starts = segment::starts(&bridge::read(&source)?, distance);
             let words = format!("Segments start at {starts:?}.");
             return output.report(&json!({ "starts": starts }), words);
         }
-        Command::Check(CheckArgs { dataset, plot, scale }) => {
+        Command::Check { dataset, plot, scale } => {
             let out = plot.map(|path| OutputFile::check(&path, Kind::PLOT)).transpose()?;
             let episodes = episodes(&dataset)?;
             survey::flaws(&episodes, &scale.statistics(&episodes)?, out)?
         }
-        Command::Label(LabelArgs { dataset, distance, scale, detector, planner }) => {
+        Command::Label { dataset, distance, scale, detector, planner } => {
             let episodes = episodes(&dataset)?;
             let statistics = scale.statistics(&episodes)?;
             let narrator = planner.open()?.map(Narrator::new);
             labelling::label(&episodes, statistics, distance, &detector.choice(), narrator)?
         }
-        Command::Vqa(args) => write_questions(args)?,
-        Command::Features(FeaturesArgs { dataset, model }) => {
+        Command::Vqa { dataset, per_kind } => {
+            write_questions(&episodes(&dataset)?, per_kind.get())?
+        }
+        Command::Features { dataset, model } => {
             features::compute(&episodes(&dataset)?, model.as_deref())?
         }
-        Command::Export(ExportArgs { dataset, out }) => {
+        Command::Export { dataset, out } => {
             lerobot::export(&episodes(&dataset)?, &out)?.conclude("Exported", json!({}), "")?
         }
     })
@@ -214,9 +195,8 @@ fn record(args: RecordArgs) -> anyhow::Result<BatchReport> {
     tally.conclude("Recorded", json!({}), "")
 }
 
-fn write_questions(args: VqaArgs) -> anyhow::Result<BatchReport> {
-    let episodes = episodes(&args.dataset)?;
-    let (tally, kinds) = questions::write_all(&episodes, args.per_kind.get())?;
+fn write_questions(episodes: &[Stored], per_kind: usize) -> anyhow::Result<BatchReport> {
+    let (tally, kinds) = questions::write_all(episodes, per_kind)?;
     let words: String = kinds.iter().map(|(kind, count)| format!("{count:>7} {kind}\n")).collect();
     let fields = json!({ "questions": kinds.values().sum::<usize>(), "kinds": kinds });
     tally.conclude("Made questions for", fields, &words)

@@ -81,11 +81,8 @@ impl Args {
         let _log = session.robot.log_progress();
         let rule = self.rotation.map_or(usual_rule, Into::into);
         let played = replay(&mut session.robot, &episode, rule, self.continuous)?;
-        Ok(played.conclude(
-            session,
-            episode.actions.len(),
-            playback.is_some_and(|playback| playback.is_cut),
-        ))
+        let is_cut = playback.is_some_and(|playback| playback.is_cut);
+        Ok(played.conclude(session, episode.actions.len(), is_cut))
     }
 
     fn open(&self, hardware: Hardware, rig: Rig, purpose: Purpose) -> anyhow::Result<Session> {

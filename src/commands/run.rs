@@ -115,12 +115,9 @@ impl Args {
             .try_for_each(|task| check_instruction(task, policy.as_ref(), planning.as_ref()))?;
         policy.check_steer(&self.steer.steer())?;
         info!("Model: {}", policy.info().description);
-        let locator = rig.start_locator(
-            &self.detector.choice(),
-            policy.info().needs,
-            self.arm.sim,
-            hardware.camera.as_mut(),
-        )?;
+        let camera = hardware.camera.as_mut();
+        let locator =
+            rig.start_locator(&self.detector.choice(), policy.info().needs, self.arm.sim, camera)?;
         let serve = |address| LiveView::serve(address, &*terminal, hardware.camera.as_ref());
         let view = self.view.view.map(serve).transpose()?;
         let mut agent = Agent { policy, locator, planning };
@@ -136,11 +133,8 @@ impl Args {
         let recording = self.record.create()?;
         let purpose = if self.dry_run { Purpose::Watch } else { Purpose::Work };
         let mut session = Session::open(hardware, rig, purpose, terminal)?;
-        session.record(
-            recording,
-            Some(describe_model(agent.policy.as_ref(), &agent.locator)),
-            view,
-        );
+        let model = describe_model(agent.policy.as_ref(), &agent.locator);
+        session.record(recording, Some(model), view);
         if self.interactive && self.arm.sim {
             let names: Vec<_> = table.objects().iter().map(|object| object.name()).collect();
             info!("On the table: {}. Try: {}", names.join(", "), table.instruction());

@@ -45,16 +45,11 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         pad_to: args.pad.into(),
         is_demo: args.model.is_none(),
     };
-    args.load()?.serve(listener, options, |endpoints| output.show(endpoints).map(drop))?;
+    let rig = Rig::load_or_default(args.rig.as_deref())?;
+    let policy = LocalPolicy::start(&args.running.options(args.model))?;
+    tracing::info!("Model: {}", policy.info().description);
+    let locator = args.detector.choice().locator(rig.exemplar(), policy.info().needs, false)?;
+    let answerer = Answerer { policy, locator };
+    answerer.serve(listener, options, |endpoints| output.show(endpoints).map(drop))?;
     Ok(Exit::Normal)
-}
-
-impl Args {
-    fn load(&self) -> anyhow::Result<Answerer> {
-        let rig = Rig::load_or_default(self.rig.as_deref())?;
-        let policy = LocalPolicy::start(&self.running.options(self.model.clone()))?;
-        tracing::info!("Model: {}", policy.info().description);
-        let locator = self.detector.choice().locator(rig.exemplar(), policy.info().needs, false)?;
-        Ok(Answerer { policy, locator })
-    }
 }

@@ -1,6 +1,7 @@
 //! `tendon servo`
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use anyhow::Context;
 use firmware_bridge::control_table::{BAUD_RATES, Register};
@@ -35,49 +36,39 @@ enum Command {
     Scan,
     /// Show one register, or all
     Read {
-        #[arg(value_parser = servo_id)]
-        servo: u8,
+        servo: ServoId,
         #[arg(value_parser = register_named)]
         register: Option<Register>,
     },
     /// Change one register. The EEPROM is backed up first
     Write {
-        #[arg(value_parser = servo_id)]
-        servo: u8,
+        servo: ServoId,
         #[arg(value_parser = register_named)]
         register: Register,
         #[arg(allow_negative_numbers = true)]
         value: i32,
     },
     /// Restart a servo, which clears its hardware error and leaves it limp
-    Reboot {
-        #[arg(value_parser = servo_id)]
-        servo: u8,
-    },
+    Reboot { servo: ServoId },
     /// Give a new or changed servo the profile's settings
-    Provision {
-        #[arg(value_parser = servo_id)]
-        servo: u8,
-    },
+    Provision { servo: ServoId },
     /// Put a backup's settings back
-    Restore {
-        #[arg(value_parser = servo_id)]
-        servo: u8,
-        backup: PathBuf,
-    },
+    Restore { servo: ServoId, backup: PathBuf },
 }
 
-fn servo_id(text: &str) -> Result<u8, String> {
-    let named = SERVOS
-        .iter()
-        .find(|servo| servo.name.eq_ignore_ascii_case(&text.replace('-', "_")))
-        .map(|servo| servo.id);
-    named.or(text.parse().ok().filter(|id| *id <= 252)).ok_or_else(|| {
-        format!(
-            "expected an id up to 252, or one of {}",
-            SERVOS.each_ref().map(|servo| servo.name).join(", ")
-        )
-    })
+#[derive(Clone, Copy)]
+struct ServoId(u8);
+
+impl FromStr for ServoId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.replace('-', "_");
+        let named = SERVOS.iter().find(|servo| servo.name.eq_ignore_ascii_case(&name));
+        let id = named.map(|servo| servo.id).or(text.parse().ok().filter(|id| *id <= 252));
+        let names = SERVOS.each_ref().map(|servo| servo.name).join(", ");
+        id.map(Self).ok_or_else(|| format!("expected an id up to 252, or one of {names}"))
+    }
 }
 
 fn bit_rate(text: &str) -> Result<u32, String> {
@@ -90,7 +81,7 @@ fn bit_rate(text: &str) -> Result<u32, String> {
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let port = args.port.context("name the arm's port with --port; `tendon doctor` finds it")?;
     let mut bench = Workbench::open(&port)?;
-    let at = |id| Address { id, baud: args.baud.unwrap_or(BAUD) };
+    let at = |ServoId(id)| Address { id, baud: args.baud.unwrap_or(BAUD) };
     let confirm = &|| args.yes || confirm_by_line("Write this to the EEPROM? [y/N]\n");
     match args.command {
         Command::Scan => output.show(&bench.scan(args.baud)?),
@@ -102,10 +93,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         }
         Command::Reboot { servo } => {
             bench.reboot(at(servo), args.supported)?;
-            let words = format!("Servo {servo} has restarted, with torque off.");
-            output.report(&json!({ "id": servo, "rebooted": true }), words)
+            let words = format!("Servo {} has restarted, with torque off.", servo.0);
+            output.report(&json!({ "id": servo.0, "rebooted": true }), words)
         }
-        Command::Provision { servo } => output.show(&bench.provision(servo, confirm)?),
+        Command::Provision { servo } => output.show(&bench.provision(servo.0, confirm)?),
         Command::Restore { servo, backup } => {
             output.show(&bench.restore(at(servo), &backup, confirm)?)
         }

@@ -9,7 +9,7 @@ use tendon_motion::safety::Cause;
 use tendon_record::text::printable;
 use tracing::{error, info};
 
-use super::console;
+use super::console::{self, is_json};
 
 /// How a command ended, if not with an error.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,17 +26,13 @@ impl Exit {
     }
 }
 
+#[derive(Default)]
 pub struct Output {
-    json: bool,
     reported: Cell<bool>,
     lost: Cell<bool>,
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json, reported: Cell::new(false), lost: Cell::new(false) }
-    }
-
     /// Prints the command's result.
     pub fn show(&self, result: &(impl Serialize + Display)) -> anyhow::Result<Exit> {
         self.report(result, result)
@@ -45,7 +41,7 @@ impl Output {
     /// The same for one with no type of its own: `fields` with `--json`, otherwise `human`.
     pub fn report(&self, fields: &impl Serialize, human: impl Display) -> anyhow::Result<Exit> {
         let line =
-            if self.json { serde_json::to_string(fields)? } else { printable(&human.to_string()) };
+            if is_json() { serde_json::to_string(fields)? } else { printable(&human.to_string()) };
         self.reported.set(true);
         console::flush();
         let written = writeln!(std::io::stdout(), "{line}");
@@ -64,7 +60,7 @@ impl Output {
 
     /// Prints more after the result: on standard output, unless that is kept for the JSON.
     pub fn aside(&self, line: impl Display) {
-        if self.json {
+        if is_json() {
             info!("{line}")
         } else {
             let _ = self.report(&(), line);
@@ -73,7 +69,7 @@ impl Output {
 
     pub fn fail(&self, error: &anyhow::Error) {
         error!("error: {error:#}");
-        if self.json && !self.reported.get() {
+        if is_json() && !self.reported.get() {
             let _ = self.report(&serde_json::json!({ "error": format!("{error:#}") }), "");
         }
     }

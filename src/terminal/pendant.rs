@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tendon_runtime::jog::{Gamepad, JogView, Pendant, Request};
 
-use super::jog_screen::Screen;
 use super::keys::Mode;
 use super::watcher::Watcher;
+use super::{console, jog_screen};
 
 /// The keys, for the screen.
 const HELP: &str = "\
@@ -20,7 +20,6 @@ const TICKS_PER_GAMEPAD_READ: usize = 3;
 /// Has the terminal's keys and its screen for as long as it lives.
 pub struct KeyboardPendant {
     watcher: Arc<Watcher>,
-    screen: Screen,
     /// Or why the one that is there cannot be used.
     gamepad: Result<Option<Gamepad>, &'static str>,
     ticks: usize,
@@ -28,7 +27,8 @@ pub struct KeyboardPendant {
 
 impl KeyboardPendant {
     pub(super) fn open(watcher: Arc<Watcher>) -> Self {
-        let pendant = Self { watcher, screen: Screen::open(), gamepad: Gamepad::find(), ticks: 0 };
+        console::draw(jog_screen::ENTER.into());
+        let pendant = Self { watcher, gamepad: Gamepad::find(), ticks: 0 };
         // What was pressed before the screen showed moves nothing.
         pendant.watcher.keys().set_mode(Mode::Choosing);
         pendant
@@ -38,11 +38,8 @@ impl KeyboardPendant {
 impl Pendant for KeyboardPendant {
     fn requests(&mut self) -> Vec<Request> {
         self.ticks += 1;
-        let gamepad = self
-            .gamepad
-            .iter()
-            .flatten()
-            .filter(|_| self.ticks.is_multiple_of(TICKS_PER_GAMEPAD_READ));
+        let is_due = self.ticks.is_multiple_of(TICKS_PER_GAMEPAD_READ);
+        let gamepad = self.gamepad.iter().flatten().filter(|_| is_due);
         // An escape sequence or pasted text counts as its first byte alone.
         let keys = std::iter::from_fn(|| self.watcher.keys().next()?.first().copied());
         keys.filter_map(request_for).chain(gamepad.filter_map(Gamepad::request)).collect()
@@ -56,13 +53,14 @@ impl Pendant for KeyboardPendant {
             Err(problem) if view.status.is_empty() => problem,
             _ => view.status,
         };
-        self.screen.draw(view.robot, view.joint, &heading, &format!("{HELP}\n\n{status}"));
+        jog_screen::draw(view.robot, view.joint, &heading, &format!("{HELP}\n\n{status}"));
     }
 }
 
 impl Drop for KeyboardPendant {
     fn drop(&mut self) {
         self.watcher.keys().set_mode(Mode::Running);
+        console::draw(jog_screen::LEAVE.into());
     }
 }
 

@@ -124,7 +124,7 @@ impl Watcher {
             self.terminal.iter().for_each(Tty::restore);
             let fields = json!({ "outcome": "stopped", "cause": cause });
             let words = format!("Stopped ({cause}) before anything moved.");
-            let _ = Output::new(console::is_json()).report(&fields, words);
+            let _ = Output::default().report(&fields, words);
             std::process::exit(Exit::SafetyStop as i32);
         }
     }

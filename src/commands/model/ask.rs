@@ -84,11 +84,8 @@ fn describe(reply: &Reply) -> Result<String, std::fmt::Error> {
                 let [x, y, z] = [0, 1, 2].map(|axis| 1000.0 * action[axis]);
                 let [roll, pitch, yaw] = [3, 4, 5].map(|axis| action[axis].to_degrees());
                 write!(text, "action: {x:+.1} {y:+.1} {z:+.1} mm, ")?;
-                writeln!(
-                    text,
-                    "{roll:+.1} {pitch:+.1} {yaw:+.1}°, gripper {:.2}",
-                    action.opening()
-                )?;
+                write!(text, "{roll:+.1} {pitch:+.1} {yaw:+.1}°, ")?;
+                writeln!(text, "gripper {:.2}", action.opening())?;
             }
         }
         Err(failure) => writeln!(text, "no action ({}): {failure}", failure.name())?,

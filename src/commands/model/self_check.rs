@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use tendon_bench::policy::read_frames;
 use tendon_camera::read_image;
 use tendon_host::{Kind, OutputFile};
+use tendon_policy::actions::Difference;
 use tendon_policy::local::{SelfCheck, open_model};
 
 use crate::terminal::{Exit, Output};
@@ -44,13 +45,8 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         Some(path) => read_image(&path)?,
         None => read_frames(None)?.remove(0),
     };
-    let check = SelfCheck::run(
-        open_model(model.as_deref())?,
-        &frame,
-        &instruction,
-        GRIPPER,
-        tokens.into(),
-    )?;
+    let file = open_model(model.as_deref())?;
+    let check = SelfCheck::run(file, &frame, &instruction, GRIPPER, tokens.into())?;
     results.write(&serde_json::to_vec_pretty(&check)?)?;
     let words = format!("{}Wrote {}.", describe(&check)?, out.display());
     anyhow::ensure!(
@@ -63,29 +59,19 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
 fn describe(check: &SelfCheck) -> Result<String, std::fmt::Error> {
     let mut text = format!("{}\n\ntowers s  prefill s  s a token\n", check.model);
     for speed in [&check.cpu, &check.device] {
-        let seconds = format!(
-            "{:>8.3} {:>10.3} {:>10.4}",
-            speed.towers_s, speed.prefill_s, speed.seconds_per_token
-        );
-        writeln!(text, "{seconds}  {}", speed.description)?;
+        write!(text, "{:>8.3} {:>10.3} ", speed.towers_s, speed.prefill_s)?;
+        writeln!(text, "{:>10.4}  {}", speed.seconds_per_token, speed.description)?;
     }
     text += "\nCosine similarity to the CPU:\n";
     for comparison in &check.comparisons {
         let verdict = if comparison.ok { "ok" } else { "FAIL" };
         writeln!(text, "{verdict:<4} {:.5}  {}", comparison.cosine, comparison.stage)?;
     }
-    writeln!(
-        text,
-        "It chooses the same token at {} of {} positions.",
-        check.same_choices, check.tokens
-    )?;
-    if check.action_error.compared > 0 {
-        let error = check.action_error;
-        writeln!(
-            text,
-            "Its actions differ by up to {:.1} mm and {:.1}°.",
-            error.max_mm, error.max_degrees
-        )?;
+    let SelfCheck { same_choices, tokens, .. } = check;
+    writeln!(text, "It chooses the same token at {same_choices} of {tokens} positions.")?;
+    let Difference { compared, max_mm, max_degrees, .. } = check.action_error;
+    if compared > 0 {
+        writeln!(text, "Its actions differ by up to {max_mm:.1} mm and {max_degrees:.1}°.")?;
     }
     Ok(text)
 }
