@@ -40,10 +40,8 @@ pub struct ArmArgs {
 }
 
 fn speed_share(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|share| (0.1..=1.0).contains(share))
-        .ok_or("expected a number from 0.1 to 1, such as 0.5 for half speed")
+    let share = text.parse().ok().filter(|share| (0.1..=1.0).contains(share));
+    share.ok_or("expected a number from 0.1 to 1, such as 0.5 for half speed")
 }
 
 /// For a command that stores something in the rig file.

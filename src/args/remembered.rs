@@ -43,14 +43,11 @@ pub fn with_devices(command: clap::Command, mut words: Vec<OsString>) -> Vec<OsS
         Devices::default()
     });
     let has_usual_camera = !has("--camera");
+    let takes_wrist = (is_among(&WRIST_CAMERA) || demonstrates) && has_usual_camera;
     let remembered = [
         ("--port", devices.port.map(OsString::from), is_among(&PORT)),
         ("--camera", devices.camera.map(Into::into), is_among(&CAMERA) || demonstrates),
-        (
-            "--wrist-camera",
-            devices.wrist_camera.map(Into::into),
-            (is_among(&WRIST_CAMERA) || demonstrates) && has_usual_camera,
-        ),
+        ("--wrist-camera", devices.wrist_camera.map(Into::into), takes_wrist),
         ("--model", devices.model.map(Into::into), is_among(&MODEL) && !has("--policy")),
     ];
     let wanted = remembered.into_iter().filter(|(flag, _, is_taken)| *is_taken && !has(flag));

@@ -7,6 +7,7 @@ use tendon_eval::Evaluation;
 use tendon_eval::suite::{OWN_TASK, PAPER, Suite, TABLETOP};
 use tendon_runtime::camera;
 use tendon_sim::Table;
+use tracing::info;
 
 use crate::args::{ArmArgs, DetectorArgs, PolicyArgs, USUAL_VIEW, ViewArgs, WristArgs, challenge};
 use crate::terminal::{Exit, Output, Terminal};
@@ -88,10 +89,8 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     };
     output.show(&report)?;
     if report.finished {
-        tracing::info!(
-            "The tables are in {}. See the trials with `tendon report` on that folder.",
-            report.folder
-        );
+        let folder = &report.folder;
+        info!("The tables are in {folder}. See the trials with `tendon report` on that folder.");
     }
     Ok(Exit::after(report.cause))
 }

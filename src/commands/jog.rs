@@ -66,10 +66,8 @@ struct DemonstrationArgs {
 }
 
 fn opening(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|opening| (0.0..=1.0).contains(opening))
-        .ok_or("expected 0 (closed) to 1 (open)")
+    let opening = text.parse().ok().filter(|opening| (0.0..=1.0).contains(opening));
+    opening.ok_or("expected 0 (closed) to 1 (open)")
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
@@ -143,14 +141,8 @@ impl Args {
 
     /// Also gives a real arm its camera.
     fn recorder(&self, hardware: &mut Hardware, rig: &Rig) -> anyhow::Result<Option<DemoRecorder>> {
-        let DemonstrationArgs {
-            demonstrate: Some(dataset),
-            instruction: Some(instruction),
-            camera,
-            wrist,
-            ..
-        } = &self.demonstration
-        else {
+        let DemonstrationArgs { demonstrate, instruction, camera, wrist, .. } = &self.demonstration;
+        let (Some(dataset), Some(instruction)) = (demonstrate, instruction) else {
             return Ok(None);
         };
         if !self.arm.sim {

@@ -72,10 +72,8 @@ impl FromStr for ServoId {
 }
 
 fn bit_rate(text: &str) -> Result<u32, String> {
-    text.parse()
-        .ok()
-        .filter(|baud| BAUD_RATES.contains(baud))
-        .ok_or_else(|| format!("expected one of {BAUD_RATES:?}"))
+    let baud = text.parse().ok().filter(|baud| BAUD_RATES.contains(baud));
+    baud.ok_or_else(|| format!("expected one of {BAUD_RATES:?}"))
 }
 
 pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tendon_dataset::calibration;
 use tendon_model::convert::{Conversion, convert_chat};
-use tendon_model::{Level, PromptFormat, memory};
+use tendon_model::{Card, Level, PromptFormat, memory};
 use tendon_runtime::download::until_interrupted;
 
 use crate::args::DialectArgs;
@@ -91,13 +91,10 @@ pub fn run(arguments: Arguments, output: &Output) -> anyhow::Result<Exit> {
         "peak_memory_bytes": memory::peak_resident(std::process::id()),
     });
     let frames = if card.center_crop { "the middle 90% of each frame" } else { "whole frames" };
+    let Card { quant, tower_quant, prompt_format, unnorm_key, .. } = card;
     let summary = format!(
-        "wrote {out}: {:.1} MB, {} with {} towers, {} prompts, {frames}, actions scaled for {}",
+        "wrote {out}: {:.1} MB, {quant} with {tower_quant} towers, {prompt_format} prompts, {frames}, actions scaled for {unnorm_key}",
         bytes as f64 / 1e6,
-        card.quant,
-        card.tower_quant,
-        card.prompt_format,
-        card.unnorm_key,
     );
     output.report(&fields, summary)
 }

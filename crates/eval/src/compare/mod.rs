@@ -64,10 +64,8 @@ fn first_actions(
         outcomes.push(policy.answer(&frame, &question)?.answer.map(|answer| answer.actions[0]));
     }
     if centred > 0 {
-        info!(
-            "no gripper found in {}, so it is taken to be at the centre",
-            count(centred, "frame")
-        );
+        let frames = count(centred, "frame");
+        info!("no gripper found in {frames}, so it is taken to be at the centre");
     }
     Ok(outcomes)
 }
