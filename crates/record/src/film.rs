@@ -1,6 +1,6 @@
 //! GIF frames that hold only what changed, which is what keeps an episode small.
 
-use std::io::{self, Write};
+use std::io;
 
 use color_quant::NeuQuant;
 use image::{Rgb, RgbImage};
@@ -24,10 +24,8 @@ pub(crate) struct Film {
 
 impl Film {
     pub fn bytes(&self) -> usize {
-        self.frames
-            .iter()
-            .map(|frame| frame.buffer.len() + frame.palette.as_ref().map_or(0, Vec::len))
-            .sum()
+        let palette = |frame: &gif::Frame| frame.palette.as_ref().map_or(0, Vec::len);
+        self.frames.iter().map(|frame| frame.buffer.len() + palette(frame)).sum()
     }
 
     /// Every slide must be the size of the first.
@@ -76,10 +74,10 @@ impl Film {
         self.frames.push(frame);
     }
 
-    pub fn write<W: Write>(&self, output: W) -> io::Result<W> {
+    pub fn encode(&self) -> io::Result<Vec<u8>> {
         let first = self.frames.first().ok_or_else(|| io::Error::other("it has no frame"))?;
         let encode = || {
-            let mut encoder = gif::Encoder::new(output, first.width, first.height, &[])?;
+            let mut encoder = gif::Encoder::new(Vec::new(), first.width, first.height, &[])?;
             encoder.set_repeat(gif::Repeat::Infinite)?;
             self.frames.iter().try_for_each(|frame| encoder.write_lzw_pre_encoded_frame(frame))?;
             encoder.into_inner()

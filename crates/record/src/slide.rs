@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 
+use embedded_graphics::mono_font::MonoTextStyle;
 use embedded_graphics::mono_font::iso_8859_1::{FONT_7X13_BOLD, FONT_8X13, FONT_9X15_BOLD};
-use embedded_graphics::mono_font::{MonoFont, MonoTextStyle};
 use embedded_graphics::pixelcolor::Rgb888;
 use embedded_graphics::prelude::*;
 use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle};
@@ -12,7 +12,6 @@ use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
 
 use crate::recording::{Answer, NO_PIXEL};
-use crate::text::count;
 
 const PICTURE_WIDTH: u32 = 480;
 const HEIGHT: u32 = 360;
@@ -26,6 +25,10 @@ const BACKGROUND: Rgb888 = Rgb888::new(24, 27, 33);
 const HEADING: Rgb888 = Rgb888::new(130, 142, 160);
 const BODY: Rgb888 = Rgb888::new(226, 230, 236);
 const ACCENT: Rgb888 = Rgb888::new(90, 225, 255);
+
+type Style = MonoTextStyle<'static, Rgb888>;
+pub(crate) const BOLD: Style = Style::new(&FONT_9X15_BOLD, ACCENT);
+pub(crate) const PLAIN: Style = Style::new(&FONT_8X13, BODY);
 
 /// Every colour that is drawn rather than photographed.
 pub(crate) fn inks() -> [Rgb<u8>; 5] {
@@ -63,61 +66,30 @@ impl Caption {
             reasoning: plan.reasoning,
             movement: plan.movement,
             gripper: gripper.filter(|pixel| *pixel != NO_PIXEL),
-            next_gripper: answer.plan.as_ref().and_then(|plan| plan.next_gripper),
+            next_gripper: plan.next_gripper,
         }
     }
 }
 
-pub(crate) fn step(instruction: &str, frame: &RgbImage, caption: &Caption) -> RgbImage {
-    let mut slide = Slide::new(instruction, frame);
-    slide.mark(caption.gripper, caption.next_gripper);
-    slide.section(&format!("STEP {}", caption.step), &caption.subtask, &FONT_9X15_BOLD, ACCENT, 2);
-    slide.section("REASONING", &caption.reasoning, &FONT_8X13, BODY, 4);
-    slide.section("MOVEMENT", &caption.movement, &FONT_8X13, BODY, 6);
-    slide.image
-}
-
-pub(crate) fn ending(
-    instruction: &str,
-    frame: &RgbImage,
-    verdict: &str,
-    left_out: usize,
-) -> RgbImage {
-    let mut slide = Slide::new(instruction, frame);
-    slide.section("OUTCOME", verdict, &FONT_9X15_BOLD, ACCENT, 7);
-    if left_out > 0 {
-        let note = format!("The last {} did not fit in this picture.", count(left_out, "step"));
-        slide.section("NOTE", &note, &FONT_8X13, BODY, 2);
-    }
-    slide.image
-}
-
-struct Slide {
-    image: RgbImage,
+pub(crate) struct Slide {
+    pub image: RgbImage,
     /// Where the next section of the panel starts.
     top: i32,
 }
 
 impl Slide {
-    fn new(instruction: &str, frame: &RgbImage) -> Self {
+    pub fn new(instruction: &str, frame: &RgbImage) -> Self {
         let mut image = RgbImage::from_pixel(PICTURE_WIDTH + PANEL_WIDTH, HEIGHT, rgb(BACKGROUND));
         let picture = imageops::resize(frame, PICTURE_WIDTH, HEIGHT, FilterType::Triangle);
         imageops::replace(&mut image, &picture, 0, 0);
         let mut slide = Self { image, top: MARGIN as i32 };
-        slide.section("INSTRUCTION", instruction, &FONT_9X15_BOLD, Rgb888::WHITE, 3);
+        slide.section("INSTRUCTION", instruction, Style::new(&FONT_9X15_BOLD, Rgb888::WHITE), 3);
         slide
     }
 
     /// Takes the room of `lines` lines whatever the text, so that nothing jumps between steps.
-    fn section(
-        &mut self,
-        heading: &str,
-        text: &str,
-        font: &MonoFont,
-        colour: Rgb888,
-        lines: usize,
-    ) {
-        let columns = ((PANEL_WIDTH - 2 * MARGIN) / font.character_size.width) as usize;
+    pub fn section(&mut self, heading: &str, text: &str, style: Style, lines: usize) {
+        let columns = ((PANEL_WIDTH - 2 * MARGIN) / style.font.character_size.width) as usize;
         let text = text.replace(char::is_control, " ");
         let mut wrapped = textwrap::wrap(&text, columns);
         if wrapped.len() > lines {
@@ -125,20 +97,19 @@ impl Slide {
             wrapped[lines - 1] = format!("{kept}...").into();
         }
         wrapped.resize(lines, "".into());
-        self.line(heading, &FONT_7X13_BOLD, HEADING);
-        wrapped.iter().for_each(|line| self.line(line, font, colour));
+        self.line(heading, Style::new(&FONT_7X13_BOLD, HEADING));
+        wrapped.iter().for_each(|line| self.line(line, style));
         self.top += LINE_HEIGHT / 2;
     }
 
-    fn line(&mut self, text: &str, font: &MonoFont, colour: Rgb888) {
+    fn line(&mut self, text: &str, style: Style) {
         let corner = Point::new((PICTURE_WIDTH + MARGIN) as i32, self.top);
-        let style = MonoTextStyle::new(font, colour);
         let Ok(_) = Text::with_baseline(text, corner, style, Baseline::Top).draw(self);
         self.top += LINE_HEIGHT;
     }
 
     /// A ring round the gripper, and a line to a dot where it should go.
-    fn mark(&mut self, gripper: Option<[i32; 2]>, next: Option<[i32; 2]>) {
+    pub fn mark(&mut self, gripper: Option<[i32; 2]>, next: Option<[i32; 2]>) {
         let place = |pixel: [i32; 2]| {
             let [x, y] = pixel.map(|value| 2 * value.clamp(0, PROMPT_SIDE - 1) + 1);
             Point::new(x * PICTURE_WIDTH as i32, y * HEIGHT as i32) / (2 * PROMPT_SIDE)

@@ -1,6 +1,6 @@
 //! Results as Markdown and CSV.
 
-use super::{Level, Paired, Results, Row, Tally, paired, rows};
+use super::{Level, Paired, Results, Row, Tally, Trial, paired, rows};
 use crate::text::{count, csv_field, markdown};
 
 /// For a paper or a terminal.
@@ -13,14 +13,13 @@ pub fn markdown_table(results: &Results) -> String {
     }
     let lines: Vec<_> = [header].into_iter().chain(rows.iter().map(markdown_cells)).collect();
     let mut text = format!(
-        "# Suite {}, {}\n\n{} of {} trials scored. Brackets hold 95% Wilson intervals.\n\n{}",
+        "# Suite {}, {}\n\n{} of {} trials scored. Brackets hold 95% Wilson intervals.\n\n{}\n",
         markdown(&plan.suite),
         place(results),
         results.scored(),
         results.planned(),
         aligned(&lines),
     );
-    text.push('\n');
     let totals = rows.last().map_or(&[][..], |all| &all.tallies);
     for (model, Tally { stops, voided, .. }) in plan.models.iter().zip(totals) {
         let (name, fingerprint) = (markdown(&model.name), markdown(&model.fingerprint));
@@ -33,12 +32,8 @@ pub fn markdown_table(results: &Results) -> String {
             text += &format!("- Trial {} is void: {}\n", index + 1, markdown(reason));
         }
     }
-    if plan.first_seed.is_some()
-        && results
-            .trials
-            .iter()
-            .any(|trial| trial.instruction != plan.tasks[trial.slot.task].instruction)
-    {
+    let is_reworded = |trial: &Trial| trial.instruction != plan.tasks[trial.slot.task].instruction;
+    if plan.first_seed.is_some() && results.trials.iter().any(is_reworded) {
         text += "- A row names a kind of task. Its colours change with the seed; trials.csv has each instruction.\n";
     }
     text + &format!("- Settings: {}\n", markdown(&plan.describe_settings()))
@@ -49,15 +44,11 @@ pub fn findings(results: &Results) -> Vec<String> {
     let name = |model: usize| &results.plan.models[model].name;
     let totals = rows(results).pop().map(|all| all.tallies).unwrap_or_default();
     let costs = totals.iter().enumerate().filter_map(|(model, tally)| {
-        let size = tally
-            .model_bytes
-            .map(|bytes| format!(", and its file has {:.1} MB", bytes as f64 / 1e6));
         let milliseconds = 1e3 * tally.seconds_per_answer?;
-        Some(format!(
-            "{} takes {milliseconds:.0} ms for an answer{}",
-            name(model),
-            size.unwrap_or_default()
-        ))
+        let mut words = format!("{} takes {milliseconds:.0} ms for an answer", name(model));
+        let megabytes = tally.model_bytes.map(|bytes| bytes as f64 / 1e6);
+        words.extend(megabytes.map(|size| format!(", and its file has {size:.1} MB")));
+        Some(words)
     });
     let difference = |Paired { model, pairs, wins, losses, difference }| {
         let [points, low, high] = difference.map(|share| (100.0 * share).round() + 0.0);

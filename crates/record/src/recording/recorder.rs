@@ -80,19 +80,15 @@ impl Recorder {
     pub fn create(path: &Path) -> Result<Self, CreateError> {
         let unwritable = |cause| CreateError::Unwritable(path.to_owned(), cause);
         fs::create_dir_all(path.parent().unwrap_or(path)).map_err(unwritable)?;
-        match File::create_new(path) {
-            Ok(file) => {
-                check_room(&file, LEAST_BYTES).map_err(|_| {
-                    let _ = fs::remove_file(path);
-                    CreateError::Full(path.to_owned())
-                })?;
-                Ok(Self::on(Arc::new(file)))
-            }
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
-                Err(CreateError::Exists(path.to_owned()))
-            }
-            Err(cause) => Err(unwritable(cause)),
+        let file = File::create_new(path).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => CreateError::Exists(path.to_owned()),
+            _ => unwritable(cause),
+        })?;
+        if check_room(&file, LEAST_BYTES).is_err() {
+            let _ = fs::remove_file(path);
+            return Err(CreateError::Full(path.to_owned()));
         }
+        Ok(Self::on(Arc::new(file)))
     }
 
     /// Records to any disk.
@@ -111,16 +107,17 @@ impl Recorder {
 
     /// Queues `entry`, or drops it if the disk is far behind. It never waits. `time` is since 1970.
     pub fn record(&mut self, time: Duration, entry: Entry) {
-        let room = if matches!(entry, Entry::Frame(_) | Entry::WristFrame(_)) {
-            QUEUE_BYTES / 2
-        } else {
-            QUEUE_BYTES
-        };
+        let is_frame = matches!(entry, Entry::Frame(_) | Entry::WristFrame(_));
+        let room = if is_frame { QUEUE_BYTES / 2 } else { QUEUE_BYTES };
         if self.queued_bytes() + weight(&entry) > room {
             self.dropped += 1;
             return;
         }
-        self.admit_gap(time);
+        let missing = self.dropped - std::mem::replace(&mut self.admitted, self.dropped);
+        if missing > 0 {
+            let message = format!("{missing} entries are missing, because the disk was too slow");
+            self.send(time, Entry::Note(Note { kind: NoteKind::Gap, message }));
+        }
         self.send(time, entry);
     }
 
@@ -146,17 +143,8 @@ impl Recorder {
         Closed { dropped: self.dropped, failure: self.failure().or(stuck).map(str::to_owned) }
     }
 
-    fn admit_gap(&mut self, time: Duration) {
-        let missing = self.dropped - std::mem::replace(&mut self.admitted, self.dropped);
-        if missing > 0 {
-            let message = format!("{missing} entries are missing, because the disk was too slow");
-            self.send(time, Entry::Note(Note { kind: NoteKind::Gap, message }));
-        }
-    }
-
     fn send(&self, time: Duration, entry: Entry) {
-        let size = weight(&entry);
-        self.progress.queued_bytes.fetch_add(size, Relaxed);
+        self.progress.queued_bytes.fetch_add(weight(&entry), Relaxed);
         if self.queue.send((time, entry)).is_err() {
             self.progress.queued_bytes.store(0, Relaxed);
         }
@@ -204,11 +192,10 @@ fn write_all(
                 progress.queued_bytes.fetch_sub(weight(&entry), Relaxed);
             }
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => {
-                return writer.finish().and_then(|()| disk.sync());
-            }
+            Err(RecvTimeoutError::Disconnected) => break,
         }
     }
+    writer.finish().and_then(|()| disk.sync())
 }
 
 fn keep_syncing(disk: &Weak<dyn Disk>) {

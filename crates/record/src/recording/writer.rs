@@ -17,8 +17,8 @@ use super::topics::{TOPICS, Topic};
 
 pub struct Writer {
     mcap: mcap::Writer<NoSeek<SealedFile>>,
-    /// By topic: the channel's id and its last sequence number.
-    channels: Vec<(u16, u32)>,
+    /// By topic: that of its last message.
+    headers: Vec<MessageHeader>,
     /// The last frame's time and size, which its annotations need.
     frame: (Duration, (u32, u32)),
     gripper: [i32; 2],
@@ -31,10 +31,11 @@ impl Writer {
         let add = |(topic, name, schema_name): &(Topic, &str, &str)| {
             let schema = topic.schema().to_string();
             let schema = mcap.add_schema(schema_name, "jsonschema", schema.as_bytes())?;
-            Ok((mcap.add_channel(schema, name, "json", &BTreeMap::new())?, 0))
+            let channel_id = mcap.add_channel(schema, name, "json", &BTreeMap::new())?;
+            Ok(MessageHeader { channel_id, sequence: 0, log_time: 0, publish_time: 0 })
         };
-        let channels = TOPICS.iter().map(add).collect::<Result<_, _>>().map_err(plain)?;
-        Ok(Self { mcap, channels, frame: Default::default(), gripper: [0; 2] })
+        let headers = TOPICS.iter().map(add).collect::<Result<_, _>>().map_err(plain)?;
+        Ok(Self { mcap, headers, frame: Default::default(), gripper: [0; 2] })
     }
 
     /// `time` is since 1970.
@@ -94,16 +95,11 @@ impl Writer {
             fields: T,
         }
         let bytes = serde_json::to_vec(&Stamped { timestamp: time.into(), fields })?;
-        let (channel_id, sequence) = &mut self.channels[topic as usize];
-        *sequence = sequence.wrapping_add(1);
-        let log_time = time.as_nanos() as u64;
-        let header = MessageHeader {
-            channel_id: *channel_id,
-            sequence: *sequence,
-            log_time,
-            publish_time: log_time,
-        };
-        self.mcap.write_to_known_channel(&header, &bytes).map_err(plain)
+        let header = &mut self.headers[topic as usize];
+        header.sequence = header.sequence.wrapping_add(1);
+        header.log_time = time.as_nanos() as u64;
+        header.publish_time = header.log_time;
+        self.mcap.write_to_known_channel(header, &bytes).map_err(plain)
     }
 }
 

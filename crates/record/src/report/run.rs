@@ -1,6 +1,5 @@
 //! What the page needs of a recording, gathered in one pass. Times are seconds from its start.
 
-use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
@@ -98,100 +97,76 @@ impl Run {
         self.is_closed
     }
 
-    /// Follows the episodes, their steps and their stops.
-    fn follow(&mut self, time: f64, entry: &Entry) {
-        match entry {
-            Entry::Episode(Episode { instruction }) => {
-                self.episodes.push(Attempt { instruction: instruction.clone(), outcome: None });
-                self.step = None;
-            }
-            // A frame that is rejected belongs to the step that it would have begun.
-            Entry::Detection(_) => {
-                let own =
-                    self.slides.iter().rev().take_while(|slide| slide.episode == self.episode());
-                let last = own.filter_map(|slide| slide.prompt.as_ref()).next();
-                self.step = Some(last.map_or(1, |prompt| prompt.step + 1));
-            }
-            Entry::Prompt(prompt) => self.step = Some(prompt.step),
-            // In a replay, each action is a step.
-            Entry::Command(Command { order: Order::Act { .. }, .. }) if self.slides.is_empty() => {
-                self.step = Some(self.done.len() + 1);
-            }
-            Entry::Note(Note { kind: NoteKind::Stop, message }) => {
-                let cause = message.clone();
-                self.stops.push(Stop {
-                    time,
-                    cause,
-                    step: self.step,
-                    episode: self.episode(),
-                    remedy: None,
-                });
-            }
-            Entry::Note(Note { kind: NoteKind::Remedy, message }) => {
-                if let Some(stop) = self.stops.last_mut() {
-                    stop.remedy.get_or_insert_with(|| message.clone());
-                }
-            }
-            Entry::Note(Note {
-                kind: kind @ (NoteKind::Takeover | NoteKind::HandBack), ..
-            }) => {
-                self.is_by_hand = *kind == NoteKind::Takeover;
-            }
-            Entry::Outcome(outcome) => {
-                self.step = None;
-                if let Some(attempt) = self.episodes.last_mut() {
-                    attempt.outcome = Some(outcome.clone());
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn episode(&self) -> usize {
-        self.episodes.len().saturating_sub(1)
-    }
-
-    fn add(&mut self, time: f64, entry: Entry) -> Result<(), Box<dyn Error>> {
-        self.follow(time, &entry);
-        // A frame that the disk had no time for must not lend its place to the one before.
-        let is_answered = self.slides.last().is_none_or(|slide| slide.prompt.is_some());
-        let episode = self.episode();
-        if matches!(entry, Entry::Prompt(_)) && is_answered {
-            self.slides.push(Slide { time, episode, ..Slide::default() });
-        }
+    /// Follows the episodes, with their frames, steps and stops.
+    fn add(&mut self, time: f64, entry: Entry) -> ImageResult<()> {
+        let episode = self.episodes.len().saturating_sub(1);
+        let blank = Slide { time, episode, ..Slide::default() };
         match (entry, self.slides.last_mut()) {
             (Entry::Setup(setup), _) => self.setup = *setup,
+            (Entry::Episode(Episode { instruction }), _) => {
+                self.episodes.push(Attempt { instruction, outcome: None });
+                self.step = None;
+            }
             (Entry::Frame(picture), _) => {
-                self.slides.push(Slide {
-                    time,
-                    episode,
-                    jpeg: jpeg(&picture, MAX_PICTURE_WIDTH)?,
-                    is_by_hand: self.is_by_hand,
-                    ..Slide::default()
-                });
+                let jpeg = in_base64(&*picture.pixels()?, MAX_PICTURE_WIDTH)?;
+                self.slides.push(Slide { jpeg, is_by_hand: self.is_by_hand, ..blank });
             }
             (Entry::WristFrame(picture), Some(slide)) => {
-                slide.wrist_jpeg = jpeg(&picture, THUMBNAIL_WIDTH)?;
+                slide.wrist_jpeg = in_base64(&*picture.pixels()?, THUMBNAIL_WIDTH)?;
             }
-            (Entry::Detection(seen), Some(slide)) => drop(slide.detection.get_or_insert(seen)),
-            (Entry::Prompt(prompt), Some(slide)) => slide.prompt = Some(prompt),
+            // A frame that is rejected belongs to the step that it would have begun.
+            (Entry::Detection(seen), slide) => {
+                if let Some(slide) = slide {
+                    slide.detection.get_or_insert(seen);
+                }
+                let mut own = self.slides.iter().rev().take_while(|slide| slide.episode == episode);
+                let last = own.find_map(|slide| slide.prompt.as_ref());
+                self.step = Some(last.map_or(1, |prompt| prompt.step + 1));
+            }
+            (Entry::Prompt(prompt), slide) => {
+                self.step = Some(prompt.step);
+                // A frame that the disk had no time for must not lend its place to the one before.
+                match slide.filter(|slide| slide.prompt.is_none()) {
+                    Some(slide) => slide.prompt = Some(prompt),
+                    None => self.slides.push(Slide { prompt: Some(prompt), ..blank }),
+                }
+            }
             (Entry::Answer(answer), Some(slide)) => slide.answer = Some(answer),
+            // In a replay, each action is a step.
+            (Entry::Command(Command { order: Order::Act { .. }, .. }), None) => {
+                self.step = Some(self.done.len() + 1);
+            }
             (Entry::Done(done), _) => self.done.push((time, done)),
             (Entry::Note(note), slide) => {
                 if let Some((slide, why)) = slide.zip(note.message.strip_prefix(HOLDING)) {
                     slide.rejection = Some(why.into());
                 }
+                match (note.kind, self.stops.last_mut()) {
+                    (NoteKind::Stop, _) => {
+                        let cause = note.message.clone();
+                        let step = self.step;
+                        self.stops.push(Stop { time, cause, step, episode, remedy: None });
+                    }
+                    (NoteKind::Remedy, Some(Stop { remedy: remedy @ None, .. })) => {
+                        *remedy = Some(note.message.clone());
+                    }
+                    (NoteKind::Takeover, _) => self.is_by_hand = true,
+                    (NoteKind::HandBack, _) => self.is_by_hand = false,
+                    _ => {}
+                }
                 self.notes.push((time, note));
             }
-            (Entry::Outcome(outcome), _) => self.outcomes.push((time, outcome)),
+            (Entry::Outcome(outcome), _) => {
+                self.step = None;
+                if let Some(attempt) = self.episodes.last_mut() {
+                    attempt.outcome = Some(outcome.clone());
+                }
+                self.outcomes.push((time, outcome));
+            }
             _ => {}
         }
         Ok(())
     }
-}
-
-fn jpeg(picture: &Picture, most_width: u32) -> ImageResult<String> {
-    in_base64(&*picture.pixels()?, most_width)
 }
 
 /// A small JPEG, in base64.

@@ -74,18 +74,14 @@ impl Ticks {
         let mut wakeups: Vec<f32> = self.points.iter().map(|point| point.wakeup_us).collect();
         let rank = (wakeups.len() * 99).div_ceil(100).checked_sub(1);
         let stride = |length: usize, most| length.div_ceil(most).max(1);
+        let path_stride = stride(self.path.len(), MAX_PATH_POINTS);
         Series {
             seconds: self.points.last().map_or(0.0, |point| point.time),
             ticks: self.points.len(),
             wakeup_p99_us: rank
                 .map_or(0.0, |rank| *wakeups.select_nth_unstable_by(rank, f32::total_cmp).1),
             points: self.points.chunks(stride(self.points.len(), MAX_POINTS)).map(peaks).collect(),
-            path: self
-                .path
-                .iter()
-                .step_by(stride(self.path.len(), MAX_PATH_POINTS))
-                .copied()
-                .collect(),
+            path: self.path.into_iter().step_by(path_stride).collect(),
         }
     }
 }
