@@ -12,14 +12,9 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 const SHOWN_CAUSES: usize = 4;
 
 /// As an error's context: the next episode would fail too, so the work ends here.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("stopped (what is done is kept, and the same command goes on)")]
 pub struct Fatal;
-
-impl Display for Fatal {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("stopped (what is done is kept, and the same command goes on)")
-    }
-}
 
 /// An episode that was left out.
 #[derive(Debug, Serialize)]
@@ -48,15 +43,6 @@ struct SharedCause {
     words: String,
     first: String,
     episodes: usize,
-}
-
-/// How an import went.
-#[derive(Debug, Default)]
-pub struct Imported {
-    /// Of all the episodes.
-    pub tally: Tally,
-    /// New episodes that came with no pictures.
-    pub without_pictures: usize,
 }
 
 impl Tally {
@@ -104,28 +90,29 @@ pub fn in_parallel<T: Display + Sync>(
     items: &[T],
     work: impl Fn(&T) -> anyhow::Result<bool> + Sync,
 ) -> anyhow::Result<Tally> {
-    in_threads(cores(), items, work)
+    share_out(cores(), items.iter(), items.len(), work)
 }
 
-/// The same on so many threads.
-pub(super) fn in_threads<T: Display + Sync>(
-    threads: usize,
+/// The same, where `add` takes what `work` made, one at a time, and says if that counts as work.
+pub(super) fn gather<T: Display + Sync, Made>(
     items: &[T],
-    work: impl Fn(&T) -> anyhow::Result<bool> + Sync,
+    work: impl Fn(&T) -> anyhow::Result<Made> + Sync,
+    add: impl FnMut(Made) -> bool + Send,
 ) -> anyhow::Result<Tally> {
-    share_out(threads, items.iter(), items.len(), |item| (item.to_string(), work(item)))
+    let add = Mutex::new(add);
+    in_parallel(items, |item| work(item).map(|made| add.lock().expect("no worker panics")(made)))
 }
 
 pub(super) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// The same for about `total` items that are made one at a time. `work` names each too.
-pub(super) fn share_out<T>(
+/// The same on so many threads, for about `total` items that are made one at a time.
+pub(super) fn share_out<T: Display>(
     threads: usize,
     items: impl Iterator<Item = T> + Send,
     total: usize,
-    work: impl Fn(T) -> (String, anyhow::Result<bool>) + Sync,
+    work: impl Fn(T) -> anyhow::Result<bool> + Sync,
 ) -> anyhow::Result<Tally> {
     // Emptied after a fatal error.
     let items = Mutex::new(Some(items.fuse()));
@@ -134,7 +121,8 @@ pub(super) fn share_out<T>(
     let state = Mutex::new((Tally::default(), Instant::now()));
     let worker = || -> anyhow::Result<()> {
         while let Some(item) = next() {
-            let (name, outcome) = work(item);
+            let name = item.to_string();
+            let outcome = work(item);
             let (tally, told) = &mut *state.lock().expect("counting does not panic");
             tally.count(name, outcome).inspect_err(|_| *queue() = None)?;
             if told.elapsed() >= PROGRESS_EVERY {

@@ -1,6 +1,5 @@
 //! Bridge episodes as JSON files, with their pictures in a folder or a video.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -8,8 +7,8 @@ use tendon_host::has_extension;
 use tendon_runtime::episode_file;
 use tendon_types::BridgeEpisode;
 
-use super::pictures;
-use super::{Dataset, Episode, Imported, meaning, video};
+use super::folder::{listed, name};
+use super::{Dataset, Episode, Tally, meaning, pictures, video};
 
 const VIDEOS: [&str; 12] =
     ["mp4", "mkv", "avi", "mov", "webm", "m4v", "mpg", "mpeg", "ogv", "wmv", "flv", "ts"];
@@ -27,36 +26,38 @@ pub fn files_in(source: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !source.is_dir() {
         return Ok(vec![source.into()]);
     }
-    let mut files = crate::folder::listed(source)?;
+    let mut files = listed(source)?;
     files.retain(|file| has_extension(file, "json"));
     ensure!(!files.is_empty(), "{} has no JSON files; check the path", source.display());
     Ok(files)
 }
 
 /// Adds each. Without `frames`, its pictures are in the folder or video of the same name, if any.
-pub fn import(files: &[PathBuf], frames: Option<&Path>, into: &Path) -> anyhow::Result<Imported> {
+/// Also returns how many new ones came with no pictures.
+pub fn import(
+    files: &[PathBuf],
+    frames: Option<&Path>,
+    into: &Path,
+) -> anyhow::Result<(Tally, usize)> {
     let dataset = Dataset::open_or_create(into)?;
     let frames_of = |file: &Path| frames.map(Path::to_owned).or_else(|| frames_beside(file));
     let bare = files.iter().filter(|file| frames_of(file).is_none());
-    let present = dataset.contents(&bare.map(|file| stem(file)).collect::<BTreeSet<_>>());
-    let mut imported = Imported::default();
-    for file in files {
-        let added = read_checked(file).and_then(|episode| match frames_of(file) {
+    let present = dataset.bare_names(bare.map(|file| stem(file)));
+    let mut without_pictures = 0;
+    let mut add = |file: &Path| {
+        let episode = read(file)?;
+        meaning::check_states(&episode)?;
+        meaning::check_steps(&episode)?;
+        match frames_of(file) {
             Some(frames) => add_with_pictures(&stem(file), episode, &frames, &dataset),
-            None if present.has(&stem(file), &episode)? => Ok(false),
+            None if present.contains(&name(&stem(file), &episode, &[])?) => Ok(false),
             None => (dataset.add_once(&stem(file), episode, &[], || Ok(Vec::new())))
-                .inspect(|&is_new| imported.without_pictures += usize::from(is_new)),
-        });
-        imported.tally.count(file.display(), added)?;
-    }
-    Ok(imported)
-}
-
-fn read_checked(path: &Path) -> anyhow::Result<Episode> {
-    let episode = read(path)?;
-    meaning::check_states(&episode)?;
-    meaning::check_steps(&episode)?;
-    Ok(episode)
+                .inspect(|&is_new| without_pictures += usize::from(is_new)),
+        }
+    };
+    let mut tally = Tally::default();
+    files.iter().try_for_each(|file| tally.count(file.display(), add(file)))?;
+    Ok((tally, without_pictures))
 }
 
 fn frames_beside(path: &Path) -> Option<PathBuf> {
@@ -84,9 +85,8 @@ fn add_with_pictures(
     if frames.is_dir() {
         let pictures = counted(pictures::read_folder(frames)?)?;
         let view = pictures.concat();
-        return dataset.add_once(stem, episode, &view, || {
-            pictures.into_iter().map(pictures::upright).collect::<anyhow::Result<Vec<_>>>()
-        });
+        let upright = || pictures.into_iter().map(pictures::upright).collect();
+        return dataset.add_once(stem, episode, &view, upright);
     }
     let missing = || format!("cannot read {}; check the path", frames.display());
     let size = frames.metadata().with_context(missing)?.len().to_le_bytes();

@@ -13,10 +13,8 @@ use tendon_policy::Question;
 use tendon_policy::local::Probe;
 use tendon_record::recording::{self, Entry};
 
-use crate::episode::plain;
-use crate::label::Labels;
 use crate::pictures::Pictures;
-use crate::{Dataset, Stored};
+use crate::{Dataset, Stored, label};
 
 /// At 7B they make about 27,000 positions, and take a few minutes.
 const FRAMES: usize = 64;
@@ -61,26 +59,18 @@ fn from_dataset(folder: &Path) -> anyhow::Result<Vec<Sample>> {
     let mut episodes = Dataset::open(folder)?.episodes()?;
     episodes.shuffle(&mut luck);
     let each = FRAMES.div_ceil(episodes.len());
-    let mut of_episode = |stored: &Stored| {
-        let episode = stored.episode()?;
-        let labels = Labels::read(stored, &episode)?;
-        let labels = labels.context("it has no labels; run `tendon dataset label`")?;
-        let pictures = Pictures::open(stored, &episode)?;
-        let steps = (0..labels.steps.len()).filter(|&step| labels.steps[step].sample.is_some());
-        let sample = |step| {
-            let (instruction, gripper) = (plain(&episode.instruction), labels.gripper_pixels[step]);
-            Ok((pictures.frame(step)?, Question { instruction, gripper, ..Question::default() }))
-        };
-        steps
-            .choose_multiple(&mut luck, each)
-            .into_iter()
-            .map(sample)
-            .collect::<Result<Vec<_>, _>>()
-    };
     let mut samples = Vec::new();
+    let mut add = |stored: &Stored| {
+        let episode = stored.episode()?;
+        let asked = label::asked(stored, &episode)?;
+        let pictures = Pictures::open(stored, &episode)?;
+        for (step, question) in asked.into_iter().choose_multiple(&mut luck, each) {
+            samples.push((pictures.frame(step)?, question));
+        }
+        anyhow::Ok(())
+    };
     for stored in episodes.iter().take(FRAMES) {
-        let own: anyhow::Result<_> = of_episode(stored);
-        samples.extend(own.with_context(|| format!("in the episode {stored}"))?);
+        add(stored).with_context(|| format!("in the episode {stored}"))?;
     }
     Ok(samples)
 }

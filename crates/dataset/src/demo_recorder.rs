@@ -13,6 +13,7 @@ use tendon_runtime::locator::{CameraCalibration, check_view};
 use tendon_types::{Action, ToolState};
 
 use super::episode::{MAX_STEPS, SIMULATOR, check_instruction, rounded};
+use super::folder::name;
 use super::{Dataset, Episode, RATE_HZ, pictures};
 
 const PERIOD: Duration = Duration::from_millis(1000 / RATE_HZ as u64);
@@ -55,9 +56,8 @@ impl DemoRecorder {
     /// Makes the dataset, if it is new.
     pub fn open(folder: &std::path::Path, instruction: &str, view: View) -> anyhow::Result<Self> {
         check_instruction(instruction)?;
-        let dataset = Dataset::open_or_create(folder)?;
         Ok(Self {
-            dataset,
+            dataset: Dataset::open_or_create(folder)?,
             view,
             instruction: instruction.into(),
             take: None,
@@ -75,8 +75,8 @@ impl DemoRecorder {
             let source = format!("{place}, jogged");
             let episode = Episode { instruction, source, ..take.episode.clone() };
             let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            let stem = stamp.replace(':', "");
-            self.dataset.add_views(&stem, episode, &take.pictures, &take.wrist_pictures)?;
+            let name = name(&stamp.replace(':', ""), &episode, &[])?;
+            self.dataset.add(&name, episode, &take.pictures, &take.wrist_pictures)?;
             self.saved += 1;
         }
         self.take = None;
@@ -93,10 +93,8 @@ impl JogTask for DemoRecorder {
             );
         };
         let state = ended.as_ref().map_or("RECORDING".into(), |why| format!("ENDED ({why})"));
-        format!(
-            "{state}: {}. Enter saves, Backspace discards.",
-            count(episode.actions.len(), "step")
-        )
+        let steps = count(episode.actions.len(), "step");
+        format!("{state}: {steps}. Enter saves, Backspace discards.")
     }
 
     /// Begins an episode, or saves the one that is open.

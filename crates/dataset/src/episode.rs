@@ -92,7 +92,11 @@ pub struct Truth {
 impl Notes {
     /// The note in force at `step`.
     pub fn at(&self, step: usize) -> &Note {
-        &self.segments[self.segments.partition_point(|note| note.start <= step) - 1]
+        &self.segments[self.index_at(step)]
+    }
+
+    pub(super) fn index_at(&self, step: usize) -> usize {
+        self.segments.partition_point(|note| note.start <= step) - 1
     }
 
     pub(super) fn fit(&self, steps: usize) -> bool {

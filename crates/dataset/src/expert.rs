@@ -16,6 +16,7 @@ use super::{Dataset, Episode, Note, Notes, pictures};
 /// Seeds below this are left for evaluation.
 pub const FIRST_SEED: u64 = 1 << 32;
 const REWORDED_SHARE: f64 = 0.75;
+const LABELLED_BY: &str = "script-labelled (the simulator's expert)";
 
 /// Which demonstrations to record.
 pub struct Lesson {
@@ -67,14 +68,12 @@ impl Lesson {
             drawn[state] = pictures::encode(&frame)?;
             episode.truth.extend(truth(moment).map(|truth| (state, truth)));
         }
-        dataset.add(&name, episode, &drawn)
+        dataset.add(&name, episode, &drawn, &[])
     }
 
     fn demonstrate(&self, seed: u64, is_varied: bool) -> Option<(Vec<Moment>, String)> {
-        let (table, words) = match self.task.map(|task| task.stage(seed)) {
-            Some((table, words)) => (table, Some(words)),
-            None => (Tabletop::new(seed), None),
-        };
+        let (table, words) = self.task.map(|task| task.stage(seed)).unzip();
+        let table = table.unwrap_or_else(|| Tabletop::new(seed));
         let table = if is_varied { table.varied() } else { table };
         let moments = table.demonstrate(words.is_none())?;
         let words = words.unwrap_or_else(|| moments[0].table.instruction());
@@ -85,10 +84,8 @@ impl Lesson {
         let states: Vec<usize> = (0..moments.len()).collect();
         let Some(count) = self.pictures else { return Ok(states) };
         let steps = &states[..states.len() - 1];
-        Ok(steps
-            .choose_multiple_weighted(rng, count, |&step| moments[step].weight())?
-            .copied()
-            .collect())
+        let chosen = steps.choose_multiple_weighted(rng, count, |&step| moments[step].weight())?;
+        Ok(chosen.copied().collect())
     }
 }
 
@@ -108,10 +105,7 @@ fn describe(moments: &[Moment]) -> Episode {
         states: moments.iter().map(|moment| ToolState(rounded(moment.state().0))).collect(),
         actions: steps.iter().map(|moment| action(&moment.advice)).collect(),
         gripper_pixels: moments.iter().map(marker).collect(),
-        notes: Some(Notes {
-            labelled_by: "script-labelled (the simulator's expert)".into(),
-            segments,
-        }),
+        notes: Some(Notes { labelled_by: LABELLED_BY.into(), segments }),
         ..Episode::default()
     }
 }

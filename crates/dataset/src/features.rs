@@ -10,15 +10,12 @@ use half::f16;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::json;
-use tendon_policy::Question;
 use tendon_policy::local::{Features, Probe, open_model};
 use tendon_record::text::count;
 
-use crate::batch::{cores, in_threads};
-use crate::episode::plain;
-use crate::label::{self, Labels};
+use crate::batch::{cores, share_out};
 use crate::pictures::Pictures;
-use crate::{BatchReport, Fatal, Stored, VERSION};
+use crate::{BatchReport, Fatal, Stored, VERSION, label};
 
 const FILE: &str = "features.safetensors";
 
@@ -35,10 +32,9 @@ pub fn compute(episodes: &[Stored], model: Option<&Path>) -> anyhow::Result<Batc
     let load = || Ok::<_, anyhow::Error>(Probe::load(open_model(model)?)?);
     let workers = if load()?.uses_one_core() { cores() } else { 1 };
     let (frames, broken) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let tally = in_threads(workers, episodes, |stored| {
+    let tally = share_out(workers, episodes.iter(), episodes.len(), |stored| {
         let episode = stored.episode()?;
-        let labels = Labels::read(stored, &episode)?;
-        let labels = labels.context("it has no labels; run `tendon dataset label`")?;
+        let asked = label::asked(stored, &episode)?;
         let origin = HashMap::from([
             ("version".into(), VERSION.to_string()),
             ("backbone".into(), backbone.clone()),
@@ -48,20 +44,15 @@ pub fn compute(episodes: &[Stored], model: Option<&Path>) -> anyhow::Result<Batc
             return Ok(false);
         }
         let pictures = Pictures::open(stored, &episode)?;
-        let steps = (0..labels.steps.len()).filter(|&step| labels.steps[step].sample.is_some());
         let all = PROBE.with_borrow_mut(|probe| {
             let probe = match probe {
                 Some(probe) => probe,
                 none => none.insert(load().context(Fatal)?),
             };
             probe.begin_episode();
-            let of_step = |step| {
-                let instruction = plain(&episode.instruction);
-                let gripper = labels.gripper_pixels[step];
-                let question = Question { instruction, gripper, ..Question::default() };
-                Ok((step, probe.features(&pictures.frame(step)?, &question)?))
-            };
-            steps.map(of_step).collect::<anyhow::Result<Vec<_>>>()
+            let of_step =
+                |(step, question)| Ok((step, probe.features(&pictures.frame(step)?, &question)?));
+            asked.into_iter().map(of_step).collect::<anyhow::Result<Vec<_>>>()
         })?;
         anyhow::ensure!(!all.is_empty(), "it has no pictures; import it with them");
         frames.fetch_add(all.len(), Relaxed);

@@ -1,7 +1,6 @@
 //! A dataset on disk: `dataset.json`, and a folder for each episode under `episodes`.
 
-use std::collections::{BTreeSet, HashSet};
-use std::fmt;
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,8 +13,8 @@ use super::{Episode, Fatal, VERSION};
 
 const MARK: &str = "dataset.json";
 const EPISODES: &str = "episodes";
-const EPISODE: &str = "episode.json";
-const PICTURES: &str = "pictures";
+pub(super) const EPISODE: &str = "episode.json";
+pub(super) const PICTURES: &str = "pictures";
 pub(super) const WRIST_PICTURES: &str = "wrist_pictures";
 const MAX_JSON_BYTES: u64 = 32 << 20;
 const MAX_STEM_CHARACTERS: usize = 40;
@@ -31,16 +30,9 @@ pub struct Dataset {
 }
 
 /// One episode's folder.
+#[derive(derive_more::Display)]
+#[display("{}", _0.file_name().unwrap_or_default().display())]
 pub struct Stored(PathBuf);
-
-/// Which episodes a dataset holds, whatever their pictures.
-pub(super) struct Contents(HashSet<String>);
-
-impl Contents {
-    pub fn has(&self, stem: &str, episode: &Episode) -> anyhow::Result<bool> {
-        Ok(self.0.contains(&name(stem, episode, &[])?))
-    }
-}
 
 impl Dataset {
     /// Whether `folder` is one.
@@ -62,11 +54,11 @@ impl Dataset {
 
     /// Opens one, or makes it in a folder that is new or empty.
     pub fn open_or_create(folder: &Path) -> anyhow::Result<Self> {
-        if !folder.join(MARK).exists() {
+        if !Self::is_at(folder) {
             // A hidden file may be another writer's, which is making the same dataset.
             let others = listed(folder).unwrap_or_default();
             ensure!(
-                others.is_empty() || folder.join(MARK).exists(),
+                others.is_empty() || Self::is_at(folder),
                 "{} holds other files; name a new folder for the dataset",
                 folder.display()
             );
@@ -100,12 +92,12 @@ impl Dataset {
     /// Adds an episode under `stem` and a checksum, so that the same one is never added twice.
     /// `view` tells one camera's pictures from another's, without their being decoded. If the
     /// episode is there with no pictures, it gets these.
-    pub fn add_once<P: AsRef<[Vec<u8>]>>(
+    pub fn add_once(
         &self,
         stem: &str,
         episode: Episode,
         view: &[u8],
-        pictures: impl FnOnce() -> anyhow::Result<P>,
+        pictures: impl FnOnce() -> anyhow::Result<Vec<Vec<u8>>>,
     ) -> anyhow::Result<bool> {
         let own = name(stem, &episode, view)?;
         if self.has(&own) {
@@ -115,44 +107,29 @@ impl Dataset {
         let bare = Stored(self.episodes.join(name(stem, &episode, &[])?));
         let earlier = bare.0.exists().then(|| bare.episode()).transpose()?;
         let Some(earlier) = earlier.filter(|earlier| earlier.picture_bytes.is_empty()) else {
-            return self.add(&own, episode, pictures.as_ref());
+            return self.add(&own, episode, &pictures, &[]);
         };
         // The stored one keeps any notes that were written into it.
-        let picture_bytes = lengths(pictures.as_ref());
-        tendon_host::write(&bare.pictures_path(), &pictures.as_ref().concat()).context(Fatal)?;
-        bare.write(EPISODE, &Episode { picture_bytes, ..earlier })?;
+        bare.write_bytes(PICTURES, &pictures.concat())?;
+        bare.write(EPISODE, &Episode { picture_bytes: lengths(&pictures), ..earlier })?;
         fs::rename(&bare.0, self.episodes.join(own)).context(Fatal)?;
         Ok(true)
     }
 
-    /// The episodes that were added under one of these stems.
-    pub(super) fn contents(&self, stems: &BTreeSet<String>) -> Contents {
-        let stems: BTreeSet<_> = stems.iter().map(|stem| plain_stem(stem)).collect();
+    /// What the episodes that were added under one of these stems are called without pictures.
+    pub(super) fn bare_names(&self, stems: impl Iterator<Item = String>) -> HashSet<String> {
+        let stems: HashSet<_> = stems.map(|stem| plain_stem(&stem)).collect();
         let bare_name = |stored: Stored| {
             let own = stored.to_string();
             let (stem, _) = own.rsplit_once('-').filter(|(stem, _)| stems.contains(*stem))?;
             name(stem, &stored.episode().ok()?, &[]).ok()
         };
-        Contents(self.episodes().into_iter().flatten().filter_map(bare_name).collect())
+        self.episodes().into_iter().flatten().filter_map(bare_name).collect()
     }
 
-    /// Adds an episode under `stem` and a checksum. Without a wrist camera, `wrist` is empty.
-    pub fn add_views(
-        &self,
-        stem: &str,
-        episode: Episode,
-        pictures: &[Vec<u8>],
-        wrist: &[Vec<u8>],
-    ) -> anyhow::Result<bool> {
-        self.add_with_wrist(&name(stem, &episode, &[])?, episode, pictures, wrist)
-    }
-
-    /// Adds an episode with its encoded pictures. False if the name is taken.
-    pub fn add(&self, name: &str, episode: Episode, pictures: &[Vec<u8>]) -> anyhow::Result<bool> {
-        self.add_with_wrist(name, episode, pictures, &[])
-    }
-
-    fn add_with_wrist(
+    /// Adds an episode with its encoded pictures. False if the name is taken. Without a wrist
+    /// camera, `wrist` is empty.
+    pub fn add(
         &self,
         name: &str,
         mut episode: Episode,
@@ -169,10 +146,9 @@ impl Dataset {
         let json = serde_json::to_vec(&episode)?;
         let write = || {
             let folder = OutputFolder::begin(&path)?;
-            let of_wrist = (!wrist.is_empty()).then(|| (WRIST_PICTURES, wrist.concat()));
-            for (file, bytes) in
-                [(PICTURES, pictures.concat()), (EPISODE, json)].into_iter().chain(of_wrist)
-            {
+            let mut files = vec![(PICTURES, pictures.concat()), (EPISODE, json)];
+            files.extend((!wrist.is_empty()).then(|| (WRIST_PICTURES, wrist.concat())));
+            for (file, bytes) in files {
                 fs::write(folder.partial().join(file), bytes).map_err(WriteError::at(&path))?;
             }
             folder.commit()
@@ -186,7 +162,8 @@ impl Dataset {
     }
 }
 
-fn name(stem: &str, episode: &Episode, view: &[u8]) -> anyhow::Result<String> {
+/// `stem`, and a checksum of the episode and of `view`.
+pub(super) fn name(stem: &str, episode: &Episode, view: &[u8]) -> anyhow::Result<String> {
     let content = (&episode.instruction, &episode.states, &episode.actions);
     let mut checksum = crc32fast::Hasher::new();
     checksum.update(&serde_json::to_vec(&content)?);
@@ -211,10 +188,6 @@ impl Stored {
         Ok(episode)
     }
 
-    pub(super) fn file_checksum(&self) -> anyhow::Result<u32> {
-        self.checksum_of(EPISODE)
-    }
-
     pub(super) fn checksum_of(&self, name: &str) -> anyhow::Result<u32> {
         Ok(crc32fast::hash(&fs::read(self.path(name))?))
     }
@@ -226,10 +199,6 @@ impl Stored {
     pub(super) fn remove(&self, name: &str) -> anyhow::Result<()> {
         let path = self.0.join(name);
         if path.exists() { fs::remove_file(path).context(Fatal) } else { Ok(()) }
-    }
-
-    pub(super) fn pictures_path(&self) -> PathBuf {
-        self.0.join(PICTURES)
     }
 
     /// A file that was made from the episode, or `None` if there is none yet.
@@ -250,12 +219,6 @@ impl Stored {
 
     pub(super) fn write_bytes(&self, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
         tendon_host::write(&self.path(name), bytes).context(Fatal)
-    }
-}
-
-impl fmt::Display for Stored {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.0.file_name().unwrap_or_default().display().fmt(formatter)
     }
 }
 

@@ -3,24 +3,26 @@
 use std::array;
 use std::sync::Mutex;
 
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tendon_model::{ACTION_BINS, ActionStatistics, PromptFormat, Token};
 use tendon_policy::actions::ActionScale;
-use tendon_policy::{movement, prompt};
+use tendon_policy::{Question, movement, prompt};
+use tendon_runtime::locator::{Detector, DetectorChoice};
 
 use super::episode::{Truth, plain};
+use super::folder::EPISODE;
 use super::narrate::{self, Narrator};
 use super::pictures::Pictures;
 use super::segment::{self, Distance};
-use super::track::track;
-use super::{Episode, Notes, Stored, Tally, VERSION, in_parallel};
+use super::track::{follow, track};
+use super::{Episode, Fatal, Notes, Stored, VERSION};
 
 pub(super) const FILE: &str = "labels.json";
 pub(super) const QUESTIONS_FILE: &str = "questions.json";
 
 /// Everything that is made from one episode.
 #[derive(Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Labels {
     version: u32,
     /// Of the episode that they were made from.
@@ -72,7 +74,7 @@ impl Labels {
             return Ok(None);
         }
         let (states, steps) = (episode.states.len(), episode.actions.len());
-        anyhow::ensure!(
+        ensure!(
             labels.notes.fit(steps)
                 && labels.steps.len() == steps
                 && labels.steps.iter().all(|step| step.look_ahead < states)
@@ -84,13 +86,21 @@ impl Labels {
     }
 }
 
+/// Each step that has a sample, with what a model is asked about its picture.
+pub fn asked(stored: &Stored, episode: &Episode) -> anyhow::Result<Vec<(usize, Question)>> {
+    let labels = Labels::read(stored, episode)?;
+    let labels = labels.context("it has no labels; run `tendon dataset label`")?;
+    let steps = (0..labels.steps.len()).filter(|&step| labels.steps[step].sample.is_some());
+    let question = |step: usize| {
+        let (instruction, gripper) = (plain(&episode.instruction), labels.gripper_pixels[step]);
+        (step, Question { instruction, gripper, ..Question::default() })
+    };
+    Ok(steps.map(question).collect())
+}
+
 fn checksum(episode: &Episode) -> anyhow::Result<u32> {
     Ok(crc32fast::hash(&serde_json::to_vec(episode)?))
 }
-
-/// Follows the gripper through an episode. Each state gets a pixel of the prompt's square, or none.
-pub type Detect<'a> =
-    &'a (dyn Fn(&Episode, &Pictures) -> anyhow::Result<Vec<Option<[i32; 2]>>> + Sync);
 
 /// How to label.
 pub struct Labeller<'a> {
@@ -99,81 +109,53 @@ pub struct Labeller<'a> {
     /// The range that the action tokens span.
     pub statistics: ActionStatistics,
     /// The model that words the subtasks.
-    pub narrator: Option<&'a Narrator>,
-    /// For episodes whose gripper pixels are not known.
-    pub detect: Detect<'a>,
-    /// The name of a detector that the user chose. Its pixels then replace any others.
-    pub chosen_detector: Option<&'a str>,
-}
-
-/// What a dataset holds once labelled.
-#[derive(Default, Serialize)]
-#[allow(missing_docs)]
-pub struct Yield {
-    pub segments: usize,
-    pub samples: usize,
-    /// Episodes, by what wrote their subtasks.
-    pub labelled_by: std::collections::BTreeMap<String, usize>,
+    pub narrator: Option<Narrator>,
+    /// For episodes whose gripper pixels are not known. If the user named a detector, its pixels
+    /// replace any others.
+    pub choice: &'a DetectorChoice,
+    /// It is started, and perhaps downloaded, only if an episode needs it.
+    pub network: Mutex<Option<Detector>>,
 }
 
 impl Labeller<'_> {
-    /// Labels the episodes that need it.
-    pub fn label_all(&self, episodes: &[Stored]) -> anyhow::Result<(Tally, Yield)> {
-        let total = Mutex::new(Yield::default());
-        let tally = in_parallel(episodes, |stored| {
-            let (labels, is_new) = self.label(stored)?;
-            let mut total = total.lock().expect("counting does not panic");
-            total.segments += labels.notes.segments.len();
-            total.samples += labels.steps.iter().filter(|step| step.sample.is_some()).count();
-            *total.labelled_by.entry(labels.notes.labelled_by).or_default() += 1;
-            Ok(is_new)
-        })?;
-        Ok((tally, total.into_inner().expect("counting does not panic")))
-    }
-
     /// What was slow to make, the pixels and a model's words, is kept unless others are asked for.
-    fn label(&self, stored: &Stored) -> anyhow::Result<(Labels, bool)> {
+    /// Also returns whether the labels are new.
+    pub fn label(&self, stored: &Stored) -> anyhow::Result<(Labels, bool)> {
         let episode = stored.episode()?;
         let pictures = Pictures::open(stored, &episode)?;
-        let (old, file_checksum) = (Labels::read(stored, &episode)?, stored.file_checksum()?);
+        let (old, file_checksum) = (Labels::read(stored, &episode)?, stored.checksum_of(EPISODE)?);
         let keeps_own_words = episode.notes.as_ref().is_some_and(narrate::outrank_a_model);
-        let narrator = self.narrator.filter(|_| !keeps_own_words);
-        let same_pixels = |old: &&Labels| {
-            self.chosen_detector.is_none_or(|chosen| old.detector.as_deref() == Some(chosen))
-        };
-        let same_notes = |old: &&Labels| {
+        let narrator = self.narrator.as_ref().filter(|_| !keeps_own_words);
+        let same_pixels = old.as_ref().filter(|old| {
+            self.choice.name().is_none_or(|chosen| old.detector.as_deref() == Some(chosen))
+        });
+        let same_notes = old.as_ref().filter(|old| {
             old.distance == self.distance
-                && narrator.is_none_or(|model| model.mark() == old.notes.labelled_by)
-        };
-        let is_current = |old: &Labels| {
-            same_pixels(&old)
-                && same_notes(&old)
-                && old.statistics == self.statistics
-                && old.file_checksum == file_checksum
-        };
-        let old = match old {
-            Some(old) if is_current(&old) => return Ok((old, false)),
-            other => other,
-        };
-        let (pixels, notes) = (old.as_ref().filter(same_pixels), old.as_ref().filter(same_notes));
-        let (detector, gripper_pixels) = match pixels {
+                && narrator.is_none_or(|model| model.mark == old.notes.labelled_by)
+        });
+        let is_current =
+            |old: &Labels| old.statistics == self.statistics && old.file_checksum == file_checksum;
+        if same_pixels.and(same_notes).is_some_and(is_current)
+            && let Some(old) = old
+        {
+            return Ok((old, false));
+        }
+        let (detector, gripper_pixels) = match same_pixels {
             Some(old) => (old.detector.clone(), old.gripper_pixels.clone()),
-            None => (self.chosen_detector.map(Into::into), self.pixels(&episode, &pictures)?),
+            None => (self.choice.name().map(Into::into), self.pixels(&episode, &pictures)?),
         };
-        let notes = match notes {
-            Some(old) => old.notes.clone(),
-            None if narrator.is_none()
-                && !keeps_own_words
-                && old.as_ref().is_some_and(|old| {
-                    old.notes.labelled_by.starts_with(narrate::MODEL_LABELLED)
-                }) =>
-            {
-                anyhow::bail!(
-                    "a model worded its subtasks for the other --distance; give --planner too"
-                )
+        let by_model = |old: &Labels| old.notes.labelled_by.starts_with(narrate::MODEL_LABELLED);
+        let starts = || segment::starts(&episode, self.distance);
+        let notes = match (same_notes, narrator, &episode.notes) {
+            (Some(old), ..) => old.notes.clone(),
+            (None, Some(model), _) => model.narrate(&episode, &pictures, &starts())?,
+            _ if !keeps_own_words && old.as_ref().is_some_and(by_model) => {
+                bail!("a model worded its subtasks for the other --distance; give --planner too")
             }
-            None => self.notes(narrator, &episode, &pictures)?,
+            (None, None, Some(own)) => narrate::from_notes(own, starts()),
+            (None, None, None) => narrate::from_motion(&episode, &starts()),
         };
+        let instruction = plain(&episode.instruction);
         let labels = Labels {
             version: VERSION,
             checksum: checksum(&episode)?,
@@ -184,11 +166,7 @@ impl Labeller<'_> {
             gripper_pixels,
             notes,
             statistics: self.statistics.clone(),
-            openvla_prompt: prompt::text(
-                PromptFormat::OpenVla,
-                &plain(&episode.instruction),
-                [0; 2],
-            ),
+            openvla_prompt: prompt::text(PromptFormat::OpenVla, &instruction, [0; 2]),
         };
         // They quote the old labels.
         stored.remove(QUESTIONS_FILE)?;
@@ -198,24 +176,20 @@ impl Labeller<'_> {
 
     fn pixels(&self, episode: &Episode, pictures: &Pictures) -> anyhow::Result<Vec<[i32; 2]>> {
         let count = (0..episode.states.len()).filter(|&state| episode.has_picture(state)).count();
-        if count == 0 || (self.chosen_detector.is_none() && !episode.gripper_pixels.is_empty()) {
+        if count == 0 || (self.choice.name().is_none() && !episode.gripper_pixels.is_empty()) {
             return Ok(episode.gripper_pixels.clone());
         }
-        track(&episode.states, &(self.detect)(episode, pictures)?, count)
-    }
-
-    fn notes(
-        &self,
-        narrator: Option<&Narrator>,
-        episode: &Episode,
-        pictures: &Pictures,
-    ) -> anyhow::Result<Notes> {
-        let starts = segment::starts(episode, self.distance);
-        match (narrator, &episode.notes) {
-            (Some(model), _) => model.narrate(episode, pictures, &starts),
-            (None, Some(own)) => Ok(narrate::from_notes(own, starts)),
-            (None, None) => Ok(narrate::from_motion(episode, &starts)),
-        }
+        let detections = if self.choice.name().map_or(episode.is_simulated(), |it| it == "marker") {
+            follow(&mut Detector::Marker, episode, pictures)?
+        } else {
+            let mut network = self.network.lock().expect("detecting does not panic");
+            let detector = match &mut *network {
+                Some(detector) => detector,
+                none => none.insert(self.choice.detector(None, false).context(Fatal)?),
+            };
+            follow(detector, episode, pictures)?
+        };
+        track(&episode.states, &detections, count)
     }
 
     fn steps(

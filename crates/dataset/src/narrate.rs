@@ -22,7 +22,7 @@ const DIRECTIONS: [[&str; 2]; 3] = [["backward", "forward"], ["right", "left"], 
 
 /// A vision-language model.
 pub struct Narrator {
-    mark: String,
+    pub(super) mark: String,
     /// After a failure, its words: each thread would otherwise wait out a hung model in turn.
     model: Mutex<Result<Box<dyn VisionLanguage>, String>>,
 }
@@ -33,10 +33,6 @@ impl Narrator {
         Self { mark: format!("{MODEL_LABELLED} ({})", model.name()), model: Mutex::new(Ok(model)) }
     }
 
-    pub(super) fn mark(&self) -> &str {
-        &self.mark
-    }
-
     /// Two short questions a segment, because a small model cannot keep to a format.
     pub(super) fn narrate(
         &self,
@@ -45,15 +41,13 @@ impl Narrator {
         starts: &[usize],
     ) -> anyhow::Result<Notes> {
         let instruction = plain(&episode.instruction);
+        let nearest = |wanted: usize| {
+            let pictured = (0..episode.states.len()).filter(|&state| episode.has_picture(state));
+            let state = pictured.min_by_key(|state| state.abs_diff(wanted));
+            pictures.frame(state.context("it has no pictures for a model to see; import them too")?)
+        };
         let mut segments = Vec::new();
         for (index, steps) in spans(episode, starts).enumerate() {
-            let nearest = |wanted: usize| {
-                let pictured =
-                    (0..episode.states.len()).filter(|&state| episode.has_picture(state));
-                let state = pictured.min_by_key(|state| state.abs_diff(wanted));
-                pictures
-                    .frame(state.context("it has no pictures for a model to see; import them too")?)
-            };
             let frames = [nearest(steps.start)?, nearest(steps.end)?];
             let scene = format!(
                 "A robot arm carried out the instruction \"{instruction}\". These pictures show the start and the end of part {} of {}, in which its sensors say: {}.",
@@ -82,12 +76,9 @@ impl Narrator {
         let parts: Vec<_> =
             frames.iter().cloned().map(Part::Image).chain([Part::Text(question.into())]).collect();
         let mut model = self.model.lock().expect("asking does not panic");
-        let reply = match &mut *model {
-            Ok(model) => {
-                model.answer_past_thinking(&parts, MAX_TOKENS).map_err(|error| error.to_string())
-            }
-            Err(earlier) => Err(earlier.clone()),
-        };
+        let reply = model.as_mut().map_err(|earlier| earlier.clone()).and_then(|model| {
+            model.answer_past_thinking(&parts, MAX_TOKENS).map_err(|error| error.to_string())
+        });
         let reply = reply.inspect_err(|failure| *model = Err(failure.clone()));
         first_sentence(&reply.map_err(anyhow::Error::msg).context(Fatal)?, words)
     }
@@ -147,8 +138,8 @@ fn spans(episode: &Episode, starts: &[usize]) -> impl Iterator<Item = Range<usiz
 
 /// Such as "Closing the gripper and moving up".
 fn motion(episode: &Episode, steps: &Range<usize>) -> String {
-    let grip = match (episode.is_open(steps.start.saturating_sub(1)), episode.is_open(steps.start))
-    {
+    let was_open = episode.is_open(steps.start.saturating_sub(1));
+    let grip = match (was_open, episode.is_open(steps.start)) {
         (true, false) => Some("Closing the gripper"),
         (false, true) => Some("Opening the gripper"),
         _ => None,

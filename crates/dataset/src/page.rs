@@ -1,7 +1,6 @@
 //! What a dataset's page shows: each episode's segments, with a picture and the labels of each.
 
-use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tendon_record::report::{dataset_page, thumbnail};
 
 use crate::label::Labels;
@@ -10,31 +9,6 @@ use crate::{Note, Stored};
 
 const MOST_EPISODES: usize = 200;
 const MOST_SEGMENTS: usize = 24;
-
-#[derive(Serialize)]
-struct Shown {
-    name: String,
-    instruction: String,
-    source: String,
-    steps: usize,
-    score: Option<f64>,
-    takeovers: Vec<[usize; 2]>,
-    labelled_by: Option<String>,
-    /// Beyond those shown.
-    more_segments: usize,
-    segments: Vec<Segment>,
-}
-
-#[derive(Serialize)]
-struct Segment {
-    #[serde(flatten)]
-    note: Note,
-    jpeg: Option<String>,
-    wrist_jpeg: Option<String>,
-    gripper: Option<[i32; 2]>,
-    next_gripper: Option<[i32; 2]>,
-    movement: Option<String>,
-}
 
 /// A page of up to 200 episodes, evenly spread.
 pub fn page(name: &str, episodes: &[Stored]) -> String {
@@ -51,7 +25,7 @@ pub fn page(name: &str, episodes: &[Stored]) -> String {
     )
 }
 
-fn show(stored: &Stored) -> anyhow::Result<Shown> {
+fn show(stored: &Stored) -> anyhow::Result<Value> {
     let episode = stored.episode()?;
     let labels = Labels::read(stored, &episode)?;
     let (pictures, wrist) =
@@ -65,26 +39,28 @@ fn show(stored: &Stored) -> anyhow::Result<Shown> {
     let segment = |(note, end): (&Note, usize)| {
         let step = (note.start..end).find(|&step| episode.has_picture(step));
         let small = |pictures: &Pictures, step: usize| thumbnail(&pictures.frame(step).ok()?);
-        let labelled = labels.as_ref().zip(step);
+        let labelled = labels.as_ref().zip(step).map(|(labels, step)| &labels.steps[step]);
         let pixel = |state: Option<usize>| labels.as_ref()?.gripper_pixels.get(state?).copied();
-        Segment {
-            note: note.clone(),
-            jpeg: step.and_then(|step| small(&pictures, step)),
-            wrist_jpeg: wrist.as_ref().zip(step).and_then(|(wrist, step)| small(wrist, step)),
-            gripper: pixel(step),
-            next_gripper: pixel(labelled.map(|(labels, step)| labels.steps[step].look_ahead)),
-            movement: labelled.map(|(labels, step)| labels.steps[step].movement.clone()),
-        }
+        json!({
+            "start": note.start,
+            "subtask": note.subtask,
+            "reasoning": note.reasoning,
+            "jpeg": step.and_then(|step| small(&pictures, step)),
+            "wrist_jpeg": wrist.as_ref().zip(step).and_then(|(wrist, step)| small(wrist, step)),
+            "gripper": pixel(step),
+            "next_gripper": pixel(labelled.map(|step| step.look_ahead)),
+            "movement": labelled.map(|step| &step.movement),
+        })
     };
-    Ok(Shown {
-        name: stored.to_string(),
-        steps,
-        labelled_by: notes.map(|notes| notes.labelled_by.clone()),
-        more_segments: all.len().saturating_sub(MOST_SEGMENTS),
-        segments: all.iter().zip(ends).take(MOST_SEGMENTS).map(segment).collect(),
-        instruction: episode.instruction.clone(),
-        source: episode.source.clone(),
-        score: episode.score,
-        takeovers: episode.takeovers.clone(),
-    })
+    Ok(json!({
+        "name": stored.to_string(),
+        "instruction": episode.instruction,
+        "source": episode.source,
+        "steps": steps,
+        "score": episode.score,
+        "takeovers": episode.takeovers,
+        "labelled_by": notes.map(|notes| &notes.labelled_by),
+        "segments": all.iter().zip(ends).take(MOST_SEGMENTS).map(segment).collect::<Value>(),
+        "more_segments": all.len().saturating_sub(MOST_SEGMENTS),
+    }))
 }

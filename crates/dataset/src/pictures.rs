@@ -12,7 +12,7 @@ use jpeg_encoder::{ColorType, Encoder};
 use tendon_camera::decode_image;
 use tendon_host::has_extension;
 
-use super::folder::{WRIST_PICTURES, listed};
+use super::folder::{PICTURES, WRIST_PICTURES, listed};
 use super::{Episode, Stored, frame_order};
 
 /// From 90 up the encoder keeps colour at full resolution.
@@ -48,7 +48,7 @@ pub struct Pictures {
 impl Pictures {
     /// Refuses a file that is not as long as `episode` says.
     pub fn open(stored: &Stored, episode: &Episode) -> anyhow::Result<Self> {
-        Self::in_file(&stored.pictures_path(), &episode.picture_bytes, episode)
+        Self::in_file(&stored.path(PICTURES), &episode.picture_bytes, episode)
     }
 
     /// The same for its wrist camera's, if it has any.
@@ -109,7 +109,7 @@ pub fn in_order(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 pub(super) fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
     let paths = in_order(folder)?;
     let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|m| m.len()).sum();
-    check_size(bytes)?;
+    ensure!(bytes <= MAX_EPISODE_BYTES, "its pictures take over 2 GiB; make them smaller");
     let read = |path: &PathBuf| -> anyhow::Result<Vec<u8>> {
         let bytes = std::fs::read(path)?;
         decode_image(&bytes)?;
@@ -117,9 +117,4 @@ pub(super) fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
     };
     let named = |path| read(path).with_context(|| format!("cannot read {}", path.display()));
     paths.iter().map(named).collect()
-}
-
-pub(super) fn check_size(bytes: u64) -> anyhow::Result<()> {
-    ensure!(bytes <= MAX_EPISODE_BYTES, "its pictures take over 2 GiB; make them smaller");
-    Ok(())
 }

@@ -34,11 +34,8 @@ pub fn strip(
             svg,
             r#"<rect class="segment" x="{x:.1}" width="{width:.1}" height="{PLOT_HEIGHT}" fill="{shade}"/>"#
         )?;
-        writeln!(
-            svg,
-            r#"<text x="{:.1}" y="11" font-size="10" fill="dimgray">{start}</text>"#,
-            x + 2.0
-        )?;
+        let x = x + 2.0;
+        writeln!(svg, r#"<text x="{x:.1}" y="11" font-size="10" fill="dimgray">{start}</text>"#)?;
     }
     for (_, axis, colour) in LINES {
         let values = || episode.states.iter().map(|state| state[axis]);
@@ -46,11 +43,8 @@ pub fn strip(
         // A range of at least 5 cm keeps an axis that only trembles flat.
         let range = (values().fold(low, f64::max) - low).max(0.05);
         let point = |(step, value): (usize, f64)| {
-            format!(
-                "{:.1},{:.1} ",
-                across(step),
-                (PLOT_HEIGHT - 16.0) * (1.0 - (value - low) / range) + 14.0
-            )
+            let y = (PLOT_HEIGHT - 16.0) * (1.0 - (value - low) / range) + 14.0;
+            format!("{:.1},{y:.1} ", across(step))
         };
         let points: String = values().enumerate().map(point).collect();
         writeln!(

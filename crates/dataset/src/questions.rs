@@ -4,7 +4,6 @@
 //! labels, so its kinds that need a second camera or knowledge of objects are left out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 
 use anyhow::Context;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -15,12 +14,13 @@ use tendon_model::PromptFormat;
 use tendon_motion::arm::gripper::HOLDING_OPENING;
 use tendon_policy::prompt;
 
+use super::batch::gather;
 use super::episode::plain;
 use super::label::{Labels, QUESTIONS_FILE};
 use super::narrate::direction;
 use super::pictures::Pictures;
 use super::spread::Spread;
-use super::{Episode, Stored, Tally, VERSION, in_parallel};
+use super::{Episode, Stored, Tally, VERSION};
 
 /// What a model writes before its answer. No such reply can be parsed as an action.
 pub const ANSWER_HEADER: &str = "ANSWER:";
@@ -60,48 +60,40 @@ pub fn read(stored: &Stored) -> anyhow::Result<Vec<Pair>> {
     Ok(file.context("it has no questions; run `tendon dataset vqa`")?.pairs)
 }
 
-/// What the questions need to know of the whole dataset.
-#[derive(Default)]
-struct Survey {
-    step_lengths: Spread,
-    instructions: BTreeSet<String>,
-}
-
 /// Writes up to `per_kind` questions of each kind for each episode. Returns how many, by kind.
 pub fn write_all(
     episodes: &[Stored],
     per_kind: usize,
 ) -> anyhow::Result<(Tally, BTreeMap<String, usize>)> {
-    let mut survey = Survey::default();
+    let mut step_lengths = Spread::default();
+    let mut instructions = BTreeSet::new();
     for episode in episodes.iter().filter_map(|stored| stored.episode().ok()) {
         let lengths = (0..episode.actions.len()).map(|at| episode.displacement(at, at + 1).norm());
-        lengths.for_each(|length| survey.step_lengths.add(length));
-        if survey.instructions.len() < MAX_INSTRUCTIONS {
-            survey.instructions.insert(plain(&episode.instruction));
+        lengths.for_each(|length| step_lengths.add(length));
+        if instructions.len() < MAX_INSTRUCTIONS {
+            instructions.insert(plain(&episode.instruction));
         }
     }
-    let tertiles = [1.0, 2.0].map(|thirds| survey.step_lengths.quantile(thirds / 3.0));
-    let counts = Mutex::new(BTreeMap::new());
-    let tally = in_parallel(episodes, |stored| {
+    let tertiles = [1.0, 2.0].map(|thirds| step_lengths.quantile(thirds / 3.0));
+    let write = |stored: &Stored| {
         let episode = stored.episode()?;
         // Each question points into the pictures.
         Pictures::open(stored, &episode)?;
         let labels = Labels::read(stored, &episode)?
             .context("it has no labels, or has changed since; run `tendon dataset label`")?;
-        let quiz = Quiz {
-            episode: &episode,
-            labels: &labels,
-            tertiles,
-            instructions: &survey.instructions,
-        };
+        let quiz =
+            Quiz { episode: &episode, labels: &labels, tertiles, instructions: &instructions };
         let seed = crc32fast::hash(stored.to_string().as_bytes());
         let file = File { version: VERSION, pairs: quiz.pairs(per_kind, seed.into()) };
         stored.write(QUESTIONS_FILE, &file)?;
-        let mut counts = counts.lock().expect("counting does not panic");
-        file.pairs.into_iter().for_each(|pair| *counts.entry(pair.kind).or_default() += 1);
-        Ok(true)
+        Ok(file.pairs)
+    };
+    let mut counts = BTreeMap::new();
+    let tally = gather(episodes, write, |pairs| {
+        pairs.into_iter().for_each(|pair| *counts.entry(pair.kind).or_default() += 1);
+        true
     })?;
-    Ok((tally, counts.into_inner().expect("counting does not panic")))
+    Ok((tally, counts))
 }
 
 struct Quiz<'a> {
@@ -138,16 +130,8 @@ impl<'a> Quiz<'a> {
                 let gripper = self.labels.gripper_pixels[step];
                 let prompt = prompt::text(PromptFormat::EmmaX, &question, gripper);
                 let reply = format!("{ANSWER_HEADER} {answer}");
-                Some(Pair {
-                    kind: kind.into(),
-                    step,
-                    question,
-                    answer,
-                    gripper,
-                    picture,
-                    prompt,
-                    reply,
-                })
+                let kind = kind.into();
+                Some(Pair { kind, step, question, answer, gripper, picture, prompt, reply })
             };
             let all: Vec<Pair> = (0..self.labels.steps.len()).filter_map(pair).collect();
             pairs.extend(all.choose_multiple(&mut rng, per_kind).cloned());
@@ -178,10 +162,9 @@ impl<'a> Quiz<'a> {
 
     /// Half from the segments that are done, half from the steps.
     fn progress(&self, step: usize, _: &mut ChaCha8Rng) -> Posed {
-        let segments = &self.labels.notes.segments;
-        let done = segments.iter().filter(|note| note.start <= step).count() - 1;
-        let share =
-            done as f64 / segments.len() as f64 + step as f64 / self.labels.steps.len() as f64;
+        let Labels { notes, steps, .. } = self.labels;
+        let done = notes.index_at(step);
+        let share = done as f64 / notes.segments.len() as f64 + step as f64 / steps.len() as f64;
         let percent = 25.0 * (2.0 * share).round();
         self.about_task("What percentage is done: 0, 25, 50, 75 or 100?", &percent.to_string())
     }
@@ -206,13 +189,10 @@ impl<'a> Quiz<'a> {
 
     fn gripper(&self, step: usize, _: &mut ChaCha8Rng) -> Posed {
         let is_open = self.episode.is_open(step.saturating_sub(1));
+        let answer = if is_open { "open" } else { "closed" };
         // Fingers that are on their way look like neither.
-        (is_open == (self.episode.states[step][6] > 0.9)).then(|| {
-            (
-                "Is the gripper open or closed?".into(),
-                if is_open { "open" } else { "closed" }.into(),
-            )
-        })
+        let is_clear = is_open == (self.episode.states[step][6] > 0.9);
+        is_clear.then(|| ("Is the gripper open or closed?".into(), answer.into()))
     }
 
     /// Only late in an episode does a frame show what the task was.

@@ -1,30 +1,30 @@
 //! Looks through a whole dataset, and changes nothing.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use serde_json::json;
 use tendon_host::OutputFile;
 use tendon_model::ActionStatistics;
 use tendon_record::text::count;
 
+use crate::batch::gather;
 use crate::check::{Findings, examine};
 use crate::label::Labels;
 use crate::segment::{self, Distance};
-use crate::{BatchReport, Episode, Stored, in_parallel, plot};
+use crate::{BatchReport, Episode, Stored, plot};
 
 const MAX_PLOTTED: usize = 100;
 const MAX_LISTED: usize = 20;
 
 /// Where each episode's segments start.
 pub fn segments(episodes: &[Stored], distance: Distance) -> anyhow::Result<BatchReport> {
-    let all = Mutex::new(BTreeMap::new());
-    let tally = in_parallel(episodes, |stored| {
-        let starts = segment::starts(&stored.episode()?, distance);
-        all.lock().expect("inserting does not panic").insert(stored.to_string(), starts);
-        Ok(true)
+    let mut all = BTreeMap::new();
+    let cut =
+        |stored: &Stored| Ok((stored.to_string(), segment::starts(&stored.episode()?, distance)));
+    let tally = gather(episodes, cut, |(name, starts)| {
+        all.insert(name, starts);
+        true
     })?;
-    let all = all.into_inner().expect("inserting does not panic");
     let lines: String = all.iter().map(|(name, starts)| format!("{name}: {starts:?}\n")).collect();
     tally.conclude("Segmented", json!({ "episodes": all }), &lines)
 }
@@ -35,20 +35,21 @@ pub fn flaws(
     scale: &ActionStatistics,
     out: Option<OutputFile>,
 ) -> anyhow::Result<BatchReport> {
-    let gathered = Mutex::new((Vec::new(), BTreeMap::new()));
-    let tally = in_parallel(episodes, |stored| {
+    let look = |stored: &Stored| {
         let episode = stored.episode()?;
         let findings = examine(stored, &episode, scale)?;
         let strip = out.is_some().then(|| strip(stored, &episode, &findings)).transpose()?;
-        let (found, strips) = &mut *gathered.lock().expect("gathering does not panic");
+        Ok((findings, strip))
+    };
+    let (mut found, mut strips) = (Vec::new(), BTreeMap::new());
+    let tally = gather(episodes, look, |(findings, strip)| {
         strips.extend(strip.map(|strip| ((findings.is_clean(), findings.episode.clone()), strip)));
         if strips.len() > MAX_PLOTTED {
             strips.pop_last();
         }
         found.extend((!findings.is_clean()).then_some(findings));
-        Ok(true)
+        true
     })?;
-    let (mut found, strips) = gathered.into_inner().expect("gathering does not panic");
     found.sort_by(|a, b| a.episode.cmp(&b.episode));
     if let Some(out) = out.filter(|_| tally.done > 0) {
         let strips: Vec<_> = strips.into_values().collect();

@@ -3,19 +3,42 @@
 //! As for Emma-X's training data, an affine map from the tool's position to the pixel is fitted to
 //! each episode. It stands in for detections that are missing or wrong.
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use nalgebra::{Matrix4, Matrix4x2, RowVector2, Vector4};
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use tendon_camera::prompt_pixel;
+use tendon_runtime::locator::Detector;
 use tendon_types::ToolState;
+
+use super::pictures::Pictures;
+use super::{Episode, Fatal};
 
 /// In pixels of the prompt's square. The appearance detector's median error is about 4.
 const TOLERANCE: f64 = 12.0;
 const TRIES: usize = 100;
 /// Keeps the map tame along a direction in which the tool never moved. In square metres.
 const RIDGE: f64 = 1e-6;
+
+/// Follows the gripper through an episode. Each state gets a pixel of the prompt's square, or none.
+pub fn follow(
+    detector: &mut Detector,
+    episode: &Episode,
+    pictures: &Pictures,
+) -> anyhow::Result<Vec<Option<[i32; 2]>>> {
+    detector.restart();
+    let pixel = |state| {
+        if !episode.has_picture(state) {
+            detector.restart();
+            return Ok(None);
+        }
+        let frame = pictures.frame(state)?;
+        let pixel = detector.follow(&frame).context(Fatal)?.pixel;
+        Ok(pixel.map(|pixel| prompt_pixel(pixel, frame.width(), frame.height())))
+    };
+    (0..episode.states.len()).map(pixel).collect()
+}
 
 /// `detections` are in the prompt's square, one for each state.
 pub fn track(

@@ -1,7 +1,7 @@
 //! Writes a LeRobot dataset, with a row for each state and its pictures inside the rows.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
@@ -9,11 +9,11 @@ use tendon_host::OutputFolder;
 use tendon_types::ToolState;
 
 use super::statistics::Statistics;
-use super::table::{Column, Table, Values};
+use super::table::{Column, Table};
 use super::*;
 use crate::label::Labels;
 use crate::pictures::{Pictures, decoded};
-use crate::{AXES, Episode, Fatal, Notes, RATE_HZ, Stored, Tally};
+use crate::{AXES, Episode, Fatal, Note, RATE_HZ, Stored, Tally};
 
 const CAMERA: &str = "observation.images.image";
 const FILES_PER_CHUNK: usize = 1000;
@@ -31,20 +31,9 @@ pub fn export(episodes: &[Stored], out: &Path) -> anyhow::Result<Tally> {
     let has_pictures = |stored: &Stored| {
         stored.episode().is_ok_and(|episode| episode.picture_bytes.iter().any(|&bytes| bytes > 0))
     };
-    let mut writer = Writer {
-        root: folder.partial(),
-        out,
-        has_camera: episodes.iter().any(has_pictures),
-        size: None,
-        data: None,
-        index: None,
-        files: 0,
-        episodes_in_file: 0,
-        episodes: 0,
-        rows: 0,
-        tasks: HashMap::new(),
-        statistics: Statistics::default(),
-    };
+    let has_camera = episodes.iter().any(has_pictures);
+    let mut writer =
+        Writer { root: folder.partial().into(), out: out.into(), has_camera, ..Writer::default() };
     let mut tally = Tally::default();
     for stored in episodes {
         tally.count(stored, writer.add(stored).map(|()| true))?;
@@ -64,10 +53,11 @@ fn padded(&ToolState([x, y, z, roll, pitch, yaw, opening]): &ToolState) -> [f64;
     [x, y, z, roll, pitch, yaw, 0.0, opening]
 }
 
-struct Writer<'a> {
-    root: &'a Path,
+#[derive(Default)]
+struct Writer {
+    root: PathBuf,
     /// What `root` will be called.
-    out: &'a Path,
+    out: PathBuf,
     has_camera: bool,
     /// Of every picture.
     size: Option<(u32, u32)>,
@@ -84,14 +74,14 @@ struct Writer<'a> {
     statistics: Statistics,
 }
 
-impl Writer<'_> {
+impl Writer {
     fn add(&mut self, stored: &Stored) -> anyhow::Result<()> {
         let mut episode = stored.episode()?;
         if let Some(labels) = Labels::read(stored, &episode)? {
             (episode.notes, episode.gripper_pixels) = (Some(labels.notes), labels.gripper_pixels);
         }
         let pictures = self.pictures(stored, &episode)?;
-        self.write(&episode, pictures).with_context(|| cannot_write(self.out)).context(Fatal)
+        self.write(&episode, pictures).with_context(|| cannot_write(&self.out)).context(Fatal)
     }
 
     /// Checked before anything of the episode is written or counted.
@@ -130,38 +120,34 @@ impl Writer<'_> {
             }
         }
         let mut columns = self.row_columns(episode, &actions);
-        columns
-            .extend(self.has_camera.then(|| Column::new(CAMERA, &[], Values::Pictures(pictures))));
+        columns.extend(self.has_camera.then(|| Column::new(CAMERA, &[], pictures)));
         let mut entry = self.episode_columns(episode);
         entry.extend(own.columns());
 
-        let name = format!(
-            "chunk-{:03}/file-{:03}.parquet",
-            self.files / FILES_PER_CHUNK,
-            self.files % FILES_PER_CHUNK
-        );
+        let [chunk, file] = self.place();
+        let name = format!("chunk-{chunk:03}/file-{file:03}.parquet");
         for (table, folder, columns) in
             [(&mut self.data, "data", columns), (&mut self.index, "meta/episodes", entry)]
         {
+            let path = self.root.join(folder).join(&name);
             match table {
-                Some(table) => table,
-                None => table.insert(Table::create(
-                    &self.root.join(folder).join(&name),
-                    &columns,
-                    None,
-                )?),
+                Some(table) => table.append(columns)?,
+                None => *table = Some(Table::create(&path, columns, None)?),
             }
-            .append(columns)?;
         }
         self.rows += episode.states.len() as i64;
         self.episodes += 1;
         self.episodes_in_file += 1;
         let is_large = self.data.as_ref().is_some_and(|data| data.bytes() >> 20 >= FILE_MEGABYTES);
         if is_large || self.episodes_in_file == EPISODES_PER_FILE {
-            self.end_files()
-        } else {
-            Ok(())
+            self.end_files()?;
         }
+        Ok(())
+    }
+
+    /// The open files' chunk, and their number in it.
+    fn place(&self) -> [i64; 2] {
+        [self.files / FILES_PER_CHUNK, self.files % FILES_PER_CHUNK].map(|index| index as i64)
     }
 
     fn end_files(&mut self) -> anyhow::Result<()> {
@@ -174,58 +160,37 @@ impl Writer<'_> {
         let next = self.tasks.len();
         let task = *self.tasks.entry(episode.instruction.clone()).or_insert(next);
         let rows = || 0..episode.states.len();
-        let whole = |name, value: &dyn Fn(usize) -> i64| {
-            Column::new(name, &[], Values::Whole(rows().map(value).collect()))
+        let whole = |name, value: &dyn Fn(usize) -> i64| Column::new(name, &[], rows().map(value));
+        let states = episode.states.iter().flat_map(padded);
+        let single = |value: f64| value as f32;
+        let notes = episode.notes.as_ref();
+        let noted = |name, text: fn(&Note) -> &String| {
+            let text = |row| notes.map_or(String::new(), |notes| text(notes.at(row)).clone());
+            Column::new(name, &[], rows().map(text))
         };
-        let vectors = |name, width, values: &[f64]| {
-            let values = values.iter().map(|&value| value as f32);
-            Column::new(name, &[width], Values::Single(values.collect()))
-        };
-        let states: Vec<_> = episode.states.iter().flat_map(padded).collect();
-        let noted = |name, text: fn(&Notes, usize) -> &String| {
-            let text = |row| episode.notes.as_ref().map(|notes| text(notes, row).clone());
-            Column::new(
-                name,
-                &[],
-                Values::Text(rows().map(|row| text(row).unwrap_or_default()).collect()),
-            )
-        };
-        let segment = |row| {
-            let begun = |notes: &Notes| notes.segments.partition_point(|note| note.start <= row);
-            episode.notes.as_ref().map_or(UNKNOWN.into(), |notes| begun(notes) as i64 - 1)
-        };
-        let time = |row| episode.times.get(row).copied().unwrap_or(UNKNOWN.into());
+        let segment = |row| notes.map_or(UNKNOWN.into(), |notes| notes.index_at(row) as i64);
+        let time = |row: usize| episode.times.get(row).copied().unwrap_or(UNKNOWN.into());
         let pixel = |row| episode.gripper_pixels.get(row).copied().unwrap_or([UNKNOWN; 2]);
         vec![
-            vectors(STATE, STATE_AXES.len(), &states),
-            vectors(ACTION, AXES.len(), actions.as_flattened()),
-            Column::new(
-                "timestamp",
-                &[],
-                Values::Single(rows().map(|row| row as f32 / RATE_HZ as f32).collect()),
-            ),
+            Column::new(STATE, &[STATE_AXES.len()], states.map(single)),
+            Column::new(ACTION, &[AXES.len()], actions.concat().into_iter().map(single)),
+            Column::new("timestamp", &[], rows().map(|row| row as f32 / RATE_HZ as f32)),
             whole("frame_index", &|row| row as i64),
             whole("episode_index", &|_| self.episodes),
             whole("index", &|row| self.rows + row as i64),
             whole("task_index", &|_| task as i64),
-            Column::new(TIME, &[], Values::Double(rows().map(time).collect())),
-            Column::new(
-                GRIPPER_PIXEL,
-                &[2],
-                Values::Whole(rows().flat_map(pixel).map(i64::from).collect()),
-            ),
+            Column::new(TIME, &[], rows().map(time)),
+            Column::new(GRIPPER_PIXEL, &[2], rows().flat_map(pixel).map(i64::from)),
             whole(SEGMENT, &segment),
-            noted(SUBTASK, |notes, row| &notes.at(row).subtask),
-            noted(REASONING, |notes, row| &notes.at(row).reasoning),
+            noted(SUBTASK, |note| &note.subtask),
+            noted(REASONING, |note| &note.reasoning),
         ]
     }
 
     fn episode_columns(&self, episode: &Episode) -> Vec<Column> {
-        let whole = |name, value: i64| Column::new(name, &[], Values::Whole(vec![value]));
-        let text =
-            |name, shape, text: &str| Column::new(name, shape, Values::Text(vec![text.into()]));
-        let (chunk, file) =
-            ((self.files / FILES_PER_CHUNK) as i64, (self.files % FILES_PER_CHUNK) as i64);
+        let whole = |name, value: i64| Column::new(name, &[], [value]);
+        let text = |name, shape, text: &str| Column::new(name, shape, [text.to_owned()]);
+        let [chunk, file] = self.place();
         let length = episode.states.len() as i64;
         vec![
             whole("episode_index", self.episodes),
@@ -250,12 +215,10 @@ impl Writer<'_> {
         let mut texts = vec![String::new(); self.tasks.len()];
         self.tasks.into_iter().for_each(|(text, index)| texts[index] = text);
         let columns = vec![
-            Column::new("task_index", &[], Values::Whole((0..texts.len() as i64).collect())),
-            Column::new("task", &[], Values::Text(texts)),
+            Column::new("task_index", &[], 0..texts.len() as i64),
+            Column::new("task", &[], texts),
         ];
-        let mut tasks = Table::create(&self.root.join(TASKS), &columns, Some(TASK_INDEX))?;
-        tasks.append(columns)?;
-        tasks.finish()
+        Table::create(&self.root.join(TASKS), columns, Some(TASK_INDEX))?.finish()
     }
 
     fn info(&self) -> Value {

@@ -5,43 +5,37 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::info::{Info, Version};
-use super::source::{Listed, Tasks};
+use super::source::Listed;
 use super::{v2, v3};
 use crate::batch::{cores, share_out};
-use crate::{Dataset, Fatal, Imported};
+use crate::{Dataset, Fatal, Tally};
 
 /// So many episodes show what a dataset's numbers mean.
 const SURVEYED: usize = 20;
 
 type Listing<'a> = Box<dyn Iterator<Item = anyhow::Result<Listed>> + Send + 'a>;
 
-/// Adds every episode, seen from `camera`, or from the only one.
-pub fn import(root: &Path, camera: Option<&str>, into: &Path) -> anyhow::Result<Imported> {
+/// Adds every episode, seen from `camera`, or from the only one. Also returns how many new ones
+/// came with no pictures.
+pub fn import(root: &Path, camera: Option<&str>, into: &Path) -> anyhow::Result<(Tally, usize)> {
     let place = || format!("in the LeRobot dataset {}", root.display());
     let info = Info::read(root, camera).with_context(place)?;
-    let tasks = tasks(&info).with_context(place)?;
+    let tasks = match info.version {
+        Version::V2 => v2::tasks(&info).with_context(place)?,
+        Version::V3 => v3::tasks(&info).with_context(place)?,
+    };
     survey(&info).with_context(place)?;
     let dataset = Dataset::open_or_create(into)?;
     let view = info.camera.as_deref().unwrap_or_default().as_bytes();
-    let tally = share_out(cores(), episodes(&info)?, info.total_episodes, |listed| match listed {
-        Ok(Listed { name, source }) => {
-            let added = source.and_then(|source| {
-                let episode = source.episode(&info, &tasks)?;
-                dataset.add_once(&name, episode, view, || source.pictures(&info))
-            });
-            (name, added)
-        }
-        Err(damaged_list) => (String::new(), Err(damaged_list.context(Fatal))),
+    let damaged_list =
+        |cause: anyhow::Error| Listed { name: String::new(), source: Err(cause.context(Fatal)) };
+    let listed = episodes(&info)?.map(|listed| listed.unwrap_or_else(damaged_list));
+    let tally = share_out(cores(), listed, info.total_episodes, |Listed { name, source }| {
+        let source = source?;
+        dataset.add_once(&name, source.episode(&info, &tasks)?, view, || source.pictures(&info))
     })?;
     let without_pictures = if info.camera.is_none() { tally.done } else { 0 };
-    Ok(Imported { tally, without_pictures })
-}
-
-fn tasks(info: &Info) -> anyhow::Result<Tasks> {
-    match info.version {
-        Version::V2 => v2::tasks(info),
-        Version::V3 => v3::tasks(info),
-    }
+    Ok((tally, without_pictures))
 }
 
 fn episodes(info: &Info) -> anyhow::Result<Listing<'_>> {

@@ -20,6 +20,8 @@ const RATE_TOLERANCE: f64 = 0.2;
 pub type Tasks = HashMap<u64, String>;
 
 /// An item of a dataset's list of episodes.
+#[derive(derive_more::Display)]
+#[display("{name}")]
 pub struct Listed {
     pub name: String,
     pub source: anyhow::Result<Source>,
@@ -80,13 +82,9 @@ impl Source {
         {
             first[6] = second[6];
         }
-        let source = match &self.credits {
-            Some(credits) => credits.source.clone(),
-            None => {
-                let folder = info.root.file_name().unwrap_or_default();
-                format!("the LeRobot dataset {}", folder.display())
-            }
-        };
+        let folder = info.root.file_name().unwrap_or_default().display();
+        let credited = self.credits.as_ref().map(|credits| credits.source.clone());
+        let source = credited.unwrap_or_else(|| format!("the LeRobot dataset {folder}"));
         let mut episode = Episode { source, states, actions, ..Episode::default() };
         episode.check_motion()?;
         self.check_rate(info)?;
@@ -132,11 +130,8 @@ impl Source {
             // Half a frame early, so that rounding cannot lose the first.
             let start = (start - 0.5 / info.fps).max(0.0);
             let mut frames = video::frames(file, start, self.rows.len())?;
-            ensure!(
-                frames.len() == self.rows.len(),
-                "{} ends early; copy it again",
-                file.display()
-            );
+            let is_whole = frames.len() == self.rows.len();
+            ensure!(is_whole, "{} ends early; copy it again", file.display());
             return Ok(self.kept(info).map(|at| std::mem::take(&mut frames[at])).collect());
         }
         let picture = |(state, at): (usize, usize)| {

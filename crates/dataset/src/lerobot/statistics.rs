@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use image::RgbImage;
 use serde_json::{Value, json};
 
-use super::table::{Column, Values};
+use super::table::Column;
 use crate::spread::Spread;
 
 /// About this many pixels of each picture count.
@@ -75,14 +75,10 @@ impl Statistics {
         for (name, Feature { axes, is_picture, rows }) in &self.0 {
             let shape = &[axes.len(), 1, 1][..if *is_picture { 3 } else { 1 }];
             for (measure, of) in MEASURES {
-                let values = Values::Double(axes.iter().map(of).collect());
+                let values = axes.iter().map(of);
                 columns.push(Column::new(&format!("stats/{name}/{measure}"), shape, values));
             }
-            columns.push(Column::new(
-                &format!("stats/{name}/count"),
-                &[1],
-                Values::Whole(vec![*rows]),
-            ));
+            columns.push(Column::new(&format!("stats/{name}/count"), &[1], [*rows]));
         }
         columns
     }

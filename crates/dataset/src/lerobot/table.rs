@@ -7,18 +7,18 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
-use parquet::column::writer::ColumnWriter;
-use parquet::data_type::ByteArray;
+use parquet::data_type::{ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::SerializedFileReader;
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::record::Field;
 use parquet::schema::types::Type;
 
 /// Rows can hold pictures, so few are read ahead.
 const READ_AHEAD_ROWS: usize = 16;
 
+#[derive(derive_more::From)]
 pub enum Values {
     Whole(Vec<i64>),
     Single(Vec<f32>),
@@ -36,8 +36,11 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn new(name: &str, shape: &[usize], values: Values) -> Self {
-        Self { name: name.into(), shape: shape.into(), values }
+    pub fn new<T>(name: &str, shape: &[usize], values: impl IntoIterator<Item = T>) -> Self
+    where
+        Values: From<Vec<T>>,
+    {
+        Self { name: name.into(), shape: shape.into(), values: Vec::from_iter(values).into() }
     }
 
     fn schema(&self) -> parquet::errors::Result<Type> {
@@ -47,10 +50,8 @@ impl Column {
         };
         let group = |name, repetition, converted, fields: Vec<Type>| {
             let builder = Type::group_type_builder(name).with_converted_type(converted);
-            builder
-                .with_repetition(repetition)
-                .with_fields(fields.into_iter().map(Arc::new).collect())
-                .build()
+            let fields = fields.into_iter().map(Arc::new).collect();
+            builder.with_repetition(repetition).with_fields(fields).build()
         };
         let name_at = |depth: usize| if depth == 0 { self.name.as_str() } else { "element" };
         let (name, plain) = (name_at(self.shape.len()), ConvertedType::NONE);
@@ -77,21 +78,21 @@ impl Column {
 pub struct Table(SerializedFileWriter<File>);
 
 impl Table {
-    /// For rows with these columns. `pandas` is that library's note on the index.
-    pub fn create(path: &Path, like: &[Column], pandas: Option<&str>) -> anyhow::Result<Self> {
-        let fields = like.iter().map(|column| column.schema().map(Arc::new));
+    /// Begins with these rows. `pandas` is that library's note on the index.
+    pub fn create(path: &Path, columns: Vec<Column>, pandas: Option<&str>) -> anyhow::Result<Self> {
+        let fields = columns.iter().map(|column| column.schema().map(Arc::new));
         let schema =
             Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?);
+        let notes = pandas.map(|note| vec![KeyValue::new("pandas".into(), note.to_owned())]);
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_key_value_metadata(
-                pandas.map(|note| vec![KeyValue::new("pandas".into(), note.to_owned())]),
-            );
+            .set_key_value_metadata(notes);
         std::fs::create_dir_all(path.with_file_name(""))?;
         let (schema, properties) = (Arc::new(schema.build()?), Arc::new(properties.build()));
-        Ok(Self(SerializedFileWriter::new(File::create(path)?, schema, properties)?))
+        let mut table = Self(SerializedFileWriter::new(File::create(path)?, schema, properties)?);
+        table.append(columns).map(|()| table)
     }
 
     pub fn bytes(&self) -> usize {
@@ -102,17 +103,19 @@ impl Table {
     pub fn append(&mut self, columns: Vec<Column>) -> anyhow::Result<()> {
         let mut group = self.0.next_row_group()?;
         for Column { shape, values, .. } in columns {
-            let leaves = match values {
-                Values::Pictures(pictures) => {
-                    let paths = vec![String::new(); pictures.len()];
-                    vec![Values::Pictures(pictures), Values::Text(paths)]
+            match values {
+                Values::Whole(values) => write_leaf::<Int64Type>(&mut group, &shape, values)?,
+                Values::Single(values) => write_leaf::<FloatType>(&mut group, &shape, values)?,
+                Values::Double(values) => write_leaf::<DoubleType>(&mut group, &shape, values)?,
+                Values::Text(texts) => {
+                    let bytes = texts.into_iter().map(String::into_bytes);
+                    write_leaf::<ByteArrayType>(&mut group, &shape, bytes)?;
                 }
-                values => vec![values],
-            };
-            for values in leaves {
-                let mut leaf = group.next_column()?.context("the columns have changed")?;
-                write_leaf(leaf.untyped(), &shape, values)?;
-                leaf.close()?;
+                Values::Pictures(pictures) => {
+                    let paths = vec![""; pictures.len()];
+                    write_leaf::<ByteArrayType>(&mut group, &shape, pictures)?;
+                    write_leaf::<ByteArrayType>(&mut group, &shape, paths)?;
+                }
             }
         }
         Ok(group.close().map(drop)?)
@@ -123,33 +126,18 @@ impl Table {
     }
 }
 
-fn write_leaf(writer: &mut ColumnWriter, shape: &[usize], values: Values) -> anyhow::Result<()> {
-    macro_rules! write {
-        ($writer:expr, $values:expr) => {{
-            let values = $values;
-            let depths = vec![shape.len() as i16; values.len()];
-            let width = shape.first().copied().unwrap_or(1);
-            let repeats: Vec<_> = (0..values.len()).map(|at| i16::from(at % width != 0)).collect();
-            let is_list = !shape.is_empty();
-            $writer.write_batch(
-                &values,
-                is_list.then_some(&depths[..]),
-                is_list.then_some(&repeats[..]),
-            )?
-        }};
-    }
-    let arrays = |items: Vec<Vec<u8>>| items.into_iter().map(ByteArray::from).collect::<Vec<_>>();
-    match (writer, values) {
-        (ColumnWriter::Int64ColumnWriter(to), Values::Whole(values)) => write!(to, values),
-        (ColumnWriter::FloatColumnWriter(to), Values::Single(values)) => write!(to, values),
-        (ColumnWriter::DoubleColumnWriter(to), Values::Double(values)) => write!(to, values),
-        (ColumnWriter::ByteArrayColumnWriter(to), Values::Pictures(all)) => write!(to, arrays(all)),
-        (ColumnWriter::ByteArrayColumnWriter(to), Values::Text(texts)) => {
-            write!(to, arrays(texts.into_iter().map(String::into_bytes).collect()))
-        }
-        _ => anyhow::bail!("the columns have changed"),
-    };
-    Ok(())
+fn write_leaf<Kind: DataType>(
+    group: &mut SerializedRowGroupWriter<File>,
+    shape: &[usize],
+    values: impl IntoIterator<Item: Into<Kind::T>>,
+) -> anyhow::Result<()> {
+    let values: Vec<Kind::T> = values.into_iter().map(Into::into).collect();
+    let depths = shape.first().map(|_| vec![shape.len() as i16; values.len()]);
+    let repeats: Option<Vec<i16>> =
+        shape.first().map(|width| (0..values.len()).map(|at| (at % width != 0).into()).collect());
+    let mut leaf = group.next_column()?.context("the columns have changed")?;
+    leaf.typed::<Kind>().write_batch(&values, depths.as_deref(), repeats.as_deref())?;
+    Ok(leaf.close()?)
 }
 
 /// One row's fields, by name.

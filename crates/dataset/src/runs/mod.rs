@@ -5,10 +5,12 @@ mod reader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
+use serde_json::json;
 use tendon_record::evaluation::{RESULTS_FILE, Results};
 use tendon_record::recording::is_recording;
+use tendon_record::text::count;
 
-use crate::{Dataset, Fatal, Tally};
+use crate::{BatchReport, Dataset, Tally};
 use reader::Recorded;
 
 const MAX_RESULTS_BYTES: u64 = 32 << 20;
@@ -29,42 +31,38 @@ pub fn is_run(source: &Path) -> bool {
         || source.join(RESULTS_FILE).is_file()
 }
 
-/// Returns how many episodes were passed over, for their score or for having no takeover.
-pub fn import(
-    source: &Path,
-    choice: Choice,
-    into: &Path,
-    tally: &mut Tally,
-) -> anyhow::Result<usize> {
+/// Also tells how many episodes were passed over, for their score or for having no takeover.
+pub fn import(sources: &[PathBuf], choice: Choice, into: &Path) -> anyhow::Result<BatchReport> {
     let dataset = Dataset::open_or_create(into)?;
-    let mut passed_over = 0;
-    let (recordings, usual_score) = match source.is_dir() {
-        true => (trials(source)?, Some(1.0)),
-        false => (vec![(source.into(), None)], None),
-    };
-    let least = choice.min_score.or(usual_score.filter(|_| !choice.only_takeovers));
-    let is_good = |score: Option<f64>| least.is_none_or(|least| score.unwrap_or(0.0) >= least);
-    for (path, score) in recordings {
-        if score.is_some() && !is_good(score) {
-            passed_over += 1;
-            continue;
-        }
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let mut add = |mut run: Recorded| {
-            run.episode.score = score.or(run.episode.score);
-            let is_taken = is_good(run.episode.score);
-            let parts = if choice.only_takeovers { run.takeovers() } else { vec![run] };
-            passed_over += usize::from(!is_taken || parts.is_empty());
-            let mut parts = parts.into_iter().filter(|_| is_taken);
-            parts.try_for_each(|part| tally.count(path.display(), part.add_to(&dataset, &stem)))
+    let (mut tally, mut passed_over) = (Tally::default(), 0);
+    for source in sources {
+        let (recordings, usual_score) = match source.is_dir() {
+            true => (trials(source)?, Some(1.0)),
+            false => (vec![(source.into(), None)], None),
         };
-        match reader::read(&path, &mut add) {
-            Err(failure) if failure.is::<Fatal>() => return Err(failure),
-            Err(failure) => tally.count(path.display(), Err(failure))?,
-            Ok(()) => {}
+        let least = choice.min_score.or(usual_score.filter(|_| !choice.only_takeovers));
+        let is_good = |score: Option<f64>| least.is_none_or(|least| score.unwrap_or(0.0) >= least);
+        for (path, score) in recordings {
+            if score.is_some() && !is_good(score) {
+                passed_over += 1;
+                continue;
+            }
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            let add = |mut run: Recorded| {
+                run.episode.score = score.or(run.episode.score);
+                let is_taken = is_good(run.episode.score);
+                let parts = if choice.only_takeovers { run.takeovers() } else { vec![run] };
+                passed_over += usize::from(!is_taken || parts.is_empty());
+                let mut parts = parts.into_iter().filter(|_| is_taken);
+                parts.try_for_each(|part| tally.count(path.display(), part.add_to(&dataset, &stem)))
+            };
+            reader::read(&path, add).or_else(|cause| tally.count(path.display(), Err(cause)))?;
         }
     }
-    Ok(passed_over)
+    let why =
+        if choice.only_takeovers { "no takeover, or too low a score" } else { "too low a score" };
+    let words = (passed_over > 0).then(|| format!("{} had {why}.", count(passed_over, "other")));
+    tally.conclude("Imported", json!({ "passed_over": passed_over }), &words.unwrap_or_default())
 }
 
 /// Each scored trial's recording, with its score.

@@ -1,15 +1,15 @@
 //! Cuts a recording into episodes, with a step for every 0.2 s of motion that was asked for.
 
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use tendon_motion::arm::{JOINTS, Joints, Ticks, angle_of};
+use tendon_motion::arm::{JOINTS, Joint, Joints, Ticks, angle_of};
 use tendon_motion::control::ACTION_SECONDS;
 use tendon_record::recording::{self, Done, Entry, NoteKind, Order, Picture, Plan, Setup};
 use tendon_types::{Action, ToolState};
 
 use crate::episode::{MAX_STEPS, SIMULATOR, rounded};
+use crate::folder::name;
 use crate::{Dataset, Episode, Note, Notes, narrate, pictures};
 
 const LABELLED_BY: &str = "model-labelled (the policy's own reasoning, as it ran)";
@@ -54,7 +54,7 @@ struct Reader {
 /// Gives `add` each episode in which the arm moved, so that only one is in memory at a time.
 pub fn read(
     path: &Path,
-    add: &mut dyn FnMut(Recorded) -> anyhow::Result<()>,
+    mut add: impl FnMut(Recorded) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut reader = Reader { step_seconds: ACTION_SECONDS, opening: 1.0, ..Reader::default() };
     let (mut failure, mut episodes) = (None, 0);
@@ -85,9 +85,7 @@ impl Reader {
             }
             Entry::Tick(tick) => {
                 self.now.state = ToolState(rounded(tick.state.0));
-                let angle = |joint: &tendon_motion::arm::Joint| {
-                    angle_of(Ticks(tick.positions[joint.servos[0]]))
-                };
+                let angle = |joint: &Joint| angle_of(Ticks(tick.positions[joint.servos[0]]));
                 self.now.joints = rounded(JOINTS.each_ref().map(angle));
             }
             Entry::Frame(picture) => self.see(&picture)?,
@@ -130,10 +128,8 @@ impl Reader {
     /// A later frame of the same state takes the earlier one's place.
     fn see(&mut self, picture: &Picture) -> anyhow::Result<()> {
         self.close_by_hand();
-        if self.open_row().action.is_some() {
-            self.rows.push(Row::default());
-        }
-        *self.open_row() = Row { picture: jpeg(picture)?, ..self.now.clone() };
+        self.rows.pop_if(|open| open.action.is_none());
+        self.rows.push(Row { picture: jpeg(picture)?, ..self.now.clone() });
         Ok(())
     }
 
@@ -169,11 +165,10 @@ impl Reader {
     }
 
     fn finish(&mut self) -> Option<Recorded> {
-        self.open_row();
-        let mut rows = std::mem::take(&mut self.rows);
-        if rows.last()?.action.is_some() {
-            rows.push(self.now.clone());
+        if self.open_row().action.is_some() {
+            self.rows.push(self.now.clone());
         }
+        let rows = std::mem::take(&mut self.rows);
         let is_marked = self.setup.model.as_ref().is_some_and(|it| it.detector.contains("marker"));
         let place = if self.setup.scene.is_some() || is_marked { SIMULATOR } else { "An arm" };
         let episode = Episode {
@@ -213,29 +208,30 @@ impl Recorded {
 
     /// Each takeover as an episode of its own.
     pub fn takeovers(&self) -> Vec<Self> {
-        self.episode.takeovers.iter().map(|&[first, end]| self.part(first..end)).collect()
+        self.episode.takeovers.iter().map(|&takeover| self.part(takeover)).collect()
     }
 
-    fn part(&self, steps: Range<usize>) -> Self {
-        let (whole, states) = (&self.episode, steps.start..steps.end + 1);
+    fn part(&self, [first, end]: [usize; 2]) -> Self {
+        let whole = &self.episode;
         let episode = Episode {
-            states: whole.states[states.clone()].into(),
-            joints: whole.joints[states.clone()].into(),
-            takeovers: vec![[0, steps.len()]],
-            actions: whole.actions[steps].into(),
+            states: whole.states[first..=end].into(),
+            joints: whole.joints[first..=end].into(),
+            takeovers: vec![[0, end - first]],
+            actions: whole.actions[first..end].into(),
             notes: None,
             ..whole.clone()
         };
         Self {
             episode,
-            pictures: self.pictures[states.clone()].into(),
-            wrist_pictures: self.wrist_pictures.get(states).unwrap_or_default().into(),
+            pictures: self.pictures[first..=end].into(),
+            wrist_pictures: self.wrist_pictures.get(first..=end).unwrap_or_default().into(),
         }
     }
 
     /// False if the dataset has it already.
     pub fn add_to(self, dataset: &Dataset, stem: &str) -> anyhow::Result<bool> {
-        dataset.add_views(stem, self.episode, &self.pictures, &self.wrist_pictures)
+        let name = name(stem, &self.episode, &[])?;
+        dataset.add(&name, self.episode, &self.pictures, &self.wrist_pictures)
     }
 }
 
