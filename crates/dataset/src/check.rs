@@ -48,11 +48,8 @@ pub fn examine(
         if !picture.is_empty() {
             decoded(&picture, state)?;
         }
-        let is_late = state > 0
-            && episode
-                .times
-                .get(state - 1..=state)
-                .is_some_and(|times| (times[1] - times[0]) * f64::from(RATE_HZ) > LATE_PERIODS);
+        let is_slow = |times: &[f64]| (times[1] - times[0]) * f64::from(RATE_HZ) > LATE_PERIODS;
+        let is_late = state > 0 && episode.times.get(state - 1..=state).is_some_and(is_slow);
         let is_frozen = state > 0 && picture == before && !episode.is_idle(state - 1);
         if picture.is_empty() || is_late || is_frozen {
             findings.dropped.push(state);

@@ -1,4 +1,4 @@
-//! Labels a whole dataset, with the detector that each episode needs.
+//! Labels a whole dataset, and sums up what it holds.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
