@@ -21,8 +21,6 @@ use crate::Tuning;
 /// OpenMP's threads sleep after this many spins, about 50 µs. Spinning for longer wastes the
 /// core that a displaced thread needs.
 const SPINS_BEFORE_SLEEP: &str = "3000";
-/// The most that Linux grants by default.
-const PIPE_BYTES: usize = 1 << 20;
 
 /// The parent's side. Threads own the pipes, so a frozen child blocks no caller. Dropping it ends
 /// the process.
@@ -61,8 +59,6 @@ impl<Event: Send + 'static> Child<Event> {
 
         let (requests, outbox) = mpsc::channel::<Vec<u8>>();
         let mut input = process.stdin.take().expect("piped");
-        // A frame then passes in one write. With the usual size it only takes longer.
-        let _ = rustix::pipe::fcntl_setpipe_size(&input, PIPE_BYTES);
         thread::spawn(move || outbox.iter().try_for_each(|bytes| input.write_all(&bytes)));
         let (inbox, events) = mpsc::channel();
         let mut output = BufReader::new(process.stdout.take().expect("piped"));
