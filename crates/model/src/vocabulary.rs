@@ -23,8 +23,10 @@ const SPACE: char = '▁';
 /// Turns text into token ids and back.
 #[derive(Clone, Debug)]
 pub struct Vocabulary {
-    pieces: Vec<String>,
-    merges: Vec<String>,
+    /// In id order.
+    pub pieces: Vec<String>,
+    /// In order of priority.
+    pub merges: Vec<String>,
     characters: HashMap<char, Token>,
     /// For two neighbours, the rank of their merge and its result.
     pairs: HashMap<(Token, Token), (usize, Token)>,
@@ -97,16 +99,6 @@ impl Vocabulary {
         }
         let merges = model.merges.into_iter().map(Merge::joined);
         Self::new(pieces.into_iter().map(|(_, piece)| piece).collect(), merges.collect())
-    }
-
-    /// The pieces, in id order.
-    pub fn pieces(&self) -> &[String] {
-        &self.pieces
-    }
-
-    /// The merges, in order of priority.
-    pub fn merges(&self) -> &[String] {
-        &self.merges
     }
 
     /// The ids that stand for action values.

@@ -61,8 +61,43 @@ impl Checkpoint {
     }
 
     pub fn open_file(path: &Path) -> Result<Self, ConvertError> {
-        let stored = read_shard(path)?.into_iter();
-        Ok(Self(stored.map(|tensor| (tensor.name.clone(), tensor)).collect()))
+        #[derive(Deserialize)]
+        struct Entry {
+            dtype: String,
+            shape: Vec<usize>,
+            data_offsets: [u64; 2],
+        }
+
+        let unreadable = |cause| ConvertError::read(path, cause);
+        let damaged = |what: &str| ConvertError::invalid(path, format!("{what}; fetch it again"));
+        let file = File::open(path).map_err(unreadable)?;
+        let size = file.metadata().map_err(unreadable)?.len();
+        let mut length = [0; 8];
+        file.read_exact_at(&mut length, 0).map_err(unreadable)?;
+        let length = u64::from_le_bytes(length);
+        if length > MAX_JSON_BYTES {
+            return Err(damaged("it is not a safetensors file (a Git LFS pointer, perhaps)"));
+        }
+        let mut header = vec![0; length as usize];
+        file.read_exact_at(&mut header, 8).map_err(unreadable)?;
+        let mut entries: HashMap<String, serde_json::Value> =
+            serde_json::from_slice(&header).map_err(|_| damaged("its header is damaged"))?;
+        entries.remove("__metadata__");
+
+        let shard = Arc::new((file, path.into()));
+        let data = 8 + length;
+        let mut tensors = HashMap::new();
+        for (name, entry) in entries {
+            let Entry { dtype, shape, data_offsets: [start, end] } =
+                Entry::deserialize(entry).map_err(|_| damaged("its header is damaged"))?;
+            if start > end || end > size - data {
+                return Err(damaged("it is cut off"));
+            }
+            let (offset, bytes) = (data + start, (end - start) as usize);
+            let shard = shard.clone();
+            tensors.insert(name.clone(), Stored { name, shape, bytes, dtype, shard, offset });
+        }
+        Ok(Self(tensors))
     }
 
     /// As they are stored.
@@ -136,42 +171,4 @@ impl Stored {
             _ => fill(&bytes.as_chunks().0[first..], values, f32::from_le_bytes),
         }
     }
-}
-
-fn read_shard(path: &Path) -> Result<Vec<Stored>, ConvertError> {
-    #[derive(Deserialize)]
-    struct Entry {
-        dtype: String,
-        shape: Vec<usize>,
-        data_offsets: [u64; 2],
-    }
-
-    let unreadable = |cause| ConvertError::read(path, cause);
-    let damaged = |what: &str| ConvertError::invalid(path, format!("{what}; fetch it again"));
-    let file = File::open(path).map_err(unreadable)?;
-    let size = file.metadata().map_err(unreadable)?.len();
-    let mut length = [0; 8];
-    file.read_exact_at(&mut length, 0).map_err(unreadable)?;
-    let length = u64::from_le_bytes(length);
-    if length > MAX_JSON_BYTES {
-        return Err(damaged("it is not a safetensors file (a Git LFS pointer, perhaps)"));
-    }
-    let mut header = vec![0; length as usize];
-    file.read_exact_at(&mut header, 8).map_err(unreadable)?;
-    let mut entries: HashMap<String, serde_json::Value> =
-        serde_json::from_slice(&header).map_err(|_| damaged("its header is damaged"))?;
-    entries.remove("__metadata__");
-
-    let shard = Arc::new((file, path.into()));
-    let data = 8 + length;
-    let stored = |(name, entry)| {
-        let Entry { dtype, shape, data_offsets: [start, end] } =
-            Entry::deserialize(entry).map_err(|_| damaged("its header is damaged"))?;
-        if start > end || end > size - data {
-            return Err(damaged("it is cut off"));
-        }
-        let bytes = (end - start) as usize;
-        Ok(Stored { name, shape, bytes, dtype, shard: shard.clone(), offset: data + start })
-    };
-    entries.into_iter().map(stored).collect()
 }

@@ -12,25 +12,18 @@ use super::{
 };
 use crate::{
     ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, Head, HeadShape,
-    LanguageShape, PromptFormat, Vocabulary,
+    LanguageShape, PromptFormat, TowerShape, Vocabulary,
 };
 
 /// Marks a checkpoint that the project's own trainer made from scratch.
 const DEMO_TOWERS: &str = "tendon-demo-towers";
 
 pub struct Config {
-    /// Complete but for the patch size and the towers, which need the tensors.
+    /// Complete but for the patch size and each tower's width and blocks, which need the tensors.
     pub card: Card,
-    pub towers: Vec<TowerConfig>,
+    /// For each tower. `None` is all but the last, as in the published models.
+    pub blocks_used: Vec<Option<usize>>,
     pub vocabulary: Vocabulary,
-}
-
-pub struct TowerConfig {
-    pub heads: usize,
-    /// `None` is all but the last, as in the published models.
-    pub blocks_used: Option<usize>,
-    pub mean: [f32; 3],
-    pub std: [f32; 3],
 }
 
 #[derive(Deserialize)]
@@ -139,7 +132,7 @@ impl Config {
         let preprocessor: Preprocessor = read_json(&folder.join(PREPROCESSOR))?;
         let image_size = file.image_size(&preprocessor).map_err(invalid)?;
         let language = file.text_config.shape().map_err(invalid)?;
-        let towers = file.towers(preprocessor).map_err(invalid)?;
+        let (towers, blocks_used) = file.towers(preprocessor).map_err(invalid)?.into_iter().unzip();
         let prompt_format = (options.prompt_format.or(file.prompt_format).or(known_format))
             .ok_or(ConvertError::NoPromptFormat)?;
         let dialect = file.dialect(prompt_format, options.dialect);
@@ -148,17 +141,17 @@ impl Config {
         let tokenizer = folder.join(TOKENIZER);
         let vocabulary = Vocabulary::from_tokenizer_json(&read_text(&tokenizer)?)
             .map_err(|problem| ConvertError::invalid(&tokenizer, problem))?;
-        if vocabulary.pieces().iter().any(|piece| piece.contains('\0')) {
+        if vocabulary.pieces.iter().any(|piece| piece.contains('\0')) {
             return Err(ConvertError::invalid(&tokenizer, "a token holds a NUL character"));
         }
-        if vocabulary.pieces().len() > language.vocabulary {
+        if vocabulary.pieces.len() > language.vocabulary {
             return Err(invalid("its vocab_size is less than the tokenizer's".into()));
         }
 
-        let all_statistics = Statistics::read(folder, file.norm_stats.unwrap_or_default())?;
-        let (unnorm_key, statistics) = all_statistics.choose(options.unnorm_key.as_deref())?;
+        let in_config = file.norm_stats.unwrap_or_default();
+        let statistics = Statistics::read(folder, &in_config, options.unnorm_key.as_deref())?;
         let center_crop = options.center_crop.or(file.center_crop).unwrap_or(
-            prompt_format == PromptFormat::OpenVla && was_trained_on_crops(&name, &all_statistics),
+            prompt_format == PromptFormat::OpenVla && was_trained_on_crops(&name, &statistics),
         );
 
         let card = Card {
@@ -173,15 +166,15 @@ impl Config {
             tower_quant: options.tower_quant.unwrap_or(mix::tower_level(options.quant)),
             image_size,
             patch_size: 0,
-            towers: Vec::new(),
+            towers,
             language,
-            unnorm_key,
-            statistics,
+            unnorm_key: statistics.data_set,
+            statistics: statistics.action,
             action_heads: file.action_heads,
             backbone: None,
             calibrated: false,
         };
-        Ok(Self { card, towers, vocabulary })
+        Ok(Self { card, blocks_used, vocabulary })
     }
 }
 
@@ -213,7 +206,8 @@ impl ConfigFile {
         }
     }
 
-    fn towers(&self, pixels: Preprocessor) -> Result<Vec<TowerConfig>, String> {
+    /// Each with the blocks that it uses.
+    fn towers(&self, pixels: Preprocessor) -> Result<Vec<(TowerShape, Option<usize>)>, String> {
         let published = |id: &String| match id.split("_patch").next() {
             Some("vit_large" | "vit_so400m") => Ok((16, None)),
             _ => Err(format!("tower {id:?} is unknown; give its \"heads\" under \"towers\"")),
@@ -229,8 +223,9 @@ impl ConfigFile {
             return Err(format!("the stds in {PREPROCESSOR} must be positive"));
         }
         let towers = entries.into_iter().zip(pixels.means).zip(pixels.stds);
-        let tower =
-            |(((heads, blocks_used), mean), std)| TowerConfig { heads, blocks_used, mean, std };
+        let tower = |(((heads, blocks_used), mean), std)| {
+            (TowerShape { width: 0, heads, blocks: 0, mean, std }, blocks_used)
+        };
         Ok(towers.map(tower).collect())
     }
 }

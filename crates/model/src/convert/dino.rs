@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tendon_ggml::Storage;
 
-use super::{ConvertError, Monitor, checkpoint::Checkpoint, hub::Hub};
+use super::checkpoint::{Checkpoint, SINGLE_FILE};
+use super::{ConvertError, Monitor, hub::Hub};
 use crate::dino::{BLOCKS, Detail, PATCH, WIDTH, Weights};
 
 /// Its name on the hub.
@@ -16,7 +17,12 @@ const PATCH_COLUMNS: usize = (3 * PATCH * PATCH).next_multiple_of(32);
 
 /// The cache's folder for the weights, which are downloaded if they are not in it yet.
 pub fn fetch_dino(monitor: &Monitor) -> Result<PathBuf, ConvertError> {
-    Hub::at(DINO_NAME).weights(monitor)
+    let hub = Hub::at(DINO_NAME);
+    if let Some(folder) = hub.cached_folder().filter(|own| own.join(SINGLE_FILE).exists()) {
+        return Ok(folder);
+    }
+    let snapshot = hub.snapshot(None)?;
+    snapshot.fetch_weights(monitor).map(|()| snapshot.folder)
 }
 
 /// Reads `model.safetensors` in `folder`.

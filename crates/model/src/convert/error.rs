@@ -22,8 +22,8 @@ pub enum ConvertError {
          say which this is with --prompt-format emma-x or --prompt-format openvla"
     )]
     NoPromptFormat,
-    #[error("{problem}; choose one with --unnorm-key: {}", keys.join(", "))]
-    UnnormKey { problem: String, keys: Vec<String> },
+    #[error("{path} has {has}; choose one with --unnorm-key: {}", keys.join(", "))]
+    UnnormKey { path: PathBuf, has: String, keys: Vec<String> },
     #[error(
         "the checkpoint has no tensor {0}; only Emma-X, OpenVLA and SmolVLM checkpoints with \
          any adapters merged can be converted"

@@ -6,7 +6,7 @@ use super::{
     ConvertError,
     checkpoint::Checkpoint,
     files::CONFIG,
-    layout::{Planned, Planner},
+    layout::{Outcome, Planned, Planner},
 };
 use crate::{
     CHUNK_LENGTH, Card, Head, Level,
@@ -34,77 +34,54 @@ pub fn plan(folder: &Path, card: &mut Card) -> Result<Vec<Planned>, ConvertError
             let problem = format!("{} heads do not divide the {head} head's width", shape.heads);
             return Err(ConvertError::invalid(CONFIG.as_ref(), problem));
         }
-        let planner = Planner { checkpoint, level, tensors: Vec::new() };
-        let mut planner = HeadPlanner { planner, head, width, backbone };
-        let inputs = if head == Head::Flow {
+        let mut plan = Planner { checkpoint, level, tensors: Vec::new() };
+        let (contexts, inputs) = if head == Head::Flow {
             let tokens = checkpoint.size("gap", 0)?.min(MOST_GAP_TOKENS);
-            planner.floats("gap", &[tokens, backbone])?;
-            planner.floats("noise", &[CHUNK_LENGTH, 7])?;
-            planner.context("states", tokens)?;
-            7 + TIME_WAVES
+            floats(&mut plan, "gap", [tokens, backbone])?;
+            floats(&mut plan, "noise", [CHUNK_LENGTH, 7])?;
+            (vec![("states", tokens)], 7 + TIME_WAVES)
         } else {
-            for (name, rows) in [("picture", patches), ("plan", PLAN_ROWS), ("pooled", 1)] {
-                planner.context(name, rows)?;
-            }
-            QUERY_INPUTS
+            (vec![("picture", patches), ("plan", PLAN_ROWS), ("pooled", 1)], QUERY_INPUTS)
         };
-        shape.blocks = planner.decoder(inputs)?;
-        tensors.extend(planner.planner.tensors);
+        for (name, rows) in contexts {
+            norm(&mut plan, &format!("{name}.norm"), backbone)?;
+            plan.linear_as_named(&format!("{name}.fc"), [width, backbone])?;
+            floats(&mut plan, &format!("{name}.positions"), [rows, width])?;
+        }
+        shape.blocks = decoder(&mut plan, width, inputs)?;
+        plan.tensors.iter_mut().for_each(|tensor| tensor.name = format!("{head}.{}", tensor.name));
+        tensors.extend(plan.tensors);
     }
     Ok(tensors)
 }
 
-struct HeadPlanner<'a> {
-    planner: Planner<'a>,
-    head: Head,
-    width: usize,
-    /// The language model's width.
-    backbone: usize,
+/// Returns how many blocks it has.
+fn decoder(plan: &mut Planner, width: usize, inputs: usize) -> Result<usize, ConvertError> {
+    plan.linear_as_named("decoder.input", [width, inputs])?;
+    floats(plan, "decoder.positions", [CHUNK_LENGTH, width])?;
+    let names = (0..).map(|index| format!("decoder.blocks.{index}"));
+    let is_stored = |name: &String| plan.checkpoint.has(&format!("{name}.norm1.weight"));
+    let blocks: Vec<_> = names.take_while(is_stored).collect();
+    for block in &blocks {
+        let hidden = plan.checkpoint.size(&format!("{block}.fc1.weight"), 0)?;
+        for number in [1, 2] {
+            plan.linear_as_named(&format!("{block}.q{number}"), [width, width])?;
+            plan.linear_as_named(&format!("{block}.kv{number}"), [2 * width, width])?;
+            plan.linear_as_named(&format!("{block}.proj{number}"), [width, width])?;
+        }
+        plan.linear_as_named(&format!("{block}.fc1"), [hidden, width])?;
+        plan.linear_as_named(&format!("{block}.fc2"), [width, hidden])?;
+        (1..=3).try_for_each(|number| norm(plan, &format!("{block}.norm{number}"), width))?;
+    }
+    norm(plan, "decoder.norm", width)?;
+    plan.linear_as_named("decoder.fc", [width, width])?;
+    plan.linear_as_named("decoder.output_head", [7, width]).map(|()| blocks.len())
 }
 
-type Outcome = Result<(), ConvertError>;
+fn norm(plan: &mut Planner, name: &str, width: usize) -> Outcome {
+    plan.norm(name, name, width)
+}
 
-impl HeadPlanner<'_> {
-    fn context(&mut self, name: &str, rows: usize) -> Outcome {
-        self.norm(&format!("{name}.norm"), self.backbone)?;
-        self.linear(&format!("{name}.fc"), [self.width, self.backbone])?;
-        self.floats(&format!("{name}.positions"), &[rows, self.width])
-    }
-
-    /// Returns how many blocks it has.
-    fn decoder(&mut self, inputs: usize) -> Result<usize, ConvertError> {
-        let (checkpoint, width) = (self.planner.checkpoint, self.width);
-        self.linear("decoder.input", [width, inputs])?;
-        self.floats("decoder.positions", &[CHUNK_LENGTH, width])?;
-        let names = (0..).map(|index| format!("decoder.blocks.{index}"));
-        let is_stored = |name: &String| checkpoint.has(&format!("{name}.norm1.weight"));
-        let blocks: Vec<_> = names.take_while(is_stored).collect();
-        for block in &blocks {
-            let hidden = checkpoint.size(&format!("{block}.fc1.weight"), 0)?;
-            for number in [1, 2] {
-                self.linear(&format!("{block}.q{number}"), [width, width])?;
-                self.linear(&format!("{block}.kv{number}"), [2 * width, width])?;
-                self.linear(&format!("{block}.proj{number}"), [width, width])?;
-            }
-            self.linear(&format!("{block}.fc1"), [hidden, width])?;
-            self.linear(&format!("{block}.fc2"), [width, hidden])?;
-            (1..=3).try_for_each(|number| self.norm(&format!("{block}.norm{number}"), width))?;
-        }
-        self.norm("decoder.norm", width)?;
-        self.linear("decoder.fc", [width, width])?;
-        self.linear("decoder.output_head", [7, width]).map(|()| blocks.len())
-    }
-
-    fn norm(&mut self, name: &str, width: usize) -> Outcome {
-        self.floats(&format!("{name}.weight"), &[width])?;
-        self.floats(&format!("{name}.bias"), &[width])
-    }
-
-    fn linear(&mut self, name: &str, shape: [usize; 2]) -> Outcome {
-        self.planner.linear(name, &format!("{}.{name}", self.head), shape, shape[0])
-    }
-
-    fn floats(&mut self, name: &str, shape: &[usize]) -> Outcome {
-        self.planner.floats(name.into(), format!("{}.{name}", self.head), shape)
-    }
+fn floats(plan: &mut Planner, name: &str, shape: [usize; 2]) -> Outcome {
+    plan.floats(name.into(), name.into(), &shape)
 }

@@ -6,7 +6,7 @@ use tendon_ggml::{Importance, Storage};
 use super::{
     ConvertError,
     checkpoint::{Checkpoint, Stored},
-    config::{Config, TowerConfig},
+    config::Config,
     files::CONFIG,
     mix::{self, Care},
 };
@@ -89,13 +89,12 @@ impl Layout {
     }
 
     pub fn plan(checkpoint: &Checkpoint, config: Config) -> Result<Self, ConvertError> {
-        let Config { mut card, towers, vocabulary } = config;
+        let Config { mut card, blocks_used, vocabulary } = config;
         card.patch_size = checkpoint.size(&format!("{}.patch_embed.proj.weight", TOWERS[0]), 2)?;
 
         let mut own = Planner { checkpoint, level: card.tower_quant, tensors: Vec::new() };
-        for (index, tower) in towers.iter().enumerate() {
-            let shape = own.tower(TOWERS[index], &format!("tower.{index}"), tower, &card)?;
-            card.towers.push(shape);
+        for (index, blocks_used) in blocks_used.into_iter().enumerate() {
+            own.tower(index, blocks_used, &mut card)?;
         }
         own.projector(&card)?;
         if card.quant.is_quantized() {
@@ -131,7 +130,7 @@ pub struct Planner<'a> {
     pub tensors: Vec<Planned>,
 }
 
-type Outcome = Result<(), ConvertError>;
+pub type Outcome = Result<(), ConvertError>;
 
 impl Planner<'_> {
     /// The columns that [`Self::linear`] stores for so many inputs.
@@ -139,19 +138,16 @@ impl Planner<'_> {
         inputs.next_multiple_of(BLOCK)
     }
 
-    fn tower(
-        &mut self,
-        from: &str,
-        to: &str,
-        config: &TowerConfig,
-        card: &Card,
-    ) -> Result<TowerShape, ConvertError> {
+    /// Also puts its width and blocks in the card.
+    fn tower(&mut self, index: usize, blocks_used: Option<usize>, card: &mut Card) -> Outcome {
+        let (from, to) = (TOWERS[index], format!("tower.{index}"));
         let checkpoint = self.checkpoint;
         let kernel = format!("{from}.patch_embed.proj");
         let patch = card.patch_size;
         let width = checkpoint.size(&format!("{kernel}.weight"), 0)?;
-        if config.heads == 0 || !width.is_multiple_of(config.heads) {
-            let problem = format!("{} heads do not divide a width of {width}", config.heads);
+        let heads = card.towers[index].heads;
+        if heads == 0 || !width.is_multiple_of(heads) {
+            let problem = format!("{heads} heads do not divide a width of {width}");
             return Err(ConvertError::invalid(CONFIG.as_ref(), problem));
         }
         // Pixels are few and every feature rests on them, so this layer is never quantized.
@@ -174,17 +170,18 @@ impl Planner<'_> {
 
         let stored = |block: &usize| checkpoint.has(&format!("{from}.blocks.{block}.norm1.weight"));
         let all_but_last = (0..).take_while(stored).count().saturating_sub(1).max(1);
-        let blocks = config.blocks_used.unwrap_or(all_but_last);
+        let blocks = blocks_used.unwrap_or(all_but_last);
         let scaled = checkpoint.has(&format!("{from}.blocks.0.ls1.scale_factor"));
         for block in 0..blocks {
             self.block(&format!("{from}.blocks.{block}"), &format!("{to}.{block}"), width, scaled)?;
         }
-        Ok(TowerShape { width, heads: config.heads, blocks, mean: config.mean, std: config.std })
+        card.towers[index] = TowerShape { width, blocks, ..card.towers[index] };
+        Ok(())
     }
 
     fn block(&mut self, from: &str, to: &str, width: usize, scaled: bool) -> Outcome {
-        for name in ["norm1.weight", "norm1.bias", "norm2.weight", "norm2.bias"] {
-            self.floats(format!("{from}.{name}"), format!("{to}.{name}"), &[width])?;
+        for name in ["norm1", "norm2"] {
+            self.norm(&format!("{from}.{name}"), &format!("{to}.{name}"), width)?;
         }
         for index in [1, 2].into_iter().filter(|_| scaled) {
             let theirs = format!("{from}.ls{index}.scale_factor");
@@ -207,14 +204,20 @@ impl Planner<'_> {
         let features = card.towers.iter().map(|tower| tower.width).sum();
         let hidden = self.checkpoint.size("projector.fc1.weight", 0)?;
         let width = card.language.width;
-        for (name, shape) in [
-            ("projector.fc1", [hidden, features]),
-            ("projector.fc2", [width, hidden]),
-            ("projector.fc3", [width, width]),
-        ] {
-            self.linear(name, name, shape, shape[0])?;
-        }
-        Ok(())
+        self.linear_as_named("projector.fc1", [hidden, features])?;
+        self.linear_as_named("projector.fc2", [width, hidden])?;
+        self.linear_as_named("projector.fc3", [width, width])
+    }
+
+    /// A layer norm's weight and bias.
+    pub fn norm(&mut self, from: &str, to: &str, width: usize) -> Outcome {
+        self.floats(format!("{from}.weight"), format!("{to}.weight"), &[width])?;
+        self.floats(format!("{from}.bias"), format!("{to}.bias"), &[width])
+    }
+
+    /// As [`Self::linear`], for a layer that keeps its name and its number of outputs.
+    pub fn linear_as_named(&mut self, name: &str, shape: [usize; 2]) -> Outcome {
+        self.linear(name, name, shape, shape[0])
     }
 
     /// A weight and its bias, padded to `rows` outputs.

@@ -27,8 +27,8 @@ pub fn policy(layout: &Layout) -> [Section<'_>; 2] {
     header.set("general.name", Value::Text(&layout.card.name));
     header.set(VERSION_KEY, Value::U32(FORMAT_VERSION));
     header.set(CARD_KEY, Value::Text(&serde_json::to_string(&layout.card).expect("plain data")));
-    header.set(PIECES_KEY, Value::Texts(layout.vocabulary.pieces()));
-    header.set(MERGES_KEY, Value::Texts(layout.vocabulary.merges()));
+    header.set(PIECES_KEY, Value::Texts(&layout.vocabulary.pieces));
+    header.set(MERGES_KEY, Value::Texts(&layout.vocabulary.merges));
     list(&mut header, &layout.own);
     header.add_tensor(LLAMA_HEADER, Storage::BYTES, [inner.header.len(), 1, 1, 1]);
     list(&mut header, &layout.llama);

@@ -72,8 +72,8 @@ impl Conversion {
         // A wrong option should show before 15 GB are fetched.
         snapshot.fetch(&[CONFIG, PREPROCESSOR, TOKENIZER], monitor)?;
         snapshot.fetch_if_there(statistics::STATISTICS, monitor)?;
-        let name = hub.name().into();
-        let mut config = Config::read(&snapshot.folder, name, self, published_format(hub.name()))?;
+        let name = hub.name.clone();
+        let mut config = Config::read(&snapshot.folder, name, self, published_format(&hub.name))?;
         snapshot.fetch_weights(monitor)?;
         let heads = config.card.action_heads.keys().copied().map(heads::file_name);
         snapshot.fetch(&Vec::from_iter(heads), monitor)?;

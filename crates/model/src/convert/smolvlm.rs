@@ -209,9 +209,7 @@ fn plan_encoder(
         }
     }
     for (from, to) in norms {
-        for part in ["weight", "bias"] {
-            plan.floats(format!("{from}.{part}"), format!("{to}.{part}"), &[width])?;
-        }
+        plan.norm(&from, &to, width)?;
     }
     let connector = "model.connector.modality_projection.proj.weight";
     let merged = [language_width, width * config.scale_factor.pow(2)];

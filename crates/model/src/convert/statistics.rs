@@ -1,9 +1,6 @@
 //! Chooses a checkpoint's action statistics, and checks that they are this arm's kind.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use serde::Deserialize;
 
@@ -33,44 +30,36 @@ pub type ByDataSet = BTreeMap<String, serde_json::Value>;
 
 /// The statistics that a checkpoint's weights were trained with.
 pub struct Statistics {
-    all: ByDataSet,
-    path: PathBuf,
+    pub data_set: String,
+    pub action: ActionStatistics,
     /// They have replaced those that the config inherited from a base model.
     pub are_a_fine_tunes: bool,
 }
 
 impl Statistics {
-    /// As in OpenVLA, a folder's own file replaces those `in_config`.
-    pub fn read(folder: &Path, in_config: ByDataSet) -> Result<Self, ConvertError> {
-        let path = folder.join(STATISTICS);
-        if !path.exists() {
-            return Ok(Self { all: in_config, path: folder.join(CONFIG), are_a_fine_tunes: false });
-        }
-        let all = read_json(&path)?;
-        Ok(Self { are_a_fine_tunes: all != in_config, all, path })
-    }
-
-    /// The `wanted` data set's, or the only one's.
-    pub fn choose(&self, wanted: Option<&str>) -> Result<(String, ActionStatistics), ConvertError> {
-        let keys: Vec<String> = self.all.keys().cloned().collect();
-        let path = self.path.display();
+    /// The `wanted` data set's, or the only one's. As in OpenVLA, a folder's own file replaces
+    /// those `in_config`.
+    pub fn read(
+        folder: &Path,
+        in_config: &ByDataSet,
+        wanted: Option<&str>,
+    ) -> Result<Self, ConvertError> {
+        let has_own = folder.join(STATISTICS).exists();
+        let path = folder.join(if has_own { STATISTICS } else { CONFIG });
+        let all = if has_own { &read_json(&path)? } else { in_config };
+        let keys: Vec<String> = all.keys().cloned().collect();
+        let unclear = |has| ConvertError::UnnormKey { path: path.clone(), has, keys: keys.clone() };
         let key = match (wanted, &keys[..]) {
-            (_, []) => return Err(ConvertError::invalid(&self.path, "it has no norm_stats")),
-            (Some(key), _) if self.all.contains_key(key) => key.to_owned(),
-            (None, [only]) => only.clone(),
-            (Some(key), _) => {
-                let problem = format!("{path} has no action statistics for {key:?}");
-                return Err(ConvertError::UnnormKey { problem, keys });
-            }
-            (None, _) => {
-                let problem = format!("{path} has action statistics for {} data sets", keys.len());
-                return Err(ConvertError::UnnormKey { problem, keys });
-            }
+            (_, []) => return Err(ConvertError::invalid(&path, "it has no norm_stats")),
+            (Some(key), _) if all.contains_key(key) => key,
+            (None, [only]) => only,
+            (Some(key), _) => return Err(unclear(format!("no action statistics for {key:?}"))),
+            _ => return Err(unclear(format!("action statistics for {} data sets", keys.len()))),
         };
-        let statistics = checked(&self.all[&key]["action"]).map_err(|problem| {
-            ConvertError::invalid(&self.path, format!("the action statistics of {key:?} {problem}"))
+        let action = checked(&all[key]["action"]).map_err(|problem| {
+            ConvertError::invalid(&path, format!("the action statistics of {key:?} {problem}"))
         })?;
-        Ok((key, statistics))
+        Ok(Self { data_set: key.into(), action, are_a_fine_tunes: all != in_config })
     }
 }
 

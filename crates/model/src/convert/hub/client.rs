@@ -66,11 +66,8 @@ impl Client {
             .timeout_recv_response(Some(PATIENCE))
             .redirect_auth_headers(RedirectAuthHeaders::SameHost);
         let endpoint = setting("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-        Self {
-            agent: config.build().into(),
-            endpoint: endpoint.trim_end_matches('/').into(),
-            token,
-        }
+        let endpoint = endpoint.trim_end_matches('/').into();
+        Self { agent: config.build().into(), endpoint, token }
     }
 
     pub fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ConvertError> {

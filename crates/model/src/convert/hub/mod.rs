@@ -15,7 +15,7 @@ pub use client::https;
 
 use super::{
     ConvertError, Monitor,
-    checkpoint::{INDEX, SINGLE_FILE, shard_names},
+    checkpoint::{INDEX, shard_names},
     files::{check_disk, read_json},
 };
 use client::{Client, Remote, is_word, setting};
@@ -24,7 +24,7 @@ const MAIN: &str = "main";
 
 /// One repository on the hub.
 pub struct Hub {
-    name: String,
+    pub name: String,
     cache: Cache,
     client: Client,
 }
@@ -70,10 +70,6 @@ impl Hub {
         Self { name: name.into(), cache, client }
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     /// For what Tendon makes of this repository, which has no place in the hub's cache.
     pub fn own_folder(&self) -> PathBuf {
         user_cache().join("tendon/checkpoints").join(self.name.replace('/', "--"))
@@ -84,22 +80,12 @@ impl Hub {
         self.repo(MAIN).get("")
     }
 
-    /// The folder that holds a small model's one file of weights. The hub is asked only if the
-    /// cache lacks it.
-    pub fn weights(&self, monitor: &Monitor) -> Result<PathBuf, ConvertError> {
-        if let Some(folder) = self.cached_folder().filter(|own| own.join(SINGLE_FILE).exists()) {
-            return Ok(folder);
-        }
-        let snapshot = self.snapshot(None)?;
-        snapshot.fetch_weights(monitor).map(|()| snapshot.folder)
-    }
-
     /// Asks the hub which commit `revision` is. Where it cannot be reached, its last answer stands.
     pub fn snapshot(&self, revision: Option<&str>) -> Result<Snapshot<'_>, ConvertError> {
         let revision = revision.unwrap_or(MAIN);
+        let invalid = |problem: &str| ConvertError::invalid(self.name.as_ref(), problem);
         if !revision.split('/').all(is_word) {
-            let problem = format!("{revision:?} is not a branch, a tag or a commit");
-            return Err(ConvertError::invalid(self.name.as_ref(), problem));
+            return Err(invalid(&format!("{revision:?} is not a branch, a tag or a commit")));
         }
         let escaped = revision.replace('/', "%2F");
         let saved = self.own_folder().join(format!("{escaped}.listing.json"));
@@ -114,10 +100,7 @@ impl Hub {
             asked => asked?,
         };
         if !is_word(&listing.sha) {
-            return Err(ConvertError::invalid(
-                self.name.as_ref(),
-                "the hub names no commit for it",
-            ));
+            return Err(invalid("the hub names no commit for it"));
         }
         let repo = self.repo(revision);
         let folder = repo.pointer_path(&listing.sha);
