@@ -80,8 +80,8 @@ impl Device {
 
     /// The same, but language models loaded on it add to [`Self::importance`] as they run.
     pub fn gathering_importance(self) -> Self {
-        let gatherer = Gatherer::new(self.has_kernels().then(|| self.jobs.clone()));
-        Self { gatherer: Some(gatherer.into()), ..self }
+        let jobs = self.has_kernels().then(|| self.jobs.clone());
+        Self { gatherer: Some(Rc::new(Gatherer { sums: Default::default(), jobs })), ..self }
     }
 
     /// What has been gathered so far.

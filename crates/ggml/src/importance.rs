@@ -15,16 +15,12 @@ pub type Importance = HashMap<String, Vec<f32>>;
 /// Watches the products of a language model's layers.
 pub struct Gatherer {
     /// By weight: each column's sum of squares, and the rows summed.
-    sums: RefCell<HashMap<String, (Vec<f64>, usize)>>,
+    pub sums: RefCell<HashMap<String, (Vec<f64>, usize)>>,
     /// Present if our kernels are in use.
-    jobs: Option<Rc<Jobs>>,
+    pub jobs: Option<Rc<Jobs>>,
 }
 
 impl Gatherer {
-    pub fn new(jobs: Option<Rc<Jobs>>) -> Self {
-        Self { sums: RefCell::default(), jobs }
-    }
-
     pub fn importance(&self) -> Importance {
         let mean = |(sums, rows): &(Vec<f64>, usize)| {
             sums.iter().map(|sum| (sum / *rows as f64) as f32).collect()

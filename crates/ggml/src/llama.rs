@@ -31,32 +31,45 @@ impl Llama {
     /// Loads an ordinary GGUF file.
     pub fn load(path: &Path, device: &Device) -> Result<Self, String> {
         let path = c_path(path)?;
-        let mut gpus = gpus(device);
-        let params = model_params(device, &mut gpus, !device.has_kernels());
         // SAFETY: the path is a C string, and the model is ours.
-        unsafe { Self::own(sys::llama_model_load_from_file(path.as_ptr(), params), device) }
+        unsafe {
+            let load = |params| sys::llama_model_load_from_file(path.as_ptr(), params);
+            Self::load_with(device, !device.has_kernels(), load)
+        }
     }
 
     /// Loads the GGUF that starts at `file`'s position. With `repack`, llama.cpp may copy weights
     /// into an interleaved layout.
     pub fn load_embedded(file: File, device: &Device, repack: bool) -> Result<Self, String> {
-        let mut gpus = gpus(device);
-        let params = model_params(device, &mut gpus, repack);
         // SAFETY: the stream is checked, and closed once llama.cpp has mapped or copied it.
         unsafe {
             let stream = fdopen(file.into_raw_fd(), c"rb".as_ptr());
             assert!(!stream.is_null(), "out of memory");
-            let model = sys::llama_model_load_from_file_ptr(stream, params);
+            let load = |params| sys::llama_model_load_from_file_ptr(stream, params);
+            let llama = Self::load_with(device, repack, load);
             fclose(stream);
-            Self::own(model, device)
+            llama
         }
     }
 
     /// # Safety
-    /// `model` is null, or ours alone.
-    unsafe fn own(model: *mut sys::llama_model, device: &Device) -> Result<Self, String> {
+    /// `load` returns null, or a model that is ours alone.
+    unsafe fn load_with(
+        device: &Device,
+        repack: bool,
+        load: impl FnOnce(sys::llama_model_params) -> *mut sys::llama_model,
+    ) -> Result<Self, String> {
+        // The list ends with null. Given none, llama.cpp would take every GPU that it finds.
+        let gpu = if device.is_gpu() { device.raw.as_ptr() } else { ptr::null_mut() };
+        let mut gpus = [gpu, ptr::null_mut()];
+        // SAFETY: no precondition.
+        let mut params = unsafe { sys::llama_model_default_params() };
+        params.progress_callback = Some(progress);
+        params.progress_callback_user_data = device.heartbeat_data();
+        params.devices = gpus.as_mut_ptr();
+        params.use_extra_bufts = repack;
         // SAFETY: the caller's promise.
-        let model = unsafe { Owned::new(model, sys::llama_model_free) };
+        let model = unsafe { Owned::new(load(params), sys::llama_model_free) };
         Ok(Self { model: model.ok_or_else(log::take_errors)?, device: device.clone() })
     }
 
@@ -97,27 +110,7 @@ impl Llama {
     }
 }
 
-/// As llama.cpp lists them. Given no list, it would take every GPU that it finds.
-fn gpus(device: &Device) -> [sys::ggml_backend_dev_t; 2] {
-    [if device.is_gpu() { device.raw.as_ptr() } else { ptr::null_mut() }, ptr::null_mut()]
-}
-
-/// They point into `gpus`.
-fn model_params(
-    device: &Device,
-    gpus: &mut [sys::ggml_backend_dev_t; 2],
-    repack: bool,
-) -> sys::llama_model_params {
-    unsafe extern "C" fn progress(_: f32, heartbeat: *mut c_void) -> bool {
-        // SAFETY: the device lends its heartbeat for the whole load.
-        !unsafe { Heartbeat::beat(heartbeat) }
-    }
-
-    // SAFETY: no precondition.
-    let mut params = unsafe { sys::llama_model_default_params() };
-    params.progress_callback = Some(progress);
-    params.progress_callback_user_data = device.heartbeat_data();
-    params.devices = gpus.as_mut_ptr();
-    params.use_extra_bufts = repack;
-    params
+unsafe extern "C" fn progress(_: f32, heartbeat: *mut c_void) -> bool {
+    // SAFETY: the device lends its heartbeat for the whole load.
+    !unsafe { Heartbeat::beat(heartbeat) }
 }

@@ -7,7 +7,7 @@ use std::{ops::Range, slice};
 
 use llama_cpp_sys_2 as sys;
 
-use crate::{Device, Error, Llama, ffi::Owned};
+use crate::{Error, Llama, ffi::Owned};
 
 /// The settings that llama.cpp runs with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,9 +78,9 @@ impl Sequence {
         }
     }
 
-    /// What it runs on.
-    pub fn device(&self) -> &Device {
-        &self.llama.device
+    /// Whether its device has memory of its own.
+    pub fn is_on_gpu(&self) -> bool {
+        self.llama.device.is_gpu()
     }
 
     /// Positions so far.
@@ -197,7 +197,7 @@ impl Sequence {
     }
 
     /// The last layer's state at one of the outputs of a pass with `keep_hidden`.
-    pub fn hidden_state(&self, output: usize) -> &[f32] {
+    pub fn state(&self, output: usize) -> &[f32] {
         // SAFETY: as in `logits`, for a row of the model's width.
         unsafe {
             let row = sys::llama_get_embeddings_ith(self.context.raw(), self.batch_index(output));

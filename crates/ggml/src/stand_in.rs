@@ -4,7 +4,7 @@
 //! It says nothing of CUDA's kernels or speed.
 
 use std::{
-    ffi::{CStr, CString, c_char, c_void},
+    ffi::{CStr, c_char, c_void},
     mem::transmute,
     net::SocketAddr,
     ptr::{self, NonNull},
@@ -12,7 +12,7 @@ use std::{
 
 use llama_cpp_sys_2 as sys;
 
-use crate::Error;
+use crate::{Error, ffi::c_string};
 
 type Connect = unsafe extern "C" fn(*const c_char) -> sys::ggml_backend_reg_t;
 type Serve =
@@ -22,22 +22,18 @@ type Serve =
 /// this process's memory, so it is only for tests.
 pub fn serve(address: SocketAddr) -> Result<(), Error> {
     let serve = procedure(c"ggml_backend_rpc_start_server")?;
+    let endpoint = c_string(&address.to_string());
     // SAFETY: the type is `ggml-rpc.h`'s, and the arguments outlive the call.
     unsafe {
         let mut cpu = sys::ggml_backend_dev_by_type(sys::GGML_BACKEND_DEVICE_TYPE_CPU);
-        transmute::<NonNull<c_void>, Serve>(serve)(
-            endpoint(address).as_ptr(),
-            ptr::null(),
-            1,
-            1,
-            &mut cpu,
-        );
+        transmute::<NonNull<c_void>, Serve>(serve)(endpoint.as_ptr(), ptr::null(), 1, 1, &mut cpu);
     }
     Err(Error::logged("serving the stand-in"))
 }
 
 pub(crate) fn connect(address: SocketAddr) -> Result<sys::ggml_backend_dev_t, Error> {
     let connect = procedure(c"ggml_backend_rpc_add_server")?;
+    let endpoint = c_string(&address.to_string());
     // ggml would abort.
     std::net::TcpStream::connect(address).map_err(|reason| Error::Failed {
         step: "reaching the stand-in that TENDON_DEVICE names",
@@ -45,17 +41,10 @@ pub(crate) fn connect(address: SocketAddr) -> Result<sys::ggml_backend_dev_t, Er
     })?;
     // SAFETY: the type is `ggml-rpc.h`'s, and a registry that it returns has a device and is never freed.
     unsafe {
-        let registry = transmute::<NonNull<c_void>, Connect>(connect)(endpoint(address).as_ptr());
-        Ok(if registry.is_null() {
-            ptr::null_mut()
-        } else {
-            sys::ggml_backend_reg_dev_get(registry, 0)
-        })
+        let registry = transmute::<NonNull<c_void>, Connect>(connect)(endpoint.as_ptr());
+        let device = (!registry.is_null()).then(|| sys::ggml_backend_reg_dev_get(registry, 0));
+        Ok(device.unwrap_or(ptr::null_mut()))
     }
-}
-
-fn endpoint(address: SocketAddr) -> CString {
-    CString::new(address.to_string()).expect("an address has no NUL")
 }
 
 fn procedure(name: &CStr) -> Result<NonNull<c_void>, Error> {

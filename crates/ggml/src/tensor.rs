@@ -152,12 +152,7 @@ impl<'b> Tensor<'b> {
     pub fn cross_attention(self, keys_and_values: Self, heads: usize) -> Self {
         let (width, size) = (self.columns(), self.columns() / heads);
         let by_head = |from: Self, first_column: usize| {
-            let sys::ggml_tensor { ne: [_, rows, ..], nb: [value, stride, ..], .. } = from.fields();
-            let (head_bytes, start) = (size * value, first_column * value);
-            let [size, heads] = [size, heads].map(|count| count as i64);
-            let view =
-                node!(self, ggml_view_3d(from.raw, size, rows, heads, stride, head_bytes, start));
-            node!(self, ggml_cont(view.raw))
+            node!(self, ggml_cont(from.split_heads(first_column, size, heads).raw))
         };
         let scores =
             node!(self, ggml_mul_mat(by_head(keys_and_values, 0).raw, by_head(self, 0).raw));
@@ -172,15 +167,10 @@ impl<'b> Tensor<'b> {
 
     /// Tensor cores take halves, and heads of a few sizes only. Zeros in a head change no sum.
     pub(crate) fn attention(self, heads: usize, for_tensor_cores: bool) -> Self {
-        let sys::ggml_tensor { ne: [_, rows, ..], nb: [_, stride, ..], .. } = self.fields();
         let width = self.columns() / 3;
         let size = width / heads;
-        let head_bytes = size * size_of::<f32>();
-        let [mut queries, mut keys, mut values] = [0, 1, 2].map(|part| {
-            let start = part * width * size_of::<f32>();
-            let [size, heads] = [size, heads].map(|count| count as i64);
-            node!(self, ggml_view_3d(self.raw, size, rows, heads, stride, head_bytes, start))
-        });
+        let [mut queries, mut keys, mut values] =
+            [0, 1, 2].map(|part| self.split_heads(part * width, size, heads));
         if for_tensor_cores {
             let room = TENSOR_CORE_HEADS.into_iter().find(|&room| room >= size).unwrap_or(size);
             queries = queries.pad_columns(room);
@@ -190,6 +180,14 @@ impl<'b> Tensor<'b> {
         let scale = (size as f32).sqrt().recip();
         let mask = ptr::null_mut();
         node!(self, ggml_flash_attn_ext(queries.raw, keys.raw, values.raw, mask, scale, 0.0, 0.0))
+    }
+
+    /// A view of the columns from `first_column` on, as a matrix of `size` columns for each head.
+    fn split_heads(self, first_column: usize, size: usize, heads: usize) -> Self {
+        let sys::ggml_tensor { ne: [_, rows, ..], nb: [value, stride, ..], .. } = self.fields();
+        let (head_bytes, start) = (size * value, first_column * value);
+        let [size, heads] = [size, heads].map(|count| count as i64);
+        node!(self, ggml_view_3d(self.raw, size, rows, heads, stride, head_bytes, start))
     }
 
     /// The result of `attention` as a matrix again, of the `width` that went in.

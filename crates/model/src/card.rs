@@ -71,13 +71,6 @@ impl Card {
         }
     }
 
-    /// Changes that.
-    pub fn set_dialect(&mut self, dialect: Dialect) {
-        self.prompt_format = dialect.format;
-        self.answer_layout = dialect.layout;
-        self.gripper_point = dialect.gripper_point;
-    }
-
     /// Patches in an image, which is also the positions it takes in the language model.
     pub fn patches(&self) -> usize {
         (self.image_size / self.patch_size).pow(2)

@@ -14,7 +14,7 @@ use tendon_ggml::{
     gguf::Header,
 };
 
-use crate::{Device, identity::Identity, resize_like_pillow};
+use crate::{Device, identity::WatchedFile, resize_like_pillow};
 
 /// How SmolVLM's own processor marks a picture that it has not cut into tiles.
 const WHOLE_PICTURE: [&str; 2] =
@@ -76,9 +76,8 @@ pub struct ChatModel {
     template: (String, String),
     /// The side of a tile, for SmolVLM's family, which would cut each picture into up to 17.
     tile: Option<u32>,
-    /// The language model's file, which is mapped, and what it held.
-    file: File,
-    identity: Identity,
+    /// The language model's file, which is mapped.
+    file: WatchedFile,
 }
 
 impl ChatModel {
@@ -89,17 +88,15 @@ impl ChatModel {
         let tiles = vision.string("clip.projector_type").is_some_and(|kind| kind == "idefics3");
         let tile = vision.u32("clip.vision.image_size").filter(|side| tiles && *side <= 4096);
 
-        let unreadable = |cause| ChatError::file(&files.model, cause);
-        let file = File::open(&files.model).map_err(unreadable)?;
-        let identity = Identity::of(&file).map_err(unreadable)?;
-
+        let file = File::open(&files.model).and_then(WatchedFile::new);
+        let file = file.map_err(|cause| ChatError::file(&files.model, cause))?;
         let llama = Llama::load(&files.model, device)
             .map_err(|reason| ChatError::file(&files.model, reason + "; fetch it again"))?;
         let context_limit = llama.context_limit();
         let model = Multimodal::load(llama, &files.mmproj, tile.is_some()).map_err(|reason| {
             ChatError::file(&files.mmproj, reason + "; check that it is this model's mmproj")
         })?;
-        Ok(Self { model, context_limit, template, tile, file, identity })
+        Ok(Self { model, context_limit, template, tile, file })
     }
 
     /// Decodes greedily, within `grammar` (llama.cpp's GBNF, from its rule `root`) if there is one.
@@ -125,7 +122,7 @@ impl ChatModel {
             };
             bytes.extend(piece);
         }
-        if !self.identity.holds_for(&self.file) {
+        if !self.file.is_unchanged() {
             return Err(ChatError::Changed);
         }
         Ok(Answer { text: String::from_utf8_lossy(&bytes).trim().into(), is_cut_off })
@@ -154,9 +151,9 @@ impl ChatModel {
     }
 
     fn add_picture(&self, to: &mut Prompt, picture: &RgbImage) -> Result<(), tendon_ggml::Error> {
-        let Some(side) = self.tile else { return to.add_picture(picture) };
+        let Some(side) = self.tile else { return to.add_picture(picture, false) };
         to.add_text(WHOLE_PICTURE[0], true)?;
-        to.add_untiled_picture(&resize_like_pillow(picture, side))?;
+        to.add_picture(&resize_like_pillow(picture, side), true)?;
         to.add_text(WHOLE_PICTURE[1], true)
     }
 }

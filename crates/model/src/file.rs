@@ -21,7 +21,7 @@ use tendon_ggml::{
 
 use crate::{
     Card, Device, Dialect, DialectChoice, GripperPoint, Head, HeadShape, ModelError, Vocabulary,
-    identity::Identity, memory,
+    identity::WatchedFile, memory,
 };
 
 /// Goes up whenever an older Tendon would misread a newer file.
@@ -39,9 +39,7 @@ pub(crate) const ACTION_ROWS: &str = "action_output.weight";
 /// An open model file whose header has been checked. Opening one runs no inference.
 pub struct ModelFile {
     name: String,
-    file: File,
-    identity: Identity,
-    size: u64,
+    watched: WatchedFile,
     tensors: Vec<Entry>,
     /// What the model says about itself.
     pub card: Card,
@@ -87,15 +85,15 @@ impl ModelFile {
         let look = |file: File| {
             let mut magic = [0; 4];
             file.read_at(&mut magic, 0)?;
-            Ok((magic, file.metadata()?.len(), Identity::of(&file)?, file))
+            Ok((magic, WatchedFile::new(file)?))
         };
-        let (size, identity, file) = match file.and_then(look) {
-            Ok((magic, size, identity, file)) if &magic == b"GGUF" => (size, identity, file),
+        let watched = match file.and_then(look) {
+            Ok((magic, watched)) if &magic == b"GGUF" => watched,
             Ok(_) => return Err(ModelError::NotGguf { name }),
             Err(cause) => return Err(ModelError::Unreadable { name, cause }),
         };
         let damaged = |problem: String| ModelError::Damaged { name: name.clone(), problem };
-        let header = Header::read(&descriptor_path(&file)).map_err(damaged)?;
+        let header = Header::read(&descriptor_path(&watched.file)).map_err(damaged)?;
         let version = match header.u32(VERSION_KEY) {
             Some(version @ 1..=FORMAT_VERSION) => version,
             Some(found) => {
@@ -105,8 +103,8 @@ impl ModelFile {
         };
         let tensors = header.tensors();
         let expected = tensors.iter().map(|entry| entry.offset + entry.bytes).max().unwrap_or(0);
-        if size < expected {
-            return Err(ModelError::CutOff { name, found: size, expected });
+        if watched.then.len() < expected {
+            return Err(ModelError::CutOff { name, found: watched.then.len(), expected });
         }
         let mut card: Card = serde_json::from_str(&header.string(CARD_KEY).unwrap_or_default())
             .map_err(|error| damaged(format!("its card: {error}")))?;
@@ -121,27 +119,27 @@ impl ModelFile {
         let [pieces, merges] =
             [PIECES_KEY, MERGES_KEY].map(|key| header.strings(key).unwrap_or_default());
         let vocabulary = Vocabulary::new(pieces, merges).map_err(damaged)?;
-        Ok(Self { name, file, identity, size, tensors, card, vocabulary })
+        Ok(Self { name, watched, tensors, card, vocabulary })
     }
 
     /// With a user's changes to what its card says.
     pub fn with(mut self, choice: DialectChoice) -> Result<Self, ModelError> {
-        match self.card.dialect().with(choice) {
-            Ok(dialect) => self.card.set_dialect(dialect),
-            Err(problem) => return Err(ModelError::Dialect { name: self.name, problem }),
-        }
+        let refused = |problem| ModelError::Dialect { name: self.name.clone(), problem };
+        let dialect = self.card.dialect().with(choice).map_err(refused)?;
+        self.card.answer_layout = dialect.layout;
+        self.card.gripper_point = dialect.gripper_point;
         Ok(self)
     }
 
     /// Tells the file, as it was when opened, from any other.
     pub fn fingerprint(&self) -> &str {
-        &self.identity.fingerprint
+        &self.watched.fingerprint
     }
 
     /// Fails if the file has been written to since it was opened. Its weights are mapped, so
     /// whatever was computed before this passes came from the old ones alone.
     pub fn check_unchanged(&self) -> Result<(), ModelError> {
-        if self.identity.holds_for(&self.file) { Ok(()) } else { Err(self.changed()) }
+        if self.watched.is_unchanged() { Ok(()) } else { Err(self.changed()) }
     }
 
     /// The error for a file that is no longer this one.
@@ -156,7 +154,7 @@ impl ModelFile {
 
     /// The file's size in bytes.
     pub fn size(&self) -> u64 {
-        self.size
+        self.watched.then.len()
     }
 
     /// Where the embedded Llama GGUF starts.
@@ -186,13 +184,14 @@ impl ModelFile {
 
     /// Only inference maps the file: a process with locked memory would pin all of it.
     pub(crate) fn map(&self) -> Result<Weights, ModelError> {
-        Weights::map(&self.file, self.tensors.clone()).map_err(|cause| self.unreadable(cause))
+        Weights::map(&self.watched.file, self.tensors.clone())
+            .map_err(|cause| self.unreadable(cause))
     }
 
     /// The file again, positioned at the embedded Llama GGUF.
     pub(crate) fn open_llama(&self) -> Result<File, ModelError> {
         let start = SeekFrom::Start(self.llama_offset()?);
-        File::open(descriptor_path(&self.file))
+        File::open(descriptor_path(&self.watched.file))
             .and_then(|mut file| file.seek(start).map(|_| file))
             .map_err(|cause| self.unreadable(cause))
     }
@@ -205,7 +204,7 @@ impl ModelFile {
 
     /// Another handle on this very file.
     pub fn try_clone(&self) -> Result<Self, ModelError> {
-        let again = Self::read(self.name.clone(), self.file.try_clone())?;
+        let again = Self::read(self.name.clone(), self.watched.file.try_clone())?;
         Ok(Self { card: self.card.clone(), ..again })
     }
 
@@ -213,7 +212,7 @@ impl ModelFile {
     /// call this before and after loading on one.
     pub fn leave_page_cache(&self, device: &Device) {
         if device.is_gpu() {
-            memory::leave_page_cache(&self.file);
+            memory::leave_page_cache(&self.watched.file);
         }
     }
 
@@ -229,9 +228,8 @@ impl ModelFile {
     pub(crate) fn floats(&self, name: &str) -> Result<Vec<f32>, ModelError> {
         let Some(entry) = self.find(name) else { return Ok(Vec::new()) };
         let mut bytes = vec![0; entry.bytes as usize];
-        self.file
-            .read_exact_at(&mut bytes, entry.offset)
-            .map_err(|cause| self.unreadable(cause))?;
+        let read = self.watched.file.read_exact_at(&mut bytes, entry.offset);
+        read.map_err(|cause| self.unreadable(cause))?;
         Ok(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
     }
 

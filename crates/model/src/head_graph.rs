@@ -2,11 +2,11 @@
 
 use std::{array, f32::consts::PI};
 
-use tendon_ggml::{Builder, Error, Graph, Tensor};
+use tendon_ggml::{Builder, Graph, Tensor};
 
 use crate::{
     ActionStatistics, CHUNK_LENGTH, Device, Head, HeadShape, ModelError, ModelFile, OLDEST_PLAN,
-    transformer::{self, layer_norm, linear},
+    transformer::{self, Built, layer_norm, linear},
 };
 
 /// A plan's hidden states are pooled to this many rows.
@@ -19,7 +19,6 @@ const EULER_STEPS: usize = 8;
 /// A generous count of one block's weights and operations.
 const TENSORS_PER_BLOCK: usize = 128;
 
-type Built<'b> = Result<Tensor<'b>, Error>;
 /// Displacements in metres and radians, each with the opening to go to.
 pub type Chunk = Vec<[f64; 7]>;
 

@@ -10,28 +10,29 @@ use std::{
 const SAMPLES: u64 = 256;
 const SAMPLE_BYTES: u64 = 16 << 10;
 
-/// What an open file held when it was opened.
-pub struct Identity {
-    then: Metadata,
+/// An open file, and what it held when it was opened.
+pub struct WatchedFile {
+    pub file: File,
+    pub then: Metadata,
     /// Its size, and the CRC-32 of evenly spaced pieces of it.
     pub fingerprint: String,
 }
 
-impl Identity {
-    pub fn of(file: &File) -> io::Result<Self> {
+impl WatchedFile {
+    pub fn new(file: File) -> io::Result<Self> {
         let then = file.metadata()?;
-        Ok(Self { fingerprint: fingerprint(file, then.len())?, then })
+        Ok(Self { fingerprint: fingerprint(&file, then.len())?, then, file })
     }
 
-    /// Whether `file` still holds the same. One that is renamed, replaced by a rename or deleted does.
-    pub fn holds_for(&self, file: &File) -> bool {
-        let Ok(now) = file.metadata() else { return false };
+    /// Whether it still holds the same. One that is renamed, replaced by a rename or deleted does.
+    pub fn is_unchanged(&self) -> bool {
+        let Ok(now) = self.file.metadata() else { return false };
         let written = |at: &Metadata| (at.len(), at.mtime(), at.mtime_nsec());
         let touched = |at: &Metadata| (at.ctime(), at.ctime_nsec());
         // A copy can put the time of writing back, but not the time of the inode's last change.
         written(&now) == written(&self.then)
             && (touched(&now) == touched(&self.then)
-                || fingerprint(file, now.len()).is_ok_and(|now| now == self.fingerprint))
+                || fingerprint(&self.file, now.len()).is_ok_and(|now| now == self.fingerprint))
     }
 }
 
@@ -57,17 +58,16 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [first, second] = ["a", "b"].map(|name| folder.path().join(name));
         fs::write(&first, "123456789").unwrap();
-        let file = File::open(&first).unwrap();
-        let identity = Identity::of(&file).unwrap();
-        assert_eq!(identity.fingerprint, "9-cbf43926");
+        let watched = WatchedFile::new(File::open(&first).unwrap()).unwrap();
+        assert_eq!(watched.fingerprint, "9-cbf43926");
 
         // The kernel's file times advance once a tick.
         thread::sleep(Duration::from_millis(20));
         fs::rename(&first, &second).unwrap();
-        assert!(identity.holds_for(&file));
+        assert!(watched.is_unchanged());
         fs::write(&second, "987654321").unwrap();
-        assert!(!identity.holds_for(&file));
-        file.set_modified(identity.then.modified().unwrap()).unwrap();
-        assert!(!identity.holds_for(&file));
+        assert!(!watched.is_unchanged());
+        watched.file.set_modified(watched.then.modified().unwrap()).unwrap();
+        assert!(!watched.is_unchanged());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use derive_more::{Deref, DerefMut};
 use tendon_ggml::{Error, Llama, Profile, Sequence};
 
 use crate::{BOS, Device, Level, ModelError, ModelFile, Token, file::ACTION_ROWS, memory};
@@ -18,14 +19,17 @@ pub enum Tuning {
     Stock,
 }
 
-/// A loaded language model and its cache.
+/// A loaded language model and its cache: a [`Sequence`] that knows images and action tokens.
+#[derive(Deref, DerefMut)]
 pub struct LanguageModel {
+    #[deref]
+    #[deref_mut]
     sequence: Sequence,
     action_tokens: Range<usize>,
     /// Empty unless the output layer is quantized and the tuning is ours.
     action_rows: Vec<f32>,
     capacity: usize,
-    /// Whether each pass gives [`Self::state`].
+    /// Whether each pass gives [`Sequence::state`].
     pub keeps_states: bool,
 }
 
@@ -59,30 +63,12 @@ impl LanguageModel {
             (Tuning::Tendon, Level::F32) => Profile::Exact,
             (Tuning::Tendon, _) => Profile::Fast,
         };
-        Ok(Self {
-            sequence: Sequence::new(llama, capacity, branches, profile)?,
-            action_tokens,
-            action_rows: if tuning == Tuning::Tendon {
-                file.floats(ACTION_ROWS)?
-            } else {
-                Vec::new()
-            },
-            capacity,
-            keeps_states: false,
-        })
+        let sequence = Sequence::new(llama, capacity, branches, profile)?;
+        let action_rows = if tuning == Tuning::Tendon { file.floats(ACTION_ROWS)? } else { vec![] };
+        Ok(Self { sequence, action_tokens, action_rows, capacity, keeps_states: false })
     }
 
-    /// Whether its device has memory of its own.
-    pub fn is_on_gpu(&self) -> bool {
-        self.sequence.device().is_gpu()
-    }
-
-    /// Positions in the sequence so far.
-    pub fn length(&self) -> usize {
-        self.sequence.length()
-    }
-
-    /// The most that it can have.
+    /// The most positions that it can have.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
@@ -92,11 +78,6 @@ impl LanguageModel {
         self.sequence.pass_rows(tokens, rows)?;
         let outputs = 0..rows.len() / self.state(0).len();
         Ok(outputs.flat_map(|output| self.state(output)).copied().collect())
-    }
-
-    /// The last hidden state at one of the last pass's outputs.
-    pub fn state(&self, output: usize) -> &[f32] {
-        self.sequence.hidden_state(output)
     }
 
     /// Starts a new sequence with BOS and an image's rows. They run with the next pass.
@@ -109,26 +90,6 @@ impl LanguageModel {
         // The precise action rows need the last hidden state.
         let keep_hidden = !tokens.is_empty() && (self.keeps_states || !self.action_rows.is_empty());
         Ok(self.sequence.pass(tokens, guesses, keep_hidden)?)
-    }
-
-    /// As [`Sequence::keep`].
-    pub fn keep(&mut self, output: usize) {
-        self.sequence.keep(output);
-    }
-
-    /// As [`Sequence::graphs_reused`].
-    pub fn graphs_reused(&self) -> usize {
-        self.sequence.graphs_reused()
-    }
-
-    /// Forgets every position from `length` on.
-    pub fn truncate(&mut self, length: usize) {
-        self.sequence.truncate(length);
-    }
-
-    /// The logits of one of the last pass's outputs.
-    pub fn logits(&self, output: usize) -> &[f32] {
-        self.sequence.logits(output)
     }
 
     /// The likeliest token at one of the last pass's outputs.
@@ -151,7 +112,7 @@ impl LanguageModel {
         let bin = if self.action_rows.is_empty() {
             argmax(&self.logits(output)[self.action_tokens.clone()])?
         } else {
-            let hidden = self.sequence.hidden_state(output);
+            let hidden = self.state(output);
             let rows = self.action_rows.chunks_exact(hidden.len());
             argmax(&rows.map(|row| dot(row, hidden)).collect::<Vec<_>>())?
         };

@@ -10,7 +10,7 @@ const NORM_EPSILON: f32 = 1e-6;
 /// A generous count of one block's weights and operations.
 pub const TENSORS_PER_BLOCK: usize = 56;
 
-type Built<'b> = Result<Tensor<'b>, Error>;
+pub type Built<'b> = Result<Tensor<'b>, Error>;
 
 /// One transformer, whose weights' names start with `name`.
 pub struct Transformer {

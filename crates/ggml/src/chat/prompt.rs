@@ -40,28 +40,24 @@ impl<'a> Prompt<'a> {
         Ok(())
     }
 
-    /// Adds a picture as llama.cpp does, with any tiles and the tokens that mark them.
-    pub fn add_picture(&mut self, picture: &RgbImage) -> Result<(), Error> {
-        self.tokenize_picture(picture).map(|chunks| self.chunks.extend(chunks))
-    }
-
-    /// Adds only the whole picture, which comes after the tiles that llama.cpp always makes.
-    pub fn add_untiled_picture(&mut self, picture: &RgbImage) -> Result<(), Error> {
-        let chunks = self.tokenize_picture(picture)?;
-        self.chunks.extend(chunks.into_iter().rfind(|&chunk| {
-            // SAFETY: `lists` keeps the chunk live.
-            unsafe { sys::mtmd_input_chunk_get_type(chunk) == sys::MTMD_INPUT_CHUNK_TYPE_IMAGE }
-        }));
-        Ok(())
-    }
-
-    fn tokenize_picture(&mut self, picture: &RgbImage) -> Result<Vec<Chunk>, Error> {
+    /// Adds a picture as llama.cpp does, with any tiles and the tokens that mark them. Or, with
+    /// `only_whole`, just the whole picture, which comes after the tiles that it always makes.
+    pub fn add_picture(&mut self, picture: &RgbImage, only_whole: bool) -> Result<(), Error> {
         // SAFETY: an `RgbImage` has three bytes for each pixel, which the bitmap copies.
         let bitmap = unsafe {
             let raw = sys::mtmd_bitmap_init(picture.width(), picture.height(), picture.as_ptr());
             Owned::new(raw, sys::mtmd_bitmap_free).expect("out of memory")
         };
-        self.tokenize(&sys::mtmd_input_part { text: ptr::null(), bitmap: bitmap.raw() })
+        let part = sys::mtmd_input_part { text: ptr::null(), bitmap: bitmap.raw() };
+        let chunks = self.tokenize(&part)?;
+        match only_whole {
+            true => self.chunks.extend(chunks.into_iter().rfind(|&chunk| {
+                // SAFETY: `lists` keeps the chunk live.
+                unsafe { sys::mtmd_input_chunk_get_type(chunk) == sys::MTMD_INPUT_CHUNK_TYPE_IMAGE }
+            })),
+            false => self.chunks.extend(chunks),
+        }
+        Ok(())
     }
 
     fn tokenize(&mut self, part: &sys::mtmd_input_part) -> Result<Vec<Chunk>, Error> {

@@ -25,18 +25,14 @@ impl<'a> Session<'a> {
             Owned::new(sys::llama_init_from_model(llama.model.raw(), params), sys::llama_free)
         };
         let context = context.ok_or_else(|| Error::logged("allocating the model's cache"))?;
-        let mut session = Self { context, sampler: greedy_sampler(llama, grammar)?, llama };
-        session.read(prompt).map(|()| session)
-    }
-
-    fn read(&mut self, prompt: &Prompt) -> Result<(), Error> {
+        let sampler = greedy_sampler(llama, grammar)?;
         let encoder = prompt.model.encoder.raw();
-        let context = self.context.raw();
         let mut position = 0;
         for (number, &chunk) in (1..).zip(&prompt.chunks) {
             let is_last = number == prompt.chunks.len();
             // SAFETY: all three are live, and the helper keeps to the context's batch size.
             let status = unsafe {
+                let context = context.raw();
                 let batch = sys::llama_n_batch(context) as i32;
                 let next = &raw mut position;
                 sys::mtmd_helper_eval_chunk_single(
@@ -47,7 +43,7 @@ impl<'a> Session<'a> {
                 return Err(Error::logged("reading the question"));
             }
         }
-        Ok(())
+        Ok(Self { context, sampler, llama })
     }
 
     /// The bytes of the likeliest token that may come next, or `None` at the answer's end.
