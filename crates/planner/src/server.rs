@@ -125,7 +125,7 @@ impl Link {
     }
 
     fn only_model(&self) -> Result<String, PlannerError> {
-        let reply = self.accepted(self.exchange("GET", "models", String::new())?)?;
+        let reply = self.accepted(self.exchange("models", "")?)?;
         let listed = reply["data"].as_array().into_iter().flatten();
         match listed.filter_map(|model| model["id"].as_str()).collect::<Vec<_>>()[..] {
             [only] => Ok(only.into()),
@@ -147,7 +147,7 @@ impl Link {
         let content = parts.iter().map(content).collect::<Result<Vec<_>, _>>()?;
         let reply = loop {
             let request = self.request(model, content.clone(), form, tokens);
-            let response = self.exchange("POST", "chat/completions", request.to_string())?;
+            let response = self.exchange("chat/completions", &request.to_string())?;
             if !self.learn_refusal(&request, &response) {
                 break self.accepted(response)?;
             }
@@ -198,19 +198,15 @@ impl Link {
         suspect.map(|(_, refused)| refused.get_or_init(|| ())).is_some()
     }
 
-    fn exchange(
-        &self,
-        method: &str,
-        path: &str,
-        body: String,
-    ) -> Result<Response<Vec<u8>>, PlannerError> {
-        let mut request = Request::builder().method(method).uri(format!("{}/{path}", self.base));
+    /// Posts `body`, or makes a GET request if that is empty.
+    fn exchange(&self, path: &str, body: &str) -> Result<Response<Vec<u8>>, PlannerError> {
+        let mut request = Request::builder().uri(format!("{}/{path}", self.base));
         if let Some(key) = &self.key {
             request = request.header("Authorization", format!("Bearer {key}"));
         }
         let response = match body.is_empty() {
             true => request.body(()).map(|request| self.agent.run(request)),
-            false => (request.header("Content-Type", "application/json").body(body))
+            false => (request.method("POST").header("Content-Type", "application/json").body(body))
                 .map(|request| self.agent.run(request)),
         };
         let lost = |error: ureq::Error| match error {

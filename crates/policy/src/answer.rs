@@ -112,9 +112,10 @@ impl ParseFailure {
 
 /// Reads one model's answers.
 pub struct Parser<'v> {
-    vocabulary: &'v Vocabulary,
-    dialect: Dialect,
-    scale: ActionScale,
+    pub(crate) vocabulary: &'v Vocabulary,
+    pub(crate) dialect: Dialect,
+    /// The scale of its actions.
+    pub scale: ActionScale,
 }
 
 impl<'v> Parser<'v> {
@@ -129,9 +130,10 @@ impl<'v> Parser<'v> {
         Self { vocabulary, dialect: dialect.into(), scale }
     }
 
-    /// The scale of its actions.
-    pub fn scale(&self) -> &ActionScale {
-        &self.scale
+    /// For the model in this file.
+    #[cfg(feature = "local")]
+    pub(crate) fn of(file: &'v tendon_model::ModelFile) -> Self {
+        Self::new(&file.vocabulary, file.card.dialect(), &file.card.statistics)
     }
 
     /// Parses an answer's tokens, EOS included if the model wrote it.
