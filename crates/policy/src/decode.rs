@@ -5,11 +5,10 @@
 
 use std::time::Instant;
 
-use tendon_model::{BOS, EOS, Token};
+use tendon_model::{EOS, Token};
 
-use crate::PolicyError;
 use crate::draft::{Drafter, Guess};
-use crate::shapes::Shapes;
+use crate::{PolicyError, Timings};
 
 /// The reference implementation's limit.
 pub const MAX_ANSWER_TOKENS: usize = 512;
@@ -32,31 +31,6 @@ pub trait Model {
     fn keep(&mut self, output: usize);
 }
 
-/// Where guesses come from, and what checking them costs.
-pub struct Drafts<'a> {
-    /// At the start of its answer.
-    pub drafter: &'a mut Drafter,
-    /// The device's shapes.
-    pub shapes: &'a mut Shapes,
-    /// Whether their costs are this device's seconds, to be kept up to date.
-    pub timed: bool,
-}
-
-impl Drafts<'_> {
-    /// The guesses for the next pass, of which there may be `room`.
-    fn next(&self, room: usize) -> Vec<Guess> {
-        let Self { drafter, shapes, .. } = self;
-        let most = shapes.most_guesses().min(room);
-        let mut guesses = drafter.guesses(most, shapes.branches);
-        guesses.truncate(shapes.best_draft(&guesses));
-        // Any token will do for padding. The last guess is a leaf, so this adds no branch.
-        while shapes.fixed_width().is_some() && guesses.len() < most {
-            guesses.push(Guess { token: BOS, parent: guesses.len(), chance: 0.0, doubt: 1.0 });
-        }
-        guesses
-    }
-}
-
 /// An answer's tokens and what they took.
 #[derive(Debug, Default)]
 pub struct Decoded {
@@ -64,39 +38,37 @@ pub struct Decoded {
     pub tokens: Vec<Token>,
     /// Each forward pass's outputs. The first pass holds the prompt too.
     pub widths: Vec<usize>,
-    /// Seconds for the pass that held the prompt.
-    pub first_pass_s: f64,
-    /// Seconds for all the rest.
-    pub later_passes_s: f64,
+    /// The prefill is that pass, and decoding all the rest.
+    pub timings: Timings,
 }
 
-/// Decodes an answer of at most `limit` tokens that starts with `given`.
+/// Decodes an answer of at most `limit` tokens that starts with `given`. The drafter must be at
+/// the start of its answer.
 pub fn decode(
     model: &mut impl Model,
     prompt: &[Token],
     given: &[Token],
     limit: usize,
-    mut drafts: Option<Drafts>,
+    mut drafter: Option<&mut Drafter>,
 ) -> Result<Decoded, PolicyError> {
     let given = &given[..given.len().min(limit)];
     let mut answer = Decoded { tokens: given.to_vec(), ..Decoded::default() };
-    if let Some(Drafts { drafter, .. }) = &mut drafts {
+    if let Some(drafter) = &mut drafter {
         given.iter().for_each(|&token| drafter.remember(token));
     }
     let mut batch = [prompt, given].concat();
     while answer.tokens.len() < limit && answer.tokens.last() != Some(&EOS) {
         let started = Instant::now();
         let room = limit - answer.tokens.len() - 1;
-        let guesses = drafts.as_ref().map_or_else(Vec::new, |drafts| drafts.next(room));
+        let guesses = drafter.as_mut().map_or_else(Vec::new, |drafter| drafter.guesses(room));
         model.pass(&batch, &guesses)?;
 
-        let spots = drafts.as_ref().map(|drafts| drafts.drafter.spots(&guesses));
         let mut reached = vec![0];
         let last = loop {
             let output = reached[reached.len() - 1];
             let token = model.choice(output, answer.tokens.len())?;
             answer.tokens.push(token);
-            if let Some(Drafts { drafter, .. }) = &mut drafts {
+            if let Some(drafter) = &mut drafter {
                 drafter.accept(token);
             }
             match guesses.iter().position(|guess| (guess.parent, guess.token) == (output, token)) {
@@ -104,18 +76,18 @@ pub fn decode(
                 None => break token,
             }
         };
-        if let Some((drafts, spots)) = drafts.as_mut().zip(spots) {
+        if let Some(drafter) = &mut drafter {
             let glimpse = |output| (!reached.contains(&output)).then(|| model.glimpse(output))?;
-            drafts.drafter.foresee(spots, glimpse);
+            drafter.foresee(glimpse);
         }
         model.keep(reached[reached.len() - 1]);
 
         let (width, seconds) = (guesses.len() + 1, started.elapsed().as_secs_f64());
         if answer.widths.is_empty() {
-            answer.first_pass_s = seconds;
+            answer.timings.prefill_s = seconds;
         } else {
-            answer.later_passes_s += seconds;
-            if let Some(Drafts { shapes, timed: true, .. }) = &mut drafts {
+            answer.timings.decode_s += seconds;
+            if let Some(Drafter { shapes, timed: true, .. }) = &mut drafter {
                 shapes.observe(width, seconds);
             }
         }

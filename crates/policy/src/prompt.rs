@@ -1,6 +1,6 @@
 //! The words that each kind of model was trained to be asked with.
 
-use tendon_model::{AnswerLayout, Dialect, PromptFormat, Section, Token, Vocabulary};
+use tendon_model::{AnswerLayout, Dialect, PromptFormat, Section, Vocabulary};
 
 use crate::PolicyError;
 
@@ -9,17 +9,7 @@ pub const MAX_INSTRUCTION_TOKENS: usize = 160;
 /// Refused before tokenizing, whose time grows with the square of the length.
 pub const MAX_INSTRUCTION_BYTES: usize = 2000;
 
-/// The prompt's tokens, which follow BOS and the image.
-pub fn tokens(
-    vocabulary: &Vocabulary,
-    dialect: impl Into<Dialect>,
-    instruction: &str,
-    gripper: [i32; 2],
-) -> Vec<Token> {
-    vocabulary.encode(&text(dialect, instruction, gripper))
-}
-
-/// The prompt's words.
+/// The prompt's words, which follow BOS and the image.
 pub fn text(dialect: impl Into<Dialect>, instruction: &str, [x, y]: [i32; 2]) -> String {
     const TASK: &str = "In: What action should the robot take to achieve the instruction";
     let dialect = dialect.into();

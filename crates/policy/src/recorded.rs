@@ -6,10 +6,10 @@
 
 use std::array;
 
-use tendon_model::{Dialect, EOS, PromptFormat, Token, Vocabulary};
+use tendon_model::{EOS, PromptFormat, Token};
 use tendon_types::{Action, BridgeEpisode, ToolState};
 
-use crate::{actions::ActionScale, ecot, movement, prompt};
+use crate::{Parser, actions::ActionScale, ecot, movement, prompt};
 
 /// How often Emma-X's reasoning changes in its training data, in steps.
 pub const STEPS_PER_SEGMENT: usize = 6;
@@ -109,13 +109,8 @@ pub fn within(episode: &BridgeEpisode, scale: &ActionScale) -> BridgeEpisode {
 
 /// Each step's answer, with new prose every `prose_every` steps. Whatever that is, the plan
 /// looks ahead to the next multiple of six steps, about one of Emma-X's segments.
-pub fn steps(
-    episode: &BridgeEpisode,
-    vocabulary: &Vocabulary,
-    dialect: Dialect,
-    scale: &ActionScale,
-    prose_every: usize,
-) -> Vec<Step> {
+pub fn steps(episode: &BridgeEpisode, parser: &Parser, prose_every: usize) -> Vec<Step> {
+    let Parser { vocabulary, dialect, scale } = parser;
     let count = episode.actions.len().min(episode.states.len().saturating_sub(1));
     let step = |index: usize| {
         let end = (index + 1).next_multiple_of(6).min(count);

@@ -1,13 +1,11 @@
 //! What drafts would make of known answers, with no model: for choosing a device's shapes.
 
-use tendon_model::{Dialect, EOS, Token, Vocabulary};
-use tendon_types::BridgeEpisode;
+use tendon_model::{EOS, Token};
 
-use crate::actions::ActionScale;
-use crate::decode::{Drafts, MAX_ANSWER_TOKENS, Model, decode};
+use crate::decode::{MAX_ANSWER_TOKENS, Model, decode};
 use crate::draft::{Drafter, Guess};
 use crate::shapes::Shapes;
-use crate::{PolicyError, recorded};
+use crate::{Parser, PolicyError, recorded};
 
 /// Enough for the reasoning to change once.
 const STEPS: usize = 2 * recorded::STEPS_PER_SEGMENT;
@@ -26,47 +24,23 @@ impl Model for Scripted<'_> {
     fn keep(&mut self, _: usize) {}
 }
 
-/// A made-up episode in one model's words.
-pub struct Script<'a> {
-    vocabulary: &'a Vocabulary,
-    dialect: Dialect,
-    scale: &'a ActionScale,
-    episode: BridgeEpisode,
-    steps: Vec<recorded::Step>,
-}
-
-impl<'a> Script<'a> {
-    /// For a model with this vocabulary, layout and scale of actions.
-    pub fn new(vocabulary: &'a Vocabulary, dialect: Dialect, scale: &'a ActionScale) -> Self {
-        let episode = recorded::synthetic();
-        let steps =
-            recorded::steps(&episode, vocabulary, dialect, scale, recorded::STEPS_PER_SEGMENT);
-        Self { vocabulary, dialect, scale, episode, steps }
-    }
-
-    /// Either all widths at the `changing` costs, or one at its `steady` cost: whichever is faster.
-    pub fn fastest(&self, changing: Shapes, steady: &Shapes) -> Shapes {
-        let mut best = (self.time(changing.clone()), changing);
-        for shapes in steady.each_fixed() {
-            let time = self.time(shapes.clone());
-            if time < best.0 {
-                best = (time, shapes);
-            }
-        }
-        best.1
-    }
-
-    fn time(&self, mut shapes: Shapes) -> f64 {
-        let mut drafter = Drafter::new(self.vocabulary, self.dialect.layout, self.scale.clone());
-        drafter.begin_task(self.vocabulary, &self.episode.instruction);
+/// Either all widths at the `changing` costs, or one at its `steady` cost: whichever is faster on a
+/// made-up episode in the words of `parser`'s model.
+pub fn fastest(parser: &Parser, changing: Shapes, steady: &Shapes) -> Shapes {
+    let episode = recorded::synthetic();
+    let steps = recorded::steps(&episode, parser, recorded::STEPS_PER_SEGMENT);
+    let timed = |shapes: Shapes| {
+        let mut drafter = Drafter::new(parser, shapes.clone(), false);
+        drafter.begin_task(parser.vocabulary, &episode.instruction);
         let mut widths = Vec::new();
-        for step in self.steps.iter().take(STEPS) {
+        for step in steps.iter().take(STEPS) {
             drafter.begin_answer(step.gripper);
-            let drafts = Drafts { drafter: &mut drafter, shapes: &mut shapes, timed: false };
-            let decoded =
-                decode(&mut Scripted(&step.tokens), &[], &[], MAX_ANSWER_TOKENS, Some(drafts));
+            let model = &mut Scripted(&step.tokens);
+            let decoded = decode(model, &[], &[], MAX_ANSWER_TOKENS, Some(&mut drafter));
             widths.extend(decoded.into_iter().flat_map(|decoded| decoded.widths));
         }
-        widths.into_iter().map(|width| shapes.cost(width)).sum()
-    }
+        (widths.into_iter().map(|width| shapes.cost(width)).sum::<f64>(), shapes)
+    };
+    let rivals = steady.each_fixed().map(timed);
+    rivals.fold(timed(changing), |best, rival| if rival.0 < best.0 { rival } else { best }).1
 }

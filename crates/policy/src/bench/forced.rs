@@ -10,7 +10,7 @@ use serde::Serialize;
 use tendon_types::BridgeEpisode;
 
 use super::{Contender, ModelFigures, Sample, mean, rank};
-use crate::{Parser, Policy, PolicyError, PolicyInfo, Progress, Question, Token, recorded};
+use crate::{Parser, Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Token, recorded};
 
 /// Takes a model's place in a run, and times each step from its frame to the next one's.
 pub struct Forced {
@@ -71,17 +71,9 @@ impl Forced {
 
     /// Makes the next answers those of `episode`, and returns how many there are.
     pub fn cue(&mut self, episode: &BridgeEpisode) -> usize {
-        let policy = &self.contender.policy;
-        let (vocabulary, dialect) = (policy.vocabulary(), policy.card().dialect());
-        let parser = Parser::new(vocabulary, dialect, &policy.card().statistics);
-        let episode = recorded::within(episode, parser.scale());
-        let steps = recorded::steps(
-            &episode,
-            vocabulary,
-            dialect,
-            parser.scale(),
-            recorded::STEPS_PER_SEGMENT,
-        );
+        let parser = Parser::of(&self.contender.policy.file);
+        let episode = recorded::within(episode, &parser.scale);
+        let steps = recorded::steps(&episode, &parser, recorded::STEPS_PER_SEGMENT);
         self.answers = steps.into_iter().map(|step| step.tokens).collect();
         self.answers.len()
     }
@@ -148,7 +140,7 @@ impl Policy for Forced {
                 move_s: 0.0,
             };
             self.moving = Some((Instant::now(), stages));
-            self.samples.push(Sample::of(reply, looked_at, &self.contender.policy.workings));
+            self.samples.push(Sample::of(Reply::clone(reply), looked_at, &self.contender.policy));
         }
         Ok(progress)
     }

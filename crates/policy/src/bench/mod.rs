@@ -116,31 +116,20 @@ pub struct Work {
 
 struct Sample {
     seconds: f64,
-    timings: Timings,
-    tokens: usize,
-    passes: usize,
-    /// The query head had to wait for a plan.
-    waited: bool,
+    reply: Reply,
     workings: Workings,
 }
 
 impl Sample {
-    fn of(reply: &Reply, looked_at: Instant, workings: &Workings) -> Self {
-        Self {
-            seconds: looked_at.elapsed().as_secs_f64(),
-            timings: reply.timings,
-            tokens: reply.tokens.len(),
-            passes: reply.forward_passes,
-            waited: reply.plan_use.is_some_and(|plan| plan.waited),
-            workings: workings.clone(),
-        }
+    fn of(reply: Reply, looked_at: Instant, policy: &LocalPolicy) -> Self {
+        let seconds = looked_at.elapsed().as_secs_f64();
+        Self { seconds, reply, workings: policy.workings.clone() }
     }
 }
 
 /// A loaded model, and the baseline already measured.
 pub struct Contender {
     policy: LocalPolicy,
-    file: ModelFile,
     start_s: f64,
     free_before: Option<u64>,
     baseline: Option<Baseline>,
@@ -148,8 +137,8 @@ pub struct Contender {
 
 impl Contender {
     fn sum_up(self, usual: &[Sample], changing: &[Sample]) -> ModelFigures {
-        let Self { policy, file, start_s, free_before, baseline } = self;
-        let head = policy.info().head;
+        let Self { policy, start_s, free_before, baseline } = self;
+        let (file, head) = (&policy.file, policy.info().head);
         ModelFigures {
             model: file.name().into(),
             description: policy.info().description.clone(),
@@ -162,10 +151,8 @@ impl Contender {
             reasoning_every_step: (!changing.is_empty())
                 .then(|| Figures::of(changing, head, baseline.as_ref())),
             baseline,
-            pass_seconds: policy
-                .measured_shapes()
-                .map_or_else(Vec::new, |shapes| shapes.costs.clone()),
-            work: Work::of(&file),
+            pass_seconds: policy.shapes.clone().map_or_else(Vec::new, |shapes| shapes.costs),
+            work: Work::of(file),
             action_error: None,
             own_actions: usual.iter().filter_map(|sample| sample.workings.own_action).collect(),
         }
@@ -184,13 +171,12 @@ fn memory_taken(policy: &LocalPolicy, free_before: Option<u64>) -> Option<u64> {
 impl Workload {
     /// Times the baseline and then starts our own policy, so that only one is in memory at once.
     pub fn prepare(&self, options: &LocalOptions) -> Result<Contender, PolicyError> {
-        let file = options.open()?;
         let has_baseline = self.baseline_steps > 0 && options.head == Head::Tokens;
         let baseline = has_baseline.then(|| self.baseline(options)).transpose()?;
         let (started, free_before) = (Instant::now(), memory::available());
         let policy = LocalPolicy::start(options)?;
         let start_s = started.elapsed().as_secs_f64();
-        Ok(Contender { policy, file, start_s, free_before, baseline })
+        Ok(Contender { policy, start_s, free_before, baseline })
     }
 
     fn baseline(&self, options: &LocalOptions) -> Result<Baseline, PolicyError> {
@@ -199,9 +185,9 @@ impl Workload {
         let samples = self.play(&mut stock, 1, self.baseline_steps, STEPS_PER_SEGMENT)?;
         Ok(Baseline {
             steps: samples.len(),
-            prefill_s: mean(&samples, |sample| sample.timings.prefill_s),
-            seconds_per_token: mean(&samples, |sample| sample.timings.decode_s)
-                / mean(&samples, |sample| (sample.passes - 1) as f64),
+            prefill_s: mean(&samples, |sample| sample.reply.timings.prefill_s),
+            seconds_per_token: mean(&samples, |sample| sample.reply.timings.decode_s)
+                / mean(&samples, |sample| (sample.reply.forward_passes - 1) as f64),
             peak_memory_bytes: memory_taken(&stock, free_before),
         })
     }
@@ -224,10 +210,7 @@ impl Workload {
     ) -> Result<Vec<Sample>, PolicyError> {
         let (mut samples, mut frames) = (Vec::new(), self.frames.iter().cycle());
         for episode in &self.episodes[..episodes] {
-            let (card, vocabulary) = (policy.card(), policy.vocabulary());
-            let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
-            let script =
-                recorded::steps(episode, vocabulary, card.dialect(), parser.scale(), prose_every);
+            let script = recorded::steps(episode, &Parser::of(&policy.file), prose_every);
             policy.begin_episode()?;
             // The query head's plans are timed apart from its frames: one for each new reasoning.
             let reuse_reasoning = policy.info().head == Head::Query;
@@ -239,8 +222,9 @@ impl Workload {
                 let question =
                     Question { instruction, gripper, reuse_reasoning, ..Question::default() };
                 let started = Instant::now();
-                let rehearsal = policy.rehearse(frame, &question, &step.tokens)?;
-                samples.push(Sample::of(&rehearsal.reply, started, &rehearsal.workings));
+                policy.look(frame)?;
+                policy.send_question(&question, Some(step.tokens.clone()))?;
+                samples.push(Sample::of(policy.wait_for_reply()?, started, policy));
             }
         }
         Ok(samples)
@@ -259,16 +243,18 @@ pub fn compare_with_f16(models: &mut [&mut ModelFigures]) {
 
 impl Figures {
     fn of(samples: &[Sample], head: Head, baseline: Option<&Baseline>) -> Self {
-        let acting = || samples.iter().filter(|sample| !sample.waited).map(|sample| sample.seconds);
+        let waited = |sample: &Sample| sample.reply.plan_use.is_some_and(|plan| plan.waited);
+        let acting =
+            || samples.iter().filter(|sample| !waited(sample)).map(|sample| sample.seconds);
         let played = actions_played(head, rank(acting(), 0.5));
         let seconds = || acting().map(|seconds| seconds / played as f64);
         let stages = Timings {
-            towers_s: mean(samples, |sample| sample.timings.towers_s),
-            prefill_s: mean(samples, |sample| sample.timings.prefill_s),
-            decode_s: mean(samples, |sample| sample.timings.decode_s),
+            towers_s: mean(samples, |sample| sample.reply.timings.towers_s),
+            prefill_s: mean(samples, |sample| sample.reply.timings.prefill_s),
+            decode_s: mean(samples, |sample| sample.reply.timings.decode_s),
         };
-        let tokens = mean(samples, |sample| sample.tokens as f64);
-        let forward_passes = mean(samples, |sample| sample.passes as f64);
+        let tokens = mean(samples, |sample| sample.reply.tokens.len() as f64);
+        let forward_passes = mean(samples, |sample| sample.reply.forward_passes as f64);
         let orin = Shapes::orin();
         let on_orin =
             |sample: &Sample| sample.workings.widths.iter().map(|&width| orin.cost(width)).sum();

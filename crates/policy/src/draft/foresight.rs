@@ -23,7 +23,7 @@ type Kind = (Option<std::mem::Discriminant<Item>>, bool, bool);
 /// The model's choices after wrong guesses in this answer.
 #[derive(Default)]
 pub struct Foresight {
-    chosen: HashMap<Spot, Token>,
+    pub chosen: HashMap<Spot, Token>,
     /// How many of each kind came true, and how many there were.
     record: HashMap<Kind, (f32, f32)>,
 }
@@ -37,14 +37,6 @@ impl Spot {
 }
 
 impl Foresight {
-    pub fn begin_answer(&mut self) {
-        self.chosen.clear();
-    }
-
-    pub fn note(&mut self, spot: Spot, token: Token) {
-        self.chosen.insert(spot, token);
-    }
-
     /// What the model chose at a place like this one.
     pub fn at(&self, place: &Place) -> Option<Token> {
         self.chosen.get(&Spot::of(place)).copied()
@@ -64,8 +56,7 @@ impl Foresight {
     }
 
     /// Learns whether that choice was `token`.
-    pub fn learn(&mut self, place: &Place, chances: &[(Token, f32)], token: Token) {
-        let Some(chosen) = self.at(place) else { return };
+    pub fn learn(&mut self, place: &Place, chosen: Token, chances: &[(Token, f32)], token: Token) {
         let (right, all) = self.record.entry(kind(place, chosen, chances)).or_default();
         *right += f32::from(chosen == token);
         *all += 1.0;

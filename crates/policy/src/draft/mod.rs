@@ -7,9 +7,9 @@ mod place;
 mod values;
 mod words;
 
-use tendon_model::{AnswerLayout, EOS, Token, Vocabulary};
+use tendon_model::{AnswerLayout, BOS, EOS, Token, Vocabulary};
 
-use crate::{actions::ActionScale, movement, prompt};
+use crate::{Parser, movement, prompt, shapes::Shapes};
 use foresight::{Foresight, Spot};
 use place::{Item, Lexicon, Place};
 use values::Forecaster;
@@ -31,11 +31,12 @@ pub struct Guess {
     pub doubt: f32,
 }
 
-/// The places in an answer that the outputs of a pass are about.
-pub struct Spots(Vec<Spot>);
-
-/// What is known of one model's answers.
+/// What is known of one model's answers, and what checking a guess costs.
 pub struct Drafter {
+    /// The device's shapes.
+    pub shapes: Shapes,
+    /// Whether their costs are this device's seconds, to be kept up to date.
+    pub timed: bool,
     lexicon: Lexicon,
     layout: AnswerLayout,
     words: Words,
@@ -44,6 +45,8 @@ pub struct Drafter {
     last_answer: Vec<Token>,
     answer: Vec<Token>,
     place: Place,
+    /// The places in the answer that the outputs of the present pass are about.
+    spots: Vec<Spot>,
 }
 
 /// A guess in the tree, with the guesses that could follow it, the likeliest last.
@@ -56,17 +59,21 @@ struct Node {
 
 impl Drafter {
     /// Knows nothing yet.
-    pub fn new(vocabulary: &Vocabulary, layout: AnswerLayout, scale: ActionScale) -> Self {
-        let lexicon = Lexicon::new(vocabulary, layout);
+    pub fn new(parser: &Parser, shapes: Shapes, timed: bool) -> Self {
+        let layout = parser.dialect.layout;
+        let lexicon = Lexicon::new(parser.vocabulary, layout);
         Self {
+            shapes,
+            timed,
             place: lexicon.start(),
             lexicon,
             layout,
             words: Words::default(),
-            values: Forecaster::new(scale),
+            values: Forecaster::new(parser.scale.clone()),
             foresight: Foresight::default(),
             last_answer: Vec::new(),
             answer: Vec::new(),
+            spots: Vec::new(),
         }
     }
 
@@ -74,16 +81,11 @@ impl Drafter {
     pub fn begin_task(&mut self, vocabulary: &Vocabulary, instruction: &str) {
         let words = instruction.split_whitespace().collect::<Vec<_>>().join(" ").replace('[', "");
         let subtask = words.trim_end_matches('.');
+        let reasoning = format!("{subtask}.");
         // Both ways round, to know every direction's tokens.
         for (value, open) in [(-10.0, false), (10.0, true)] {
             let movement = movement::wording([value; 6], open);
-            let plan = prompt::plan_in(
-                self.layout,
-                &format!("{subtask}."),
-                subtask,
-                [100, 100],
-                &movement,
-            );
+            let plan = prompt::plan_in(self.layout, &reasoning, subtask, [100, 100], &movement);
             let action = [vocabulary.action_tokens().start; 7];
             let mut place = self.lexicon.start();
             for token in vocabulary.encode(&plan).into_iter().chain(action).chain([EOS]) {
@@ -98,17 +100,17 @@ impl Drafter {
     pub fn begin_answer(&mut self, gripper: [i32; 2]) {
         let last = std::mem::replace(&mut self.place, self.lexicon.start());
         self.values.begin_answer(last.values, gripper);
-        self.foresight.begin_answer();
+        self.foresight.chosen.clear();
         self.last_answer = std::mem::take(&mut self.answer);
     }
 
     /// Takes the model's next token, and learns how it could have been guessed.
     pub fn accept(&mut self, token: Token) {
-        if self.foresight.at(&self.place).is_some() {
-            let chances = self.next_tokens(&self.place);
-            self.foresight.learn(&self.place, &chances, token);
-        }
         let (place, item) = (&self.place, self.lexicon.item(token, self.place.field));
+        let foreseen = self.foresight.at(place);
+        if let Some(chosen) = foreseen {
+            self.foresight.learn(place, chosen, &self.next_tokens(place), token);
+        }
         let is_in_number = place.digits.count > 0;
         if item != Item::Number || !is_in_number {
             self.words.learn(place, &self.lexicon, item);
@@ -117,7 +119,7 @@ impl Drafter {
             self.values.learn(&self.values.number(place), place.number());
         }
         if item == Item::Action {
-            self.values.learn(&self.values.action(place, self.foresight.at(place)), token as f32);
+            self.values.learn(&self.values.action(place, foreseen), token as f32);
         }
         self.remember(token);
     }
@@ -130,8 +132,9 @@ impl Drafter {
         }
     }
 
-    /// Up to `limit` guesses on up to `branches` branches, the likeliest first.
-    pub fn guesses(&self, limit: usize, branches: usize) -> Vec<Guess> {
+    /// The guesses for the next pass, of which there may be `room`, the likeliest first.
+    pub fn guesses(&mut self, room: usize) -> Vec<Guess> {
+        let (limit, branches) = (self.shapes.most_guesses().min(room), self.shapes.branches);
         let mut nodes = vec![self.node(self.place.clone(), 1.0)];
         let (mut guesses, mut leaves) = (Vec::new(), 1);
         while guesses.len() < limit {
@@ -152,25 +155,20 @@ impl Drafter {
             guesses.push(Guess { token, parent, chance, doubt });
             nodes.push(node);
         }
+        guesses.truncate(self.shapes.best_draft(&guesses));
+        self.spots = nodes[..=guesses.len()].iter().map(|node| Spot::of(&node.place)).collect();
+        // Any token will do for padding. The last guess is a leaf, so this adds no branch.
+        while self.shapes.fixed_width().is_some() && guesses.len() < limit {
+            guesses.push(Guess { token: BOS, parent: guesses.len(), chance: 0.0, doubt: 1.0 });
+        }
         guesses
     }
 
-    /// Where each of these guesses leads, for [`Self::foresee`]. Call it before any is accepted.
-    pub fn spots(&self, guesses: &[Guess]) -> Spots {
-        let mut places = vec![self.place.clone()];
-        for guess in guesses.iter().take_while(|guess| guess.chance > 0.0) {
-            let mut place = places[guess.parent].clone();
-            place.push(guess.token, &self.lexicon, &self.last_answer);
-            places.push(place);
-        }
-        Spots(places.iter().map(Spot::of).collect())
-    }
-
-    /// Notes the model's `choice` at each output of a pass, where it gives one.
-    pub fn foresee(&mut self, spots: Spots, choice: impl Fn(usize) -> Option<Token>) {
+    /// Notes the model's `choice` at each output of that pass, where it gives one.
+    pub fn foresee(&mut self, choice: impl Fn(usize) -> Option<Token>) {
         // The likeliest guesses come first, and have the last word.
-        for (output, spot) in spots.0.into_iter().enumerate().rev() {
-            choice(output).into_iter().for_each(|token| self.foresight.note(spot, token));
+        for (output, &spot) in self.spots.iter().enumerate().rev() {
+            self.foresight.chosen.extend(choice(output).map(|token| (spot, token)));
         }
     }
 

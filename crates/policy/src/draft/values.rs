@@ -69,15 +69,13 @@ impl Forecaster {
 
     /// For the number that is being written at `place`, or else the next.
     pub fn number(&self, place: &Place) -> Forecast {
-        match place.direction {
-            Some(_) => self.clause(place, place.values.clauses.len()),
-            None => {
-                let axis = place.values.pixel.len() % 2;
-                let [then, now] = self.grippers.map(|pixel| pixel[axis]);
-                let last = self.last.pixel.get(axis).copied().unwrap_or(now);
-                self.forecast(Family::Pixel, place, [last, now, last + now - then, last])
-            }
+        if place.direction.is_some() {
+            return self.clause(place, place.values.clauses.len());
         }
+        let axis = place.values.pixel.len() % 2;
+        let [then, now] = self.grippers.map(|pixel| pixel[axis]);
+        let last = self.last.pixel.get(axis).copied().unwrap_or(now);
+        self.forecast(Family::Pixel, place, [last, now, last + now - then, last])
     }
 
     /// For the movement's clause with this index.
@@ -97,34 +95,22 @@ impl Forecaster {
         let axis = actions.len() % 7;
         let token_for = |value: f32| self.scale.encode(&Action([f64::from(value); 7]))[axis] as f32;
         let still = token_for(0.0);
-        let before = self
-            .last
-            .actions
-            .iter()
-            .skip(axis)
-            .step_by(7)
-            .chain(actions.iter().skip(axis).step_by(7));
+        let answers = [&self.last.actions, actions].into_iter();
+        let before = answers.flat_map(|actions| actions.iter().skip(axis).step_by(7));
         let last = before.last().map_or(still, |&token| token as f32);
-        match axis {
+        let (family, centres) = match axis {
             0..3 => {
                 let to_go = clauses.get(axis).map_or(0.0, |millimetres| millimetres / 1e3);
                 let planned = token_for(to_go * self.share(&place.values));
                 match foreseen.filter(|token| self.scale.tokens.contains(token)) {
-                    Some(own) => self.forecast(
-                        Family::ForeseenShift,
-                        place,
-                        [last, still, planned, own as f32],
-                    ),
-                    None => self.forecast(
-                        Family::Shift,
-                        place,
-                        [last, still, planned, token_for(to_go)],
-                    ),
+                    Some(own) => (Family::ForeseenShift, [last, still, planned, own as f32]),
+                    None => (Family::Shift, [last, still, planned, token_for(to_go)]),
                 }
             }
-            3..6 => self.forecast(Family::Turn, place, [last, still, (last + still) / 2.0, last]),
-            _ => self.forecast(Family::Grip, place, [last, still, token_for(1.0), last]),
-        }
+            3..6 => (Family::Turn, [last, still, (last + still) / 2.0, last]),
+            _ => (Family::Grip, [last, still, token_for(1.0), last]),
+        };
+        self.forecast(family, place, centres)
     }
 
     /// Shifts weight to the curves that explain `value`.

@@ -99,10 +99,9 @@ impl Words {
                 _ => None,
             };
             let Some((token, is_positive)) = direction else {
-                if options.len() < OPTIONS
-                    && options.iter().all(|(next, _)| *next != Next::Item(item))
-                {
-                    options.push((Next::Item(item), score));
+                let next = Next::Item(item);
+                if options.len() < OPTIONS && options.iter().all(|(known, _)| *known != next) {
+                    options.push((next, score));
                 }
                 continue;
             };
@@ -142,11 +141,8 @@ impl Words {
         let scored = earlier
             .chain(own_prose)
             .map(|(version, at)| (version.items[at], score(own, version, at)));
-        let mut matches: Vec<_> = scored
-            .filter(|(_, score)| {
-                *score > usize::from(!place.field.structured && own.items.len() > own.start)
-            })
-            .collect();
+        let least = usize::from(!place.field.structured && own.items.len() > own.start);
+        let mut matches: Vec<_> = scored.filter(|(_, score)| *score > least).collect();
         matches.sort_by_key(|(_, score)| Reverse(*score));
         if !place.field.structured {
             matches.extend(self.common.iter().map(|&token| (Item::Word(token), 0)));

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{Card, ModelFile, Tuning, Vocabulary, child::Child};
+use tendon_model::{Card, ModelFile, Tuning, child::Child};
 
 use super::{
     LocalOptions, WORKER_COMMAND,
-    wire::{Event, Request, Setup, Workings},
+    wire::{Asked, Event, Request, Setup, Workings},
 };
 use crate::{
     Cadence, Head, Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Steer, Token,
@@ -31,22 +31,15 @@ pub struct LocalPolicy {
     child: Child<Event>,
     failure: Option<PolicyError>,
     info: PolicyInfo,
-    shapes: Option<Shapes>,
-    file: ModelFile,
+    /// The device's shapes, if they come from timing it.
+    pub(crate) shapes: Option<Shapes>,
+    pub(crate) file: ModelFile,
     has_frame: bool,
     /// Only the reply with this number is wanted.
     question_number: u64,
     unfinished: String,
     /// Of the last answer.
     pub(crate) workings: Workings,
-}
-
-/// A forced answer, and what the model would have done.
-pub struct Rehearsal {
-    /// The forced tokens, with the passes and time that they took.
-    pub reply: Reply,
-    /// What the model did meanwhile.
-    pub workings: Workings,
 }
 
 impl LocalPolicy {
@@ -97,19 +90,9 @@ impl LocalPolicy {
         Ok(policy)
     }
 
-    /// The device's shapes, if they come from timing it.
-    pub fn measured_shapes(&self) -> Option<&Shapes> {
-        self.shapes.as_ref()
-    }
-
     /// What the model says about itself.
     pub fn card(&self) -> &Card {
         &self.file.card
-    }
-
-    /// Its tokenizer.
-    pub fn vocabulary(&self) -> &Vocabulary {
-        &self.file.vocabulary
     }
 
     /// Looks, asks and blocks until the reply, for callers that hold no arm.
@@ -119,19 +102,7 @@ impl LocalPolicy {
         self.wait_for_reply()
     }
 
-    /// As `answer`, but forces `tokens` through the decoder in place of the model's choices.
-    pub fn rehearse(
-        &mut self,
-        frame: &RgbImage,
-        question: &Question,
-        tokens: &[Token],
-    ) -> Result<Rehearsal, PolicyError> {
-        self.look(frame)?;
-        self.send_question(question, Some(tokens.to_vec()))?;
-        Ok(Rehearsal { reply: self.wait_for_reply()?, workings: self.workings.clone() })
-    }
-
-    fn wait_for_reply(&mut self) -> Result<Reply, PolicyError> {
+    pub(crate) fn wait_for_reply(&mut self) -> Result<Reply, PolicyError> {
         loop {
             if let Progress::Done(reply) = self.wait_for_news()? {
                 return Ok(*reply);
@@ -149,6 +120,7 @@ impl LocalPolicy {
         }
     }
 
+    /// As `ask`, but any `forced` tokens go through the decoder in place of the model's choices.
     pub(crate) fn send_question(
         &mut self,
         question: &Question,
@@ -161,8 +133,8 @@ impl LocalPolicy {
         }
         self.question_number += 1;
         self.unfinished.clear();
-        let (number, question) = (self.question_number, question.clone());
-        self.send(&Request::Ask { number, question: question.into(), forced }, &[])
+        let asked = Box::new(Asked { question: question.clone(), forced });
+        self.send(&Request::Ask { number: self.question_number, asked }, &[])
     }
 
     fn send(&mut self, message: &impl Serialize, attached: &[u8]) -> Result<(), PolicyError> {
@@ -177,7 +149,7 @@ impl Policy for LocalPolicy {
     }
 
     fn check_instruction(&self, instruction: &str) -> Result<(), PolicyError> {
-        prompt::check_instruction(self.vocabulary(), instruction)
+        prompt::check_instruction(&self.file.vocabulary, instruction)
     }
 
     fn check_steer(&self, steer: &Steer) -> Result<(), PolicyError> {
@@ -234,7 +206,7 @@ impl Policy for LocalPolicy {
                     return Ok(Progress::Done(reply));
                 }
                 Ok(Event::Writing { number, tokens }) if number == self.question_number => {
-                    self.unfinished = self.vocabulary().decode(&tokens);
+                    self.unfinished = self.file.vocabulary.decode(&tokens);
                 }
                 Ok(Event::Working | Event::Writing { .. } | Event::Done { .. }) => {}
                 Ok(Event::Ready { description, shapes }) => {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, thread};
 
-use tendon_model::{Device, Heartbeat, ModelError, ModelFile};
+use tendon_model::{Device, Heartbeat, ModelError, ModelFile, Processor};
 
 use crate::LocalOptions;
 
@@ -34,6 +34,12 @@ pub fn open_device(
     let useful = usual_threads(cores, file.card.language.width, options.beside_arm);
     let threads = options.threads.unwrap_or(useful).clamp(1, cores);
     Ok(Device::open(threads, Heartbeat(Box::new(move || beat())))?)
+}
+
+/// For a process that does nothing else, and that nobody watches.
+pub fn open_with_all_cores(processor: Processor) -> Result<Device, ModelError> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    Ok(Device::open_on(processor, cores, Heartbeat(Box::new(|| {})))?)
 }
 
 #[cfg(test)]

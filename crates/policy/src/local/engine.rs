@@ -1,25 +1,24 @@
 //! A loaded model with one of its heads. It runs in whichever process makes it.
 
-use std::{rc::Rc, time::Instant};
+use std::{path::Path, rc::Rc, time::Instant};
 
 use image::RgbImage;
-use tendon_model::{AnswerLayout, Device, FlowHead, Head, ModelFile, Token, Tuning, Vision};
+use tendon_model::{AnswerLayout, Device, FlowHead, Head, ModelFile, Tuning, Vision};
 use tendon_types::Action;
 
 use super::{
     device::{Beat, open_device},
+    open_model,
     query::QueryPolicy,
-    wire::Workings,
-    writer::Writer,
+    wire::{Asked, Event, Setup, Workings},
+    writer::{Show, Writer},
 };
-use crate::{Answer, LocalOptions, PolicyError, Question, Reply, Timings, shapes::Shapes};
+use crate::{Answer, PolicyError, Question, Reply, Timings};
 
 /// Answers questions about frames.
 pub struct Engine {
     vision: Vision,
     actor: Actor,
-    /// The model, its level and head, and what it runs on.
-    pub description: String,
     /// The time spent on the current frame; `None` before the first.
     looked: Option<Timings>,
 }
@@ -31,13 +30,14 @@ enum Actor {
 }
 
 impl Engine {
-    /// Loads a model, and warms it up.
-    pub fn load(
-        file: ModelFile,
-        options: &LocalOptions,
-        tuning: Tuning,
-        beat: Beat,
-    ) -> Result<Self, PolicyError> {
+    /// Loads a model and warms it up. The event says that it is ready.
+    pub fn load(setup: &Setup, beat: Beat) -> Result<(Self, Event), PolicyError> {
+        let options = &setup.options;
+        let file = open_model(setup.model.as_ref().map(Path::new))?.with(options.dialect)?;
+        if file.fingerprint() != setup.fingerprint {
+            return Err(file.changed().into());
+        }
+        let tuning = if setup.stock { Tuning::Stock } else { Tuning::Tendon };
         let device = open_device(&file, options, beat.clone())?;
         let file = Rc::new(file);
         file.leave_page_cache(&device);
@@ -55,12 +55,9 @@ impl Engine {
         vision.embed(&RgbImage::new(1, 1))?;
         file.leave_page_cache(&device);
         let description = describe(&file, options.head, &device);
-        Ok(Self { vision, actor, description, looked: None })
-    }
-
-    /// The shapes in use, if they come from timing this device.
-    pub fn measured_shapes(&self) -> Option<Shapes> {
-        if let Actor::Tokens(writer) = &self.actor { writer.measured_shapes() } else { None }
+        let shapes =
+            if let Actor::Tokens(writer) = &actor { writer.measured_shapes() } else { None };
+        Ok((Self { vision, actor, looked: None }, Event::Ready { description, shapes }))
     }
 
     /// Forgets the last plan.
@@ -85,21 +82,18 @@ impl Engine {
         Ok(())
     }
 
-    /// Answers a question about the last frame, with `forced` and `show` as in [`Writer::write`].
-    pub fn ask(
-        &mut self,
-        question: &Question,
-        forced: Option<&[Token]>,
-        show: &mut dyn FnMut(&[Token]),
-    ) -> Result<(Reply, Workings), PolicyError> {
+    /// Answers a question about the last frame.
+    pub fn ask(&mut self, asked: &Asked, show: Show) -> Result<(Reply, Workings), PolicyError> {
         // A second question about one frame is not charged for the frame again.
         let looked = self.looked.as_mut().map(std::mem::take).ok_or(PolicyError::NoFrame)?;
         let (mut reply, workings) = match &mut self.actor {
             Actor::Tokens(writer) => {
-                writer.write(question, forced, show).map(|own| (own.reply, own.workings))?
+                writer.write(asked, show).map(|own| (own.reply, own.workings))?
             }
-            Actor::Flow(writer, head) => (flow(writer, head, question)?, Workings::default()),
-            Actor::Query(policy) => policy.ask(question, forced)?,
+            Actor::Flow(writer, head) => {
+                (flow(writer, head, &asked.question)?, Workings::default())
+            }
+            Actor::Query(policy) => policy.ask(asked)?,
         };
         reply.timings.towers_s += looked.towers_s;
         reply.timings.prefill_s += looked.prefill_s;
@@ -123,6 +117,7 @@ fn flow(writer: &mut Writer, head: &mut FlowHead, asked: &Question) -> Result<Re
     })
 }
 
+/// The model, its level and head, and what it runs on.
 fn describe(file: &ModelFile, head: Head, device: &Device) -> String {
     let card = &file.card;
     let mut traits = vec![card.prompt_format.to_string(), card.quant.to_string()];

@@ -17,11 +17,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tendon_model::{DialectChoice, Head, ModelFile};
 
-pub use client::{LocalPolicy, Rehearsal};
+pub use client::LocalPolicy;
 pub use probe::{Features, Probe};
 pub use self_check::SelfCheck;
 pub use trace::Trace;
-pub use wire::Workings;
+pub(crate) use wire::Workings;
 pub use worker::serve;
 
 use crate::{PolicyError, shapes::Shapes};
@@ -60,10 +60,9 @@ pub struct LocalOptions {
 
 impl Default for LocalOptions {
     fn default() -> Self {
-        let dialect = DialectChoice::default();
         Self {
             model: None,
-            dialect,
+            dialect: DialectChoice::default(),
             head: Head::Tokens,
             prefetch: true,
             plan_frames: None,

@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use image::RgbImage;
 use tendon_model::{Device, Head, Importance, ModelFile, Tuning, Vision, plan_rows};
 
-use super::{device::open_device, writer::Writer};
+use super::{device::open_device, wire::Asked, writer::Writer};
 use crate::{LocalOptions, PolicyError, Question, prompt};
 
 /// A loaded model.
@@ -29,22 +29,20 @@ pub struct Features {
 impl Probe {
     /// For [`Self::features`].
     pub fn load(file: ModelFile) -> Result<Self, PolicyError> {
-        Self::load_with(file, true, |device| device)
+        Self::load_with(file, false)
     }
 
     /// For [`Self::importance`] too. Wrong guesses would count in that, so it makes none.
     pub fn gathering_importance(file: ModelFile) -> Result<Self, PolicyError> {
-        Self::load_with(file, false, Device::gathering_importance)
+        Self::load_with(file, true)
     }
 
-    fn load_with(
-        file: ModelFile,
-        draft: bool,
-        prepare: fn(Device) -> Device,
-    ) -> Result<Self, PolicyError> {
+    fn load_with(file: ModelFile, gathers: bool) -> Result<Self, PolicyError> {
+        let draft = !gathers;
         let options =
             LocalOptions { draft, reproducible: true, head: Head::Query, ..Default::default() };
-        let device = prepare(open_device(&file, &options, Arc::new(|| {}))?);
+        let device = open_device(&file, &options, Arc::new(|| {}))?;
+        let device = if gathers { device.gathering_importance() } else { device };
         let file = Rc::new(file);
         let vision = Vision::load(&file, &device)?;
         let writer = Writer::load(&file, &device, &options, Tuning::Tendon)?;
@@ -70,7 +68,8 @@ impl Probe {
         prompt::check_instruction(&self.file.vocabulary, &asked.instruction)?;
         let picture = self.vision.embed(frame)?;
         self.writer.look(&picture)?;
-        let written = self.writer.write(asked, None, &mut |_| {})?;
+        let asked = Asked { question: asked.clone(), forced: None };
+        let written = self.writer.write(&asked, &mut |_| {})?;
         self.file.check_unchanged()?;
         let plan = plan_rows(&written.states, self.file.card.language.width);
         Ok(Features { picture, plan, is_good: written.reply.answer.is_ok() })

@@ -7,12 +7,12 @@ use std::{
     time::Instant,
 };
 
-use tendon_model::{Device, ModelFile, OLDEST_PLAN, QueryHead, Token, Tuning, plan_rows};
+use tendon_model::{Device, ModelFile, OLDEST_PLAN, QueryHead, Tuning, plan_rows};
 use tendon_types::Action;
 
 use super::{
     device::{Beat, open_device},
-    wire::Workings,
+    wire::{Asked, Workings},
     writer::{Writer, Written},
 };
 use crate::{LocalOptions, PlanUse, PolicyError, Question, Reply, Timings};
@@ -20,8 +20,7 @@ use crate::{LocalOptions, PlanUse, PolicyError, Question, Reply, Timings};
 /// A plan to be written.
 struct Job {
     image_rows: Vec<f32>,
-    question: Question,
-    forced: Option<Vec<Token>>,
+    asked: Asked,
     begins_episode: bool,
 }
 
@@ -99,16 +98,13 @@ impl QueryPolicy {
 
     /// Waits for a plan only if it has none, or one that is too old. A question that would reuse
     /// reasoning starts no other.
-    pub fn ask(
-        &mut self,
-        question: &Question,
-        forced: Option<&[Token]>,
-    ) -> Result<(Reply, Workings), PolicyError> {
+    pub fn ask(&mut self, asked: &Asked) -> Result<(Reply, Workings), PolicyError> {
+        let question = &asked.question;
         let started = Instant::now();
         self.frame += 1;
         let waited = self.drop_unfit_plans(question)?;
         if waited && self.pending.is_none() {
-            self.start_plan(question, forced)?;
+            self.start_plan(asked.clone())?;
         }
         let workings = self.take_plan(waited)?;
         let held = self.held.as_ref().expect("without one, the plan was waited for");
@@ -121,7 +117,7 @@ impl QueryPolicy {
         if reply.answer.is_err() {
             self.held = None;
         } else if self.pending.is_none() && age > 0 && !question.reuse_reasoning {
-            self.start_plan(question, forced)?;
+            self.start_plan(asked.clone())?;
         }
         reply.forward_passes *= usize::from(workings.is_some());
         reply.timings = Timings { decode_s: started.elapsed().as_secs_f64(), ..Timings::default() };
@@ -143,18 +139,11 @@ impl QueryPolicy {
         Ok(self.held.as_ref().is_none_or(|held| self.frame - held.frame > OLDEST_PLAN))
     }
 
-    fn start_plan(
-        &mut self,
-        question: &Question,
-        forced: Option<&[Token]>,
-    ) -> Result<(), PolicyError> {
+    fn start_plan(&mut self, mut asked: Asked) -> Result<(), PolicyError> {
         self.pending = Some(self.frame);
-        let job = Job {
-            image_rows: self.image_rows.clone(),
-            question: Question { reuse_reasoning: false, ..question.clone() },
-            forced: forced.map(Into::into),
-            begins_episode: self.held.is_none(),
-        };
+        asked.question.reuse_reasoning = false;
+        let job =
+            Job { image_rows: self.image_rows.clone(), asked, begins_episode: self.held.is_none() };
         self.jobs.send(job).map_err(|_| thread_ended())
     }
 
@@ -183,7 +172,7 @@ fn write(writer: &mut Writer, job: Job) -> Result<Written, PolicyError> {
         writer.begin_episode();
     }
     writer.look(&job.image_rows)?;
-    writer.write(&job.question, job.forced.as_deref(), &mut |_| {})
+    writer.write(&job.asked, &mut |_| {})
 }
 
 fn thread_ended() -> PolicyError {

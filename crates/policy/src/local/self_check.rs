@@ -1,14 +1,12 @@
 //! Compares the chosen device's features, logits and actions with the CPU's, and times it.
 
-use std::{rc::Rc, thread, time::Instant};
+use std::{rc::Rc, time::Instant};
 
 use image::RgbImage;
 use serde::Serialize;
-use tendon_model::{
-    Device, EOS, Heartbeat, LanguageModel, ModelError, ModelFile, Processor, Token, Tuning, Vision,
-};
+use tendon_model::{EOS, LanguageModel, ModelError, ModelFile, Processor, Token, Tuning, Vision};
 
-use super::{timing, writer::cache_length};
+use super::{device::open_with_all_cores, timing, writer::cache_length};
 use crate::{Head, Parser, PolicyError, actions::Difference, prompt, shapes::MOST_BRANCHES};
 
 /// Rounding differs from device to device, and more so at 4 bits. A wrong kernel leaves far less.
@@ -109,7 +107,8 @@ impl SelfCheck {
     ) -> Result<Self, PolicyError> {
         let processor = Processor::chosen().map_err(ModelError::from)?;
         prompt::check_instruction(&file.vocabulary, instruction)?;
-        let prompt = prompt::tokens(&file.vocabulary, file.card.dialect(), instruction, gripper);
+        let prompt =
+            file.vocabulary.encode(&prompt::text(file.card.dialect(), instruction, gripper));
         let question = Question { file: Rc::new(file), frame, prompt };
         let Side { features, logits, choices: answer, speed: cpu, language, .. } =
             question.put_to(Processor::Cpu, &[], limit)?;
@@ -126,20 +125,20 @@ impl SelfCheck {
         let costs = timed.transpose()?.map(|both| both.map(|shapes| shapes.costs));
         let [changing, steady] = costs.unwrap_or_default();
 
-        let ModelFile { card, vocabulary, .. } = &*question.file;
-        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
+        let file = &question.file;
+        let scale = Parser::of(file).scale;
         let pairs = answer.iter().copied().zip(device.action_choices);
         let (theirs, own): (Vec<_>, Vec<_>) =
-            pairs.filter(|(token, _)| parser.scale().tokens.contains(token)).unzip();
+            pairs.filter(|(token, _)| scale.tokens.contains(token)).unzip();
         let actions = |tokens: &[Token]| -> Vec<_> {
-            tokens.as_chunks().0.iter().map(|action| parser.scale().decode(action)).collect()
+            tokens.as_chunks().0.iter().map(|action| scale.decode(action)).collect()
         };
         Ok(Self {
             format: "tendon-self-check",
             version: 1,
             tendon: env!("CARGO_PKG_VERSION"),
-            model: format!("{} ({})", question.file.name(), card.quant),
-            fingerprint: question.file.fingerprint().into(),
+            model: format!("{} ({})", file.name(), file.card.quant),
+            fingerprint: file.fingerprint().into(),
             ok: comparisons.iter().all(|comparison| comparison.ok),
             comparisons,
             tokens: answer.len(),
@@ -161,8 +160,7 @@ impl Question<'_> {
         forced: &[Token],
         limit: usize,
     ) -> Result<Side, ModelError> {
-        let threads = thread::available_parallelism().map_or(1, usize::from);
-        let device = Device::open_on(processor, threads, Heartbeat(Box::new(|| {})))?;
+        let device = open_with_all_cores(processor)?;
         self.file.leave_page_cache(&device);
         let mut vision = Vision::load(&self.file, &device)?;
         let branches = if forced.is_empty() { 1 } else { MOST_BRANCHES };

@@ -1,13 +1,13 @@
 //! Every stage's values for one question, computed in this process.
 
-use std::{rc::Rc, thread, time::Instant};
+use std::{rc::Rc, time::Instant};
 
 use image::RgbImage;
 use tendon_model::{
-    BOS, Device, EOS, Heartbeat, LanguageModel, ModelFile, Token, Tuning, Vision, model_input,
+    BOS, EOS, LanguageModel, ModelError, ModelFile, Processor, Token, Tuning, Vision, model_input,
 };
 
-use super::writer::cache_length;
+use super::{device::open_with_all_cores, writer::cache_length};
 use crate::{Head, PolicyError, prompt};
 
 /// What a reference implementation can be compared with.
@@ -34,10 +34,8 @@ impl Trace {
         let file = Rc::new(file);
         let (card, vocabulary) = (&file.card, &file.vocabulary);
         prompt::check_instruction(vocabulary, instruction)?;
-        let prompt = prompt::tokens(vocabulary, card.dialect(), instruction, gripper);
-        let threads = thread::available_parallelism().map_or(1, usize::from);
-        let device = Device::open(threads, Heartbeat(Box::new(|| {})))
-            .map_err(tendon_model::ModelError::from)?;
+        let prompt = vocabulary.encode(&prompt::text(card.dialect(), instruction, gripper));
+        let device = open_with_all_cores(Processor::chosen().map_err(ModelError::from)?)?;
 
         let mut vision = Vision::load(&file, &device)?;
         vision.embed(frame)?;
@@ -47,13 +45,8 @@ impl Trace {
 
         let (mut tokens, mut logits) = (Vec::new(), Vec::new());
         if limit > 0 {
-            let mut language = LanguageModel::load(
-                &file,
-                &device,
-                Tuning::Tendon,
-                cache_length(card, Head::Tokens),
-                1,
-            )?;
+            let length = cache_length(card, Head::Tokens);
+            let mut language = LanguageModel::load(&file, &device, Tuning::Tendon, length, 1)?;
             language.start(&rows)?;
             while tokens.len() < limit && tokens.last() != Some(&EOS) {
                 language.pass(tokens.last().map_or(&prompt, std::slice::from_ref), &[])?;
@@ -64,9 +57,8 @@ impl Trace {
 
         let pixels = model_input(frame, card);
         let mut values = vec![("pixels".into(), pixels.iter().copied().map(f32::from).collect())];
-        values.extend(
-            (0..card.towers.len()).map(|i| (format!("tower{i}"), vision.tower_features(i))),
-        );
+        let tower = |index| (format!("tower{index}"), vision.tower_features(index));
+        values.extend((0..card.towers.len()).map(tower));
         values.extend([("projector".into(), rows), ("logits".into(), logits)]);
         Ok(Self { prompt: [&[BOS], &prompt[..]].concat(), tokens, values, towers_s })
     }

@@ -28,11 +28,20 @@ pub struct Setup {
     pub stock: bool,
 }
 
+/// A question, and any tokens that a benchmark forces through the decoder.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Asked {
+    pub question: Question,
+    /// These replace the model's choices once they are made, and the workings hold the action that
+    /// it would have chosen.
+    pub forced: Option<Vec<Token>>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     BeginEpisode,
     Look { width: u32, height: u32 },
-    Ask { number: u64, question: Box<Question>, forced: Option<Vec<Token>> },
+    Ask { number: u64, asked: Box<Asked> },
 }
 
 #[derive(Serialize, Deserialize)]

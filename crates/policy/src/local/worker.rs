@@ -3,21 +3,16 @@
 use std::{
     collections::VecDeque,
     io::{self, Read},
-    path::Path,
     sync::{Arc, Mutex, mpsc},
     time::{Duration, Instant},
 };
 
 use image::RgbImage;
-use tendon_model::{
-    Tuning,
-    child::{self, tell},
-};
+use tendon_model::child::{self, tell};
 
 use super::{
     device::Beat,
     engine::Engine,
-    open_model,
     wire::{Event, Request, Setup},
 };
 use crate::PolicyError;
@@ -34,16 +29,8 @@ pub fn serve() -> Result<(), PolicyError> {
 }
 
 fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result<(), PolicyError> {
-    let file = open_model(setup.model.as_ref().map(Path::new))?.with(setup.options.dialect)?;
-    if file.fingerprint() != setup.fingerprint {
-        return Err(file.changed().into());
-    }
-    let tuning = if setup.stock { Tuning::Stock } else { Tuning::Tendon };
-    let mut engine = Engine::load(file, &setup.options, tuning, heartbeat())?;
-    tell(&Event::Ready {
-        description: engine.description.clone(),
-        shapes: engine.measured_shapes(),
-    });
+    let (mut engine, ready) = Engine::load(setup, heartbeat())?;
+    tell(&ready);
 
     let mut waiting = VecDeque::new();
     while let Some((request, frame)) = waiting.pop_front().or_else(|| requests.recv().ok()) {
@@ -52,15 +39,14 @@ fn work(setup: &Setup, requests: &mpsc::Receiver<(Request, RgbImage)>) -> Result
             Request::BeginEpisode => engine.begin_episode(),
             Request::Look { .. } if matches!(waiting.front(), Some((Request::Look { .. }, _))) => {}
             Request::Look { .. } => engine.look(&frame)?,
-            Request::Ask { number, question, forced } => {
+            Request::Ask { number, asked } => {
                 let mut shown_at = Instant::now();
-                let (reply, workings) =
-                    engine.ask(&question, forced.as_deref(), &mut |tokens| {
-                        if shown_at.elapsed() >= HEARTBEAT_PERIOD {
-                            shown_at = Instant::now();
-                            tell(&Event::Writing { number, tokens: tokens.to_vec() });
-                        }
-                    })?;
+                let (reply, workings) = engine.ask(&asked, &mut |tokens| {
+                    if shown_at.elapsed() >= HEARTBEAT_PERIOD {
+                        shown_at = Instant::now();
+                        tell(&Event::Writing { number, tokens: tokens.to_vec() });
+                    }
+                })?;
                 tell(&Event::Done { number, reply: Box::new(reply), workings });
             }
         }

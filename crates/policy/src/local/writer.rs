@@ -8,19 +8,21 @@ use tendon_model::{
 
 use super::{
     timing::{self, Remembered},
-    wire::Workings,
+    wire::{Asked, Workings},
 };
 use crate::{
-    LocalOptions, Parser, Plan, PolicyError, Question, Reply, Timings,
-    decode::{Drafts, MAX_ANSWER_TOKENS, Model, decode},
+    LocalOptions, Parser, Plan, PolicyError, Question, Reply,
+    decode::{Decoded, MAX_ANSWER_TOKENS, Model, decode},
     draft::{Drafter, Guess},
-    ecot, prompt,
-    rehearsal::Script,
+    ecot, prompt, rehearsal,
     shapes::{MOST_BRANCHES, Shapes},
 };
 
 /// The most tokens of a prompt's own wording, together with a flow head's GAP tokens.
 const WORDING_TOKENS: usize = 80;
+
+/// It is given the answer so far before each pass.
+pub type Show<'a> = &'a mut dyn FnMut(&[Token]);
 
 /// One model's language half, and its episode.
 pub struct Writer {
@@ -29,8 +31,7 @@ pub struct Writer {
     device: Device,
     tuning: Tuning,
     /// `None` with drafts off.
-    drafts: Option<(Drafter, Shapes)>,
-    timed: bool,
+    drafter: Option<Drafter>,
     forgets_drafts: bool,
     episode: Option<Episode>,
 }
@@ -84,13 +85,13 @@ impl Writer {
         let length = cache_length(&file.card, options.head);
         let mut language = LanguageModel::load(file, device, tuning, length, branches)?;
         language.keeps_states = options.head == Head::Query;
+        let timed = !options.reproducible && options.shapes.is_none();
         Ok(Self {
             file: file.clone(),
             language,
             device: device.clone(),
             tuning,
-            drafts: has_drafts.then(|| (new_drafter(file), shapes)),
-            timed: has_drafts && !options.reproducible && options.shapes.is_none(),
+            drafter: has_drafts.then(|| Drafter::new(&Parser::of(file), shapes, timed)),
             // Another device's costs are for estimating a real run there, which remembers.
             forgets_drafts: options.reproducible && options.shapes.is_none(),
             episode: None,
@@ -100,38 +101,39 @@ impl Writer {
     /// Pages the weights in, and times each batch width unless that has been done before.
     pub fn warmed_up(mut self, image_rows: &[f32]) -> Result<Self, PolicyError> {
         let remembered = Remembered::of(self.file.fingerprint(), &self.device);
-        let Some((_, shapes)) = self.drafts.as_mut().filter(|_| self.timed) else {
-            return first_pass(&mut self.language, image_rows, false).map(|()| self);
-        };
-        let known = remembered.read(shapes.branches);
-        first_pass(&mut self.language, image_rows, known.is_none())?;
+        let shapes = self.drafter.as_mut().filter(|own| own.timed).map(|own| &mut own.shapes);
+        let known = shapes.as_ref().and_then(|shapes| remembered.read(shapes.branches));
+        // An image's prefill takes a CPU seconds, so only a cache that must be full for timing gets
+        // one first, or a GPU, which loads kernels for it.
+        let takes_image = (shapes.is_some() && known.is_none()) || self.language.is_on_gpu();
+        self.language.start(if takes_image { image_rows } else { &[] })?;
+        self.language.pass(&[BOS], &[])?;
+        self.language.best_token(0)?;
+
+        let Some(shapes) = shapes else { return Ok(self) };
         if let Some(known) = known {
             *shapes = known;
             return Ok(self);
         }
         let [changing, steady] = timing::measure(&mut self.language, shapes.branches)?;
-        let ModelFile { card, vocabulary, .. } = &*self.file;
-        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
-        *shapes =
-            Script::new(vocabulary, card.dialect(), parser.scale()).fastest(changing, &steady);
+        *shapes = rehearsal::fastest(&Parser::of(&self.file), changing, &steady);
         remembered.write(shapes);
         Ok(self)
     }
 
     /// The shapes in use, if they come from timing this device.
     pub fn measured_shapes(&self) -> Option<Shapes> {
-        self.drafts.as_ref().filter(|_| self.timed).map(|(_, shapes)| shapes.clone())
+        self.drafter.as_ref().filter(|own| own.timed).map(|own| own.shapes.clone())
     }
 
     /// Forgets the last plan. Earlier answers stay as guesses, unless runs must repeat exactly.
     pub fn begin_episode(&mut self) {
-        if let Some((drafter, _)) = &mut self.drafts
-            && self.episode.is_some()
+        if self.episode.take().is_some()
             && self.forgets_drafts
+            && let Some(drafter) = &mut self.drafter
         {
-            *drafter = new_drafter(&self.file);
+            *drafter = Drafter::new(&Parser::of(&self.file), drafter.shapes.clone(), drafter.timed);
         }
-        self.episode = None;
     }
 
     /// Runs an image's prefill.
@@ -155,110 +157,79 @@ impl Writer {
         Ok(states)
     }
 
-    /// Answers a question about the last image. With `forced`, those tokens replace the model's
-    /// choices once they are made, and the workings hold the action that it would have chosen.
-    /// `show` is given the answer so far before each pass.
-    pub fn write(
-        &mut self,
-        question: &Question,
-        forced: Option<&[Token]>,
-        show: &mut dyn FnMut(&[Token]),
-    ) -> Result<Written, PolicyError> {
-        let Question { instruction, steer, .. } = question;
+    /// Answers a question about the last image.
+    pub fn write(&mut self, asked: &Asked, show: Show) -> Result<Written, PolicyError> {
+        let Question { instruction, steer, reuse_reasoning, .. } = &asked.question;
         self.episode.take_if(|episode| episode.instruction != *instruction);
         let Episode { plan, .. } = self.episode.get_or_insert_with(|| {
-            if let Some((drafter, _)) = &mut self.drafts {
+            if let Some(drafter) = &mut self.drafter {
                 drafter.begin_task(&self.file.vocabulary, instruction);
             }
             Episode { instruction: instruction.clone(), plan: Vec::new() }
         });
-        let mut given = if question.reuse_reasoning { plan.clone() } else { Vec::new() };
+        let mut given = if *reuse_reasoning { plan.clone() } else { Vec::new() };
         if !steer.is_empty() {
             let mut own = Plan::default();
             if steer.subtask.is_none() {
-                let written = self.go_on_from(&given, question, forced, show)?;
+                let written = self.go_on_from(&given, asked, show)?;
                 let Ok(answer) = &written.reply.answer else { return Ok(written) };
                 own = answer.plan.clone().unwrap_or_default();
             }
             given = self.file.vocabulary.encode(&steer.opening(self.file.card.dialect(), &own));
         }
-        self.go_on_from(&given, question, forced, show)
+        self.go_on_from(&given, asked, show)
     }
 
     fn prompt(&self, Question { instruction, gripper, .. }: &Question) -> Vec<Token> {
-        prompt::tokens(&self.file.vocabulary, self.file.card.dialect(), instruction, *gripper)
+        self.file.vocabulary.encode(&prompt::text(self.file.card.dialect(), instruction, *gripper))
     }
 
     fn go_on_from(
         &mut self,
         given: &[Token],
-        question: &Question,
-        forced: Option<&[Token]>,
-        show: &mut dyn FnMut(&[Token]),
+        Asked { question, forced }: &Asked,
+        show: Show,
     ) -> Result<Written, PolicyError> {
         let ModelFile { card, vocabulary, .. } = &*self.file;
         let (prompt, image_length) = (self.prompt(question), 1 + card.patches());
         let room = self.language.capacity().saturating_sub(image_length + prompt.len());
         let limit = longest_answer(card.prompt_format).min(room);
         let limit = question.max_tokens.map_or(limit, |asked| asked.min(limit));
-        let drafts = self.drafts.as_mut().map(|(drafter, shapes)| {
+        if let Some(drafter) = &mut self.drafter {
             drafter.begin_answer(question.gripper);
-            Drafts { drafter, shapes, timed: self.timed }
-        });
+        }
         let reused_before = self.language.graphs_reused();
         let mut model = Choices {
             language: &mut self.language,
             heartbeat: self.device.heartbeat(),
-            forced,
+            forced: forced.as_deref(),
             action_tokens: vocabulary.action_tokens(),
             own_action: Vec::new(),
             written: given.to_vec(),
             states: Vec::new(),
             show,
         };
-        let decoded = decode(&mut model, &prompt, given, limit, drafts)?;
+        let Decoded { tokens, widths, timings } =
+            decode(&mut model, &prompt, given, limit, self.drafter.as_mut())?;
         let Choices { own_action, states, .. } = model;
         self.language.truncate(image_length);
 
-        let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
-        let (tokens, forward_passes) = (decoded.tokens, decoded.widths.len());
+        let parser = Parser::of(&self.file);
+        let forward_passes = widths.len();
         let workings = Workings {
-            widths: decoded.widths,
+            widths,
             graphs_reused: self.language.graphs_reused() - reused_before,
-            own_action: own_action.first_chunk().map(|ids| parser.scale().decode(ids)),
+            own_action: own_action.first_chunk().map(|ids| parser.scale.decode(ids)),
         };
         let answer = parser.parse(&tokens);
         if let Some(episode) = &mut self.episode {
             let length = parser.plan_length(&tokens).filter(|_| answer.is_ok());
             episode.plan = tokens[..length.unwrap_or(0)].to_vec();
         }
-        let timings = Timings {
-            towers_s: 0.0,
-            prefill_s: decoded.first_pass_s,
-            decode_s: decoded.later_passes_s,
-        };
         let text = vocabulary.decode(&tokens).trim_start_matches(' ').into();
         let reply = Reply { text, tokens, answer, forward_passes, timings, plan_use: None };
         Ok(Written { reply, workings, states })
     }
-}
-
-/// Runs a token. An image's prefill takes a CPU seconds, so only a cache that `must_be_full` for
-/// timing gets one first, or a GPU, which loads kernels for it.
-fn first_pass(
-    language: &mut LanguageModel,
-    image_rows: &[f32],
-    must_be_full: bool,
-) -> Result<(), PolicyError> {
-    language.start(if must_be_full || language.is_on_gpu() { image_rows } else { &[] })?;
-    language.pass(&[BOS], &[])?;
-    language.best_token(0)?;
-    Ok(())
-}
-
-fn new_drafter(ModelFile { card, vocabulary, .. }: &ModelFile) -> Drafter {
-    let parser = Parser::new(vocabulary, card.dialect(), &card.statistics);
-    Drafter::new(vocabulary, card.answer_layout, parser.scale().clone())
 }
 
 /// The language model's greedy choices, or a benchmark's tokens in their place.
@@ -270,7 +241,7 @@ struct Choices<'a> {
     own_action: Vec<Token>,
     written: Vec<Token>,
     states: Vec<f32>,
-    show: &'a mut dyn FnMut(&[Token]),
+    show: Show<'a>,
 }
 
 impl Model for Choices<'_> {

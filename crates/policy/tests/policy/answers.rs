@@ -72,7 +72,7 @@ fn every_reference_answer_and_prompt_matches_with_llamas_vocabulary() {
     for case in reference["prompts"].as_array().unwrap() {
         let format: PromptFormat = case["model"].as_str().unwrap().parse().unwrap();
         let instruction = "Put the metal pot on the blue cloth.";
-        let tokens = prompt::tokens(&vocabulary, format, instruction, [122, 50]);
+        let tokens = vocabulary.encode(&prompt::text(format, instruction, [122, 50]));
         assert_eq!([&[BOS], &tokens[..]].concat(), ids(&case["ids"]), "{format}");
     }
 }
@@ -233,11 +233,11 @@ fn encoding_an_action_undoes_decoding_it() {
     let vocabulary = byte_vocabulary();
     let parser = Parser::new(&vocabulary, PromptFormat::EmmaX, &statistics());
     for token in 31745..32000 {
-        assert_eq!(parser.scale().encode(&parser.scale().decode(&[token; 7])), [token; 7]);
+        assert_eq!(parser.scale.encode(&parser.scale.decode(&[token; 7])), [token; 7]);
     }
     let beyond = [1.0, -1.0, 1.0, -1.0, 1.0, -1.0, 0.0];
     assert_eq!(
-        parser.scale().encode(&tendon_types::Action(beyond)),
+        parser.scale.encode(&tendon_types::Action(beyond)),
         [31744, 31999, 31744, 31999, 31744, 31999, 31872]
     );
 }
@@ -261,7 +261,7 @@ fn a_damaged_answer_never_panics_or_gives_an_action_that_it_does_not_hold() {
         }
         let Ok(answer) = parser.parse(&tokens) else { continue };
         tokens.retain(|token| vocabulary.action_tokens().contains(token));
-        assert_eq!(answer.actions, [parser.scale().decode(tokens.last_chunk().unwrap())]);
+        assert_eq!(answer.actions, [parser.scale.decode(tokens.last_chunk().unwrap())]);
         accepted += 1;
     }
     assert!((100..5000).contains(&accepted), "{accepted} were accepted");

@@ -3,11 +3,9 @@ use rand_chacha::ChaCha8Rng;
 use tendon_model::{AnswerLayout, Dialect, EOS, PromptFormat, Token, Vocabulary};
 use tendon_policy::{
     Parser, PolicyError,
-    actions::ActionScale,
-    decode::{Decoded, Drafts, Model, decode},
+    decode::{Decoded, Model, decode},
     draft::{Drafter, Guess},
-    recorded,
-    rehearsal::Script,
+    recorded, rehearsal,
     shapes::{Shapes, WIDTHS},
 };
 use tendon_types::{Action, BridgeEpisode};
@@ -59,8 +57,8 @@ impl Model for Scripted {
     }
 }
 
-fn play(answer: &[Token], given: usize, limit: usize, drafts: Option<Drafts>) -> Decoded {
-    play_as(false, answer, given, limit, drafts)
+fn play(answer: &[Token], given: usize, limit: usize, drafter: Option<&mut Drafter>) -> Decoded {
+    play_as(false, answer, given, limit, drafter)
 }
 
 fn play_as(
@@ -68,19 +66,19 @@ fn play_as(
     answer: &[Token],
     given: usize,
     limit: usize,
-    drafts: Option<Drafts>,
+    drafter: Option<&mut Drafter>,
 ) -> Decoded {
     let script = [&PROMPT, answer].concat();
-    let branches = drafts.as_ref().map_or(1, |drafts| drafts.shapes.branches);
+    let branches = drafter.as_ref().map_or(1, |drafter| drafter.shapes.branches);
     let mut model =
         Scripted { script, context: Vec::new(), guesses: Vec::new(), branches, foresees };
-    let decoded = decode(&mut model, &PROMPT, &answer[..given], limit, drafts).unwrap();
+    let decoded = decode(&mut model, &PROMPT, &answer[..given], limit, drafter).unwrap();
     assert_eq!(decoded.tokens, answer[..answer.len().min(limit)]);
     decoded
 }
 
-fn scale(vocabulary: &Vocabulary) -> ActionScale {
-    Parser::new(vocabulary, PromptFormat::EmmaX, &statistics()).scale().clone()
+fn parser(vocabulary: &Vocabulary, layout: AnswerLayout) -> Parser<'_> {
+    Parser::new(vocabulary, Dialect { layout, ..PromptFormat::EmmaX.into() }, &statistics())
 }
 
 fn answers(
@@ -89,9 +87,8 @@ fn answers(
     episode: &BridgeEpisode,
     prose_every: usize,
 ) -> Vec<recorded::Step> {
-    let dialect = Dialect { layout, ..PromptFormat::EmmaX.into() };
-    let parser = Parser::new(vocabulary, dialect, &statistics());
-    let steps = recorded::steps(episode, vocabulary, dialect, parser.scale(), prose_every);
+    let parser = parser(vocabulary, layout);
+    let steps = recorded::steps(episode, &parser, prose_every);
     assert!(steps.iter().all(|step| parser.parse(&step.tokens).is_ok()));
     steps
 }
@@ -113,19 +110,18 @@ fn on_bridge(
     layout: AnswerLayout,
     prose_every: usize,
     steps: usize,
-    mut shapes: Shapes,
+    shapes: Shapes,
 ) -> Option<Tally> {
     let (vocabulary, folder) = (llama_vocabulary()?, shared("bridge/episodes")?);
     let (mut tokens, mut widths, mut count) = (0, Vec::new(), 0.0);
     for file in folder.read_dir().unwrap() {
         let json = std::fs::read_to_string(file.unwrap().path()).unwrap();
         let episode: BridgeEpisode = serde_json::from_str(&json).unwrap();
-        let drafter = &mut Drafter::new(&vocabulary, layout, scale(&vocabulary));
+        let drafter = &mut Drafter::new(&parser(&vocabulary, layout), shapes.clone(), false);
         drafter.begin_task(&vocabulary, &episode.instruction);
         for step in answers(&vocabulary, layout, &episode, prose_every).iter().take(steps) {
             drafter.begin_answer(step.gripper);
-            let drafts = Drafts { drafter, shapes: &mut shapes, timed: false };
-            widths.extend(play(&step.tokens, 0, 512, Some(drafts)).widths);
+            widths.extend(play(&step.tokens, 0, 512, Some(drafter)).widths);
             tokens += step.tokens.len();
             count += 1.0;
         }
@@ -148,12 +144,11 @@ fn choices_after_a_wrong_guess_save_passes() {
     let (vocabulary, layout) = (byte_vocabulary(), AnswerLayout::PredAll);
     let episode = recorded::synthetic();
     let passes = |foresees| {
-        let drafter = &mut Drafter::new(&vocabulary, layout, scale(&vocabulary));
+        let drafter = &mut Drafter::new(&parser(&vocabulary, layout), Shapes::orin(), false);
         drafter.begin_task(&vocabulary, &episode.instruction);
         let answer = |step: &recorded::Step| {
             drafter.begin_answer(step.gripper);
-            let drafts = Drafts { drafter, shapes: &mut Shapes::orin(), timed: false };
-            play_as(foresees, &step.tokens, 0, 512, Some(drafts)).widths.len()
+            play_as(foresees, &step.tokens, 0, 512, Some(drafter)).widths.len()
         };
         answers(&vocabulary, layout, &episode, 100).iter().map(answer).skip(1).sum::<usize>()
     };
@@ -164,11 +159,12 @@ fn choices_after_a_wrong_guess_save_passes() {
 #[test]
 fn drafts_never_change_an_answer_however_broken_or_limited() {
     let (vocabulary, mut random) = (byte_vocabulary(), ChaCha8Rng::seed_from_u64(2));
-    let drafter = &mut Drafter::new(&vocabulary, AnswerLayout::PredAll, scale(&vocabulary));
+    let drafter =
+        &mut Drafter::new(&parser(&vocabulary, AnswerLayout::PredAll), Shapes::typical(), false);
     drafter.begin_task(&vocabulary, "put [it]\n down; now");
     let of_layout =
         |&layout: &AnswerLayout| answers(&vocabulary, layout, &recorded::synthetic(), 2);
-    let mut all_shapes = [Shapes::typical(), Shapes::orin(), Shapes { branches: 3, ..fixed(16) }];
+    let all_shapes = [Shapes::typical(), Shapes::orin(), Shapes { branches: 3, ..fixed(16) }];
     for step in AnswerLayout::ALL.iter().flat_map(of_layout).cycle().take(300) {
         let mut answer = step.tokens;
         for _ in 0..random.random_range(0..6) {
@@ -177,9 +173,8 @@ fn drafts_never_change_an_answer_however_broken_or_limited() {
         }
         let given = if random.random() { 0 } else { random.random_range(0..answer.len()) };
         drafter.begin_answer([random.random(), random.random()]);
-        let drafts =
-            Drafts { drafter, shapes: &mut all_shapes[random.random_range(0..3)], timed: false };
-        play_as(random.random(), &answer, given, random.random_range(0..700), Some(drafts));
+        drafter.shapes = all_shapes[random.random_range(0..3)].clone();
+        play_as(random.random(), &answer, given, random.random_range(0..700), Some(drafter));
     }
 }
 
@@ -237,12 +232,11 @@ fn the_draft_is_as_long_as_the_costs_and_chances_warrant() {
 #[test]
 fn one_width_is_chosen_only_where_changing_it_costs_time() {
     let vocabulary = byte_vocabulary();
-    let scale = scale(&vocabulary);
-    let script = Script::new(&vocabulary, PromptFormat::EmmaX.into(), &scale);
+    let parser = parser(&vocabulary, AnswerLayout::PredAll);
     let slower_by = |seconds: f64| {
         let mut changing = Shapes::orin();
         changing.costs.iter_mut().for_each(|(_, cost)| *cost += seconds);
-        script.fastest(changing, &Shapes::orin()).fixed_width()
+        rehearsal::fastest(&parser, changing, &Shapes::orin()).fixed_width()
     };
     assert_eq!(slower_by(0.0), None);
     assert!(slower_by(0.02).is_some_and(|width| width >= 16));
@@ -256,7 +250,7 @@ fn forced_actions_make_up_for_what_their_bins_clip() {
     episode.actions = vec![Action([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]); 3];
     episode.actions[0][0] = 0.05;
     let forward =
-        recorded::within(&episode, parser.scale()).actions.into_iter().map(|action| action[0]);
+        recorded::within(&episode, &parser.scale).actions.into_iter().map(|action| action[0]);
     let forward: Vec<_> = forward.collect();
     assert!(forward[0] <= statistics().q99[0]);
     assert!((forward.iter().sum::<f64>() - 0.05).abs() < 2e-4, "{forward:?}");
