@@ -37,7 +37,8 @@ pub struct Status<'a> {
 
 /// A chain of servos behind a link. Nothing here allocates.
 pub struct Bus<L> {
-    link: L,
+    /// The link underneath.
+    pub link: L,
     decoder: Decoder,
 }
 
@@ -45,11 +46,6 @@ impl<L: Link> Bus<L> {
     /// Takes over `link`.
     pub fn new(link: L) -> Self {
         Self { link, decoder: Decoder::default() }
-    }
-
-    /// The link underneath.
-    pub fn link(&mut self) -> &mut L {
-        &mut self.link
     }
 
     /// The link's time.
@@ -71,7 +67,7 @@ impl<L: Link> Bus<L> {
     /// Returns the servo's model number.
     pub fn ping(&mut self, id: u8, deadline: Duration) -> Result<u16, BusError> {
         let mut reply = [0; 3];
-        self.ask(id, &Frame::new(id, instruction::PING, [])?, &mut reply, deadline)?;
+        self.ask(id, instruction::PING, [], &mut reply, deadline)?;
         Ok(u16::from_le_bytes([reply[0], reply[1]]))
     }
 
@@ -98,29 +94,12 @@ impl<L: Link> Bus<L> {
         block: &mut [u8],
         deadline: Duration,
     ) -> Result<(), BusError> {
-        self.ask(
-            id,
-            &Frame::new(id, instruction::READ, span(address, block.len()))?,
-            block,
-            deadline,
-        )
-    }
-
-    /// Writes one register and waits for the acknowledgement.
-    pub fn write(
-        &mut self,
-        id: u8,
-        register: Register,
-        value: i32,
-        deadline: Duration,
-    ) -> Result<(), BusError> {
-        let params = register.address.to_le_bytes().into_iter().chain(register.encode(value));
-        self.ask(id, &Frame::new(id, instruction::WRITE, params)?, &mut [], deadline)
+        self.ask(id, instruction::READ, span(address, block.len()), block, deadline)
     }
 
     /// Restarts a servo, which turns its torque off.
     pub fn reboot(&mut self, id: u8, deadline: Duration) -> Result<(), BusError> {
-        self.ask(id, &Frame::new(id, instruction::REBOOT, [])?, &mut [], deadline)
+        self.ask(id, instruction::REBOOT, [], &mut [], deadline)
     }
 
     /// Writes one register of several servos, given as (id, value). No servo replies, even to refuse.
@@ -132,12 +111,8 @@ impl<L: Link> Bus<L> {
         let entries = values
             .into_iter()
             .flat_map(|(id, value)| [id].into_iter().chain(register.encode(value)));
-        let frame = Frame::new(
-            BROADCAST,
-            instruction::SYNC_WRITE,
-            span(register.address, register.size).chain(entries),
-        )?;
-        Ok(self.link.send(frame.bytes())?)
+        let params = span(register.address, register.size).chain(entries);
+        Ok(self.link.send(Frame::new(BROADCAST, instruction::SYNC_WRITE, params)?.bytes())?)
     }
 
     /// Reads `count` bytes at `address` from each of `ids`, calling `on_reply` for each whole reply.
@@ -150,21 +125,15 @@ impl<L: Link> Bus<L> {
         deadline: Duration,
         mut on_reply: impl FnMut(Status),
     ) -> Result<usize, BusError> {
-        let frame = Frame::new(
-            BROADCAST,
-            instruction::SYNC_READ,
-            span(address, count).chain(ids.iter().copied()),
-        )?;
+        let params = span(address, count).chain(ids.iter().copied());
+        let frame = Frame::new(BROADCAST, instruction::SYNC_READ, params)?;
+        let is_wanted = |status: Status| {
+            status.error == 0 && status.data.len() == count && ids.contains(&status.id)
+        };
         let mut heard = 0;
         self.exchange(&frame, deadline, |reply| {
             match reply {
-                Some(status)
-                    if status.error == 0
-                        && status.data.len() == count
-                        && ids.contains(&status.id) =>
-                {
-                    on_reply(status)
-                }
+                Some(status) if is_wanted(status) => on_reply(status),
                 Some(_) => return false,
                 // A damaged reply still took its turn: waiting for it would waste the time for a retry.
                 None => {}
@@ -178,12 +147,13 @@ impl<L: Link> Bus<L> {
     fn ask(
         &mut self,
         id: u8,
-        frame: &Frame,
+        instruction: u8,
+        params: impl IntoIterator<Item = u8>,
         data: &mut [u8],
         deadline: Duration,
     ) -> Result<(), BusError> {
         let mut outcome = Err(BusError::Silent { id });
-        self.exchange(frame, deadline, |reply| {
+        self.exchange(&Frame::new(id, instruction, params)?, deadline, |reply| {
             match reply.filter(|status| status.id == id) {
                 Some(status) if status.error != 0 => {
                     outcome = Err(BusError::Refused { id, code: status.error })

@@ -128,7 +128,6 @@ pub mod drive_mode {
 pub mod operating_mode {
     pub const VELOCITY: i32 = 1;
     pub const POSITION: i32 = 3;
-    pub const MULTI_TURN: i32 = 4;
     pub const PWM: i32 = 16;
 }
 

@@ -29,8 +29,15 @@ pub fn attach<L: Link>(bus: &mut Bus<L>, purpose: Purpose) -> Result<Attached, A
     let gripper_pwm =
         (gripper.get(GOAL_PWM) * gripper.get(TORQUE_ENABLE)).clamp(-gripper::MAX_PWM, 0);
 
+    let describe = |tables: &Tables| Attached {
+        goals: goals.map(angle_of),
+        gripper_pwm,
+        readings: preflight::readings(tables),
+        temperature_limits: preflight::temperature_limits(tables),
+        purpose,
+    };
     if purpose == Purpose::Watch {
-        return Ok(describe(&tables, &goals, gripper_pwm, purpose));
+        return Ok(describe(&tables));
     }
 
     // In this order no step can start a move: goals before the profile that would slow a stale one,
@@ -66,7 +73,7 @@ pub fn attach<L: Link>(bus: &mut Bus<L>, purpose: Purpose) -> Result<Attached, A
         write_and_verify(bus, &SERVOS[index], register, value)?;
     }
 
-    Ok(describe(&preflight::read_tables(bus)?, &goals, gripper_pwm, purpose))
+    Ok(describe(&preflight::read_tables(bus)?))
 }
 
 /// Whether torque may be all that holds the arm up. An arm that cannot be read counts so.
@@ -87,16 +94,6 @@ pub fn release<L: Link>(bus: &mut Bus<L>) -> Result<(), AttachError> {
     }
     let mut answering = SERVOS.iter().zip(models).filter(|(_, model)| model.is_some());
     answering.try_for_each(|(servo, _)| write_and_verify(bus, servo, TORQUE_ENABLE, 0))
-}
-
-fn describe(tables: &Tables, goals: &[Ticks], gripper_pwm: i32, purpose: Purpose) -> Attached {
-    Attached {
-        goals: std::array::from_fn(|joint| angle_of(goals[joint])),
-        gripper_pwm,
-        readings: preflight::readings(tables),
-        temperature_limits: preflight::temperature_limits(tables),
-        purpose,
-    }
 }
 
 /// Another program's profile may still be carrying the arm to its last goal.

@@ -1,24 +1,16 @@
 //! Why an arm is refused: what was found, what was expected, and what to do.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use firmware_bridge::bus::BusError;
 use firmware_bridge::control_table::hardware_error;
 use firmware_bridge::link::LinkLost;
+use itertools::Itertools;
 use tendon_motion::arm::{SERVO_COUNT, SERVOS, SILENT_CYCLES, ServoSpec};
 
 /// What to do when every servo's reply is late at once.
 pub const BUSY_HOST_REMEDY: &str = "the host is probably too busy to pass the servos' replies on in time, so close other programs, or give the model fewer --threads";
-
-/// A setting that differs from the profile.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub struct Mismatch {
-    pub servo: &'static ServoSpec,
-    pub setting: &'static str,
-    pub found: String,
-    pub expected: String,
-}
 
 /// The arm was not taken over, and is as it was: still holding if it held.
 #[derive(Debug, thiserror::Error)]
@@ -26,20 +18,22 @@ pub struct Mismatch {
 pub enum AttachError {
     #[error(transparent)]
     Bus(#[from] BusError),
+    #[error(transparent)]
+    Link(#[from] LinkLost),
     #[error(
         "the port opens but no servo answers; check that the 12 V supply is on and the servo cable is in the adapter"
     )]
     Silence,
     #[error("{}", describe_missing(.0))]
     Missing(Vec<u8>),
-    #[error("this is not the expected WidowX 250 S:{}\nCheck that the port is this arm's, or set a replacement servo up with `tendon servo provision NAME`", list(.0))]
-    WrongArm(Vec<Mismatch>),
+    #[error("this is not the expected WidowX 250 S:{}\nCheck that the port is this arm's, or set a replacement servo up with `tendon servo provision NAME`", .0.concat())]
+    WrongArm(Vec<String>),
     #[error(
         "servo settings differ from the profile:{}\nChanging them needs torque off, so nothing was changed. \
          Hold the arm, run `tendon park --release` and lay it on its cradle, then run `tendon servo provision NAME` for each",
-        list(.0)
+        .0.concat()
     )]
-    WrongSettings(Vec<Mismatch>),
+    WrongSettings(Vec<String>),
     #[error(
         "{shadow} reads {ticks} ticks away from its twin, so the two would fight; \
          with the arm on its cradle and torque off, run `tendon servo provision {}`", .shadow.name
@@ -74,23 +68,14 @@ pub enum AttachError {
     NotAccepted { servo: &'static ServoSpec, register: &'static str, value: i32 },
 }
 
-impl From<LinkLost> for AttachError {
-    fn from(lost: LinkLost) -> Self {
-        Self::Bus(lost.into())
-    }
-}
-
-fn list(mismatches: &[Mismatch]) -> String {
-    let line = |Mismatch { servo, setting, found, expected }: &Mismatch| {
-        format!("\n  {servo}: {setting} is {found}, expected {expected}")
-    };
-    mismatches.iter().map(line).collect()
+/// A line about a setting that differs from the profile.
+pub fn mismatch(servo: &ServoSpec, setting: &str, found: impl Display, expected: &str) -> String {
+    format!("\n  {servo}: {setting} is {found}, expected {expected}")
 }
 
 /// Names servos that do not answer, and the cable to check. `ids` is sorted.
 pub fn describe_missing(ids: &[u8]) -> String {
-    let missing: Vec<_> =
-        SERVOS.iter().filter(|servo| ids.contains(&servo.id)).map(ToString::to_string).collect();
+    let missing = SERVOS.iter().filter(|servo| ids.contains(&servo.id)).join(", ");
     let first = ids.first().copied().unwrap_or(1);
     let remedy = match SERVOS.iter().find(|servo| servo.id + 1 == first) {
         _ if ids.len() == SERVO_COUNT => {
@@ -99,7 +84,7 @@ pub fn describe_missing(ids: &[u8]) -> String {
         Some(last_good) => format!("check the cable after {last_good}"),
         None => "check the cable from the adapter".into(),
     };
-    format!("no answer from {}; {remedy}", missing.join(", "))
+    format!("no answer from {missing}; {remedy}")
 }
 
 fn slow_remedy(return_delay: i32) -> String {

@@ -192,14 +192,10 @@ impl ArmHandle {
                 // Should a hung loop wake after all, it must not go on with its queue.
                 self.channels.stop.stop(Cause::ControlPanic);
                 self.dead = true;
-                let cause = self.latest.cause.or(Some(Cause::ControlPanic));
-                self.latest = Report {
-                    cause,
-                    fault: Some(Cause::ControlPanic),
-                    finished: None,
-                    refused: None,
-                    ..self.latest
-                };
+                self.latest.cause.get_or_insert(Cause::ControlPanic);
+                self.latest.fault = Some(Cause::ControlPanic);
+                self.latest.finished = None;
+                self.latest.refused = None;
                 break;
             }
             alive = self.clock.as_mut().is_some_and(|clock| clock.wait());

@@ -17,7 +17,7 @@ mod thread;
 
 pub use arm::{Arm, Port, SerialArm};
 pub use attach::{could_fall, release};
-pub use attach_error::{AttachError, BUSY_HOST_REMEDY, Mismatch, describe_missing};
+pub use attach_error::{AttachError, BUSY_HOST_REMEDY, describe_missing};
 pub use control_loop::{Channels, ControlLoop};
 pub use handle::{ArmHandle, Clock, HISTORY_TICKS, ParkError, Traffic, TravelError};
 pub use preflight::{Diagnosis, RoundTrips, diagnose};

@@ -1,5 +1,6 @@
 //! Checks that the bus holds the expected arm, in a state fit to drive.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use firmware_bridge::bus::{Bus, BusError};
@@ -7,8 +8,9 @@ use firmware_bridge::control_table::*;
 use firmware_bridge::link::Link;
 use tendon_motion::arm::*;
 
+use crate::AttachError;
+use crate::attach_error::mismatch;
 use crate::sensors::{READ_BUDGET, Sensors};
-use crate::{AttachError, Mismatch};
 
 /// Long enough for an adapter left at its 16 ms latency, which is then named as the fault.
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -20,11 +22,11 @@ const OVERTRAVEL: i32 = 25;
 /// Well above the noise in a servo's current, N·m.
 const LOADED_TORQUE: f64 = 0.2;
 /// Where to look for another arm's servos when ours are missing.
-const FOREIGN_IDS: std::ops::RangeInclusive<u8> = 10..=24;
+const FOREIGN_IDS: RangeInclusive<u8> = 10..=24;
 
 /// One servo's control table, up to its last sensor.
 #[derive(Clone, Copy)]
-pub struct Table([u8; PRESENT_TEMPERATURE.end() as usize]);
+pub struct Table(pub(crate) [u8; PRESENT_TEMPERATURE.end() as usize]);
 
 impl Table {
     pub fn get(&self, register: Register) -> i32 {
@@ -86,14 +88,12 @@ pub fn retry<L: Link, T>(
     bus: &mut Bus<L>,
     mut request: impl FnMut(&mut Bus<L>, Duration) -> Result<T, BusError>,
 ) -> Result<T, BusError> {
-    let mut attempts = 0;
-    loop {
-        attempts += 1;
-        match request(bus, bus.now() + PATIENCE) {
-            Err(BusError::Silent { .. }) if attempts < ATTEMPTS => {}
-            outcome => return outcome,
+    for _ in 1..ATTEMPTS {
+        if let Some(reply) = answer(request(bus, bus.now() + PATIENCE))? {
+            return Ok(reply);
         }
     }
+    request(bus, bus.now() + PATIENCE)
 }
 
 fn answer<T>(outcome: Result<T, BusError>) -> Result<Option<T>, BusError> {
@@ -105,10 +105,8 @@ fn answer<T>(outcome: Result<T, BusError>) -> Result<Option<T>, BusError> {
 
 /// The model number of each expected servo that answers a ping.
 pub fn roll_call<L: Link>(bus: &mut Bus<L>) -> Result<Vec<Option<u16>>, BusError> {
-    SERVOS
-        .iter()
-        .map(|servo| answer(retry(bus, |bus, deadline| bus.ping(servo.id, deadline))))
-        .collect()
+    let ping = |servo: &ServoSpec| answer(retry(bus, |bus, deadline| bus.ping(servo.id, deadline)));
+    SERVOS.iter().map(ping).collect()
 }
 
 /// Refuses any bus but the expected one. It writes nothing.
@@ -121,12 +119,7 @@ pub fn identify<L: Link>(bus: &mut Bus<L>) -> Result<(), AttachError> {
             Some(number) if number == servo.model.number => {}
             Some(number) => {
                 let expected = format!("{} ({})", servo.model.number, servo.model.name);
-                wrong.push(Mismatch {
-                    servo,
-                    setting: "the model",
-                    found: number.to_string(),
-                    expected,
-                });
+                wrong.push(mismatch(servo, "the model", number, &expected));
             }
             None => missing.push(servo),
         }
@@ -136,36 +129,29 @@ pub fn identify<L: Link>(bus: &mut Bus<L>) -> Result<(), AttachError> {
     }
 
     let strangers = answering(bus, FOREIGN_IDS)?;
-    bus.link().set_baud(FACTORY_BAUD)?;
+    bus.link.set_baud(FACTORY_BAUD)?;
     let at_factory_rate = answering(bus, 1..=SERVO_COUNT as u8);
-    bus.link().set_baud(BAUD)?;
+    bus.link.set_baud(BAUD)?;
     let at_factory_rate = at_factory_rate?;
     if wrong.is_empty() && strangers.is_empty() && at_factory_rate.is_empty() {
-        let ids: Vec<_> = missing.iter().map(|servo| servo.id).collect();
-        return Err(if ids.len() == SERVO_COUNT {
-            AttachError::Silence
-        } else {
-            AttachError::Missing(ids)
+        return Err(match missing.len() {
+            SERVO_COUNT => AttachError::Silence,
+            _ => AttachError::Missing(missing.iter().map(|servo| servo.id).collect()),
         });
     }
     wrong.extend(missing.into_iter().map(|servo| {
         if at_factory_rate.contains(&servo.id) {
-            return Mismatch { servo, setting: "the bit rate", found: FACTORY_BAUD.to_string(), expected: BAUD.to_string() };
+            return mismatch(servo, "the bit rate", FACTORY_BAUD, &BAUD.to_string());
         }
         let found = format!("silent (other ids found: {strangers:?}, and at {FACTORY_BAUD} bit/s: {at_factory_rate:?})");
-        Mismatch { servo, setting: "the id", found, expected: format!("an {}", servo.model.name) }
+        mismatch(servo, "the id", found, &format!("an {}", servo.model.name))
     }));
     Err(AttachError::WrongArm(wrong))
 }
 
-fn answering<L: Link>(
-    bus: &mut Bus<L>,
-    ids: impl Iterator<Item = u8>,
-) -> Result<Vec<u8>, BusError> {
-    ids.filter_map(|id| {
-        answer(bus.ping(id, bus.now() + PATIENCE)).map(|model| model.map(|_| id)).transpose()
-    })
-    .collect()
+fn answering<L: Link>(bus: &mut Bus<L>, ids: RangeInclusive<u8>) -> Result<Vec<u8>, BusError> {
+    let answers = ids.map(|id| Ok(answer(bus.ping(id, bus.now() + PATIENCE))?.map(|_| id)));
+    answers.filter_map(Result::transpose).collect()
 }
 
 pub fn read_tables<L: Link>(bus: &mut Bus<L>) -> Result<Tables, BusError> {
@@ -190,12 +176,7 @@ pub fn check_settings(tables: &Tables) -> Result<(), AttachError> {
         let mut expect = |register: Register, holds: &dyn Fn(i32) -> bool, expected: String| {
             let found = table.get(register);
             if !holds(found) {
-                wrong.push(Mismatch {
-                    servo,
-                    setting: register.name,
-                    found: found.to_string(),
-                    expected,
-                });
+                wrong.push(mismatch(servo, register.name, found, &expected));
             }
         };
         let (mode, pwm) = if index == GRIPPER {
@@ -205,11 +186,8 @@ pub fn check_settings(tables: &Tables) -> Result<(), AttachError> {
         };
         let drive = i32::from(servo.reversed);
         expect(OPERATING_MODE, &|found| found == mode, mode.to_string());
-        expect(
-            DRIVE_MODE,
-            &|found| found & !drive_mode::TIMED_PROFILE == drive,
-            format!("{drive} or {}", drive | drive_mode::TIMED_PROFILE),
-        );
+        let either = format!("{drive} or {}", drive | drive_mode::TIMED_PROFILE);
+        expect(DRIVE_MODE, &|found| found & !drive_mode::TIMED_PROFILE == drive, either);
         expect(PWM_LIMIT, &|found| found >= pwm, format!("at least {pwm}"));
         if let Some(master) = servo.shadows {
             expect(SECONDARY_ID, &|found| found == i32::from(master), master.to_string());
@@ -242,12 +220,12 @@ pub fn check_twins(tables: &Tables, only_if_limp: bool) -> Result<(), AttachErro
 }
 
 pub fn check_health(tables: &Tables) -> Result<(), AttachError> {
-    for (servo, table) in SERVOS.iter().zip(tables) {
+    for ((servo, table), limit) in SERVOS.iter().zip(tables).zip(temperature_limits(tables)) {
         let Reading { hardware_error: bits, celsius, .. } = table.reading(servo);
         if bits != 0 {
             return Err(AttachError::HardwareError { servo, bits });
         }
-        if celsius >= temperature_limit(servo, table).saturating_sub(HEAT_STOP_MARGIN) {
+        if celsius >= limit.saturating_sub(HEAT_STOP_MARGIN) {
             return Err(AttachError::TooHot { servo, celsius });
         }
     }
@@ -256,18 +234,18 @@ pub fn check_health(tables: &Tables) -> Result<(), AttachError> {
 
 /// A limit raised above the factory's protects nothing, so the lower of the two counts.
 pub fn temperature_limits(tables: &Tables) -> [u8; SERVO_COUNT] {
-    std::array::from_fn(|index| temperature_limit(&SERVOS[index], &tables[index]))
-}
-
-fn temperature_limit(servo: &ServoSpec, table: &Table) -> u8 {
-    servo.model.temperature_limit.min(table.get(TEMPERATURE_LIMIT) as u8)
+    std::array::from_fn(|index| {
+        SERVOS[index].model.temperature_limit.min(tables[index].get(TEMPERATURE_LIMIT) as u8)
+    })
 }
 
 /// Refuses a link on which no read would fit in a cycle. A busy host slows only some of them.
 pub fn check_round_trip<L: Link>(bus: &mut Bus<L>, tables: &Tables) -> Result<(), AttachError> {
     let mut took = Duration::MAX;
     for _ in 0..ROUND_TRIP_TRIES {
-        took = took.min(time_a_read(bus));
+        let start = bus.now();
+        Sensors::new(Readings::default(), [0; SERVO_COUNT]).read(bus, start + PATIENCE);
+        took = took.min(bus.now() - start);
         if took + Duration::from_micros(500) <= READ_BUDGET {
             return Ok(());
         }
@@ -285,7 +263,7 @@ fn survey_round_trips<L: Link>(bus: &mut Bus<L>) -> Result<RoundTrips, AttachErr
         let start = bus.now();
         sensors.read(bus, start + READ_BUDGET);
         *time = bus.now() - start;
-        match sensors.readings().servos.iter().map(|servo| servo.missed).max() {
+        match sensors.readings.servos.iter().map(|servo| servo.missed).max() {
             Some(SILENT_CYCLES..) => return Err(AttachError::BusyHost),
             Some(1..) => bus.discard_until(start + tendon_motion::PERIOD)?,
             _ => {}
@@ -293,12 +271,6 @@ fn survey_round_trips<L: Link>(bus: &mut Bus<L>) -> Result<RoundTrips, AttachErr
     }
     times.sort();
     Ok(RoundTrips { median: times[SURVEYED_READS / 2], worst: times[SURVEYED_READS - 1] })
-}
-
-fn time_a_read<L: Link>(bus: &mut Bus<L>) -> Duration {
-    let start = bus.now();
-    Sensors::new(Readings::default(), [0; SERVO_COUNT]).read(bus, start + PATIENCE);
-    bus.now() - start
 }
 
 /// Refuses a joint that torque would send a long way. A limp one may rest a little past its travel.
@@ -309,10 +281,8 @@ pub fn check_travel(tables: &Tables) -> Result<(), AttachError> {
         let beyond = low.0.saturating_sub(position).max(position.saturating_sub(high.0));
         // A limp servo counts past a turn. Torque would fold the count back and send it a turn round.
         if beyond > OVERTRAVEL || !(0..TICKS_PER_TURN).contains(&position) {
-            return Err(AttachError::BeyondTravel {
-                servo: joint.master(),
-                degrees: (f64::from(beyond) * RADIANS_PER_TICK).to_degrees(),
-            });
+            let degrees = (f64::from(beyond) * RADIANS_PER_TICK).to_degrees();
+            return Err(AttachError::BeyondTravel { servo: joint.master(), degrees });
         }
     }
     Ok(())

@@ -27,12 +27,8 @@ pub fn raise_priority(priority: u8) -> Result<(), RealTimeRefused> {
     let refused = || RealTimeRefused("SCHED_FIFO was refused");
     let priority = ThreadPriority::Crossplatform(priority.try_into().map_err(|_| refused())?);
     let policy = ThreadSchedulePolicy::Realtime(RealtimeThreadSchedulePolicy::Fifo);
-    thread_priority::set_thread_priority_and_policy(
-        thread_priority::thread_native_id(),
-        priority,
-        policy,
-    )
-    .map_err(|_| refused())
+    let thread = thread_priority::thread_native_id();
+    thread_priority::set_thread_priority_and_policy(thread, priority, policy).map_err(|_| refused())
 }
 
 /// Keeps what this process has mapped from being paged out, and the calling thread's stack ready.

@@ -17,8 +17,9 @@ const READ_LENGTHS: u16 = 7;
 
 /// Keeps [`Readings`] up to date.
 pub struct Sensors {
-    readings: Readings,
-    zero_offsets: [i32; SERVO_COUNT],
+    /// The latest readings.
+    pub readings: Readings,
+    pub zero_offsets: [i32; SERVO_COUNT],
     /// A silent servo silences those asked after it, so suspects are moved to the end.
     order: [u8; SERVO_COUNT],
     extra_bytes: u16,
@@ -28,18 +29,8 @@ pub struct Sensors {
 impl Sensors {
     /// Starts from readings known to be good. `zero_offsets` are taken off each later position.
     pub fn new(readings: Readings, zero_offsets: [i32; SERVO_COUNT]) -> Self {
-        Self {
-            readings,
-            zero_offsets,
-            order: SERVOS.each_ref().map(|servo| servo.id),
-            extra_bytes: 0,
-            next_polled: 0,
-        }
-    }
-
-    /// The latest readings.
-    pub fn readings(&self) -> &Readings {
-        &self.readings
+        let order = SERVOS.each_ref().map(|servo| servo.id);
+        Self { readings, zero_offsets, order, extra_bytes: 0, next_polled: 0 }
     }
 
     /// Reads every servo's motion, supply and heat, asking again for lost ones if time allows.
@@ -71,11 +62,6 @@ impl Sensors {
         }
     }
 
-    /// Notes that a write failed.
-    pub fn lose_link(&mut self) {
-        self.readings.link_lost = true;
-    }
-
     /// Returns whether every servo has now answered.
     fn read_missing<L: Link>(&mut self, bus: &mut Bus<L>, deadline: Duration) -> bool {
         let servos = &mut self.readings.servos;
@@ -85,20 +71,15 @@ impl Sensors {
             count += 1;
         }
         let start = PRESENT_EFFORT.address - self.extra_bytes;
-        let outcome = bus.sync_read(
-            start,
-            (PRESENT_TEMPERATURE.end() - start).into(),
-            &ids[..count],
-            deadline,
-            |status| {
-                let index = index_of(status.id);
-                servos[index].update(&SERVOS[index], start, status.data);
-                servos[index].position.0 =
-                    servos[index].position.0.saturating_sub(self.zero_offsets[index]);
-                servos[index].alert = status.alert;
-                servos[index].missed = 0;
-            },
-        );
+        let length = (PRESENT_TEMPERATURE.end() - start).into();
+        let outcome = bus.sync_read(start, length, &ids[..count], deadline, |status| {
+            let index = index_of(status.id);
+            let servo = &mut servos[index];
+            servo.update(&SERVOS[index], start, status.data);
+            servo.position.0 = servo.position.0.saturating_sub(self.zero_offsets[index]);
+            servo.alert = status.alert;
+            servo.missed = 0;
+        });
         self.readings.link_lost |= matches!(outcome, Err(BusError::Link(_)));
         if matches!(outcome, Ok(1..)) {
             self.readings.blank_cycles = 0;

@@ -56,7 +56,6 @@ use crate::sensors::Sensors;
 pub struct ServoBus<L> {
     bus: Bus<L>,
     sensors: Sensors,
-    zero_offsets: [i32; SERVO_COUNT],
 }
 
 impl<L: Link> ServoBus<L> {
@@ -69,21 +68,18 @@ impl<L: Link> ServoBus<L> {
         let mut bus = Bus::new(link);
         let attached = attach(&mut bus, purpose)?.calibrated(&zero_offsets);
         let sensors = Sensors::new(attached.readings, zero_offsets);
-        Ok((Self { bus, sensors, zero_offsets }, attached))
+        Ok((Self { bus, sensors }, attached))
     }
 
     /// Sends one tick's goals and PWM caps. A failure shows in the readings.
     pub fn write(&mut self, approved: &Approved) {
-        if self.write_goals(approved).is_err() {
-            self.sensors.lose_link();
-        }
+        self.sensors.readings.link_lost |= self.write_goals(approved).is_err();
     }
 
     /// Turns every servo's torque off.
     pub(crate) fn release(&mut self) {
-        if self.bus.sync_write(TORQUE_ENABLE, SERVOS.iter().map(|servo| (servo.id, 0))).is_err() {
-            self.sensors.lose_link();
-        }
+        let off = SERVOS.iter().map(|servo| (servo.id, 0));
+        self.sensors.readings.link_lost |= self.bus.sync_write(TORQUE_ENABLE, off).is_err();
     }
 
     pub(crate) fn now(&self) -> Duration {
@@ -92,7 +88,7 @@ impl<L: Link> ServoBus<L> {
 
     pub(crate) fn read(&mut self, deadline: Duration) -> Readings {
         self.sensors.read(&mut self.bus, deadline);
-        *self.sensors.readings()
+        self.sensors.readings
     }
 
     pub(crate) fn poll(&mut self, deadline: Duration) {
@@ -102,7 +98,7 @@ impl<L: Link> ServoBus<L> {
     fn write_goals(&mut self, approved: &Approved) -> Result<(), BusError> {
         let masters = || JOINTS.iter().map(|joint| joint.master().id);
         let goals: [i32; 6] = std::array::from_fn(|joint| {
-            approved.goals()[joint].0 + self.zero_offsets[JOINTS[joint].servos[0]]
+            approved.goals()[joint].0 + self.sensors.zero_offsets[JOINTS[joint].servos[0]]
         });
         self.bus.sync_write(GOAL_POSITION, masters().zip(goals))?;
         if approved.shadow_offsets() != [0; 6] {

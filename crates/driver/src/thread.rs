@@ -36,7 +36,7 @@ impl Scheduling {
 
 /// A running control loop. Dropping it ends the loop; the servos then hold their last goals.
 pub struct RealTimeThread {
-    thread: Option<JoinHandle<()>>,
+    thread: JoinHandle<()>,
     running: Arc<AtomicBool>,
 }
 
@@ -58,7 +58,7 @@ impl RealTimeThread {
                 sleep_until(control.due());
             }
         });
-        let this = Self { thread: Some(thread), running };
+        let this = Self { thread, running };
         outcome.recv().unwrap_or(Ok(())).map(|()| this)
     }
 }
@@ -71,7 +71,7 @@ fn sleep_until(deadline: Duration) {
 impl Clock for RealTimeThread {
     fn wait(&mut self) -> bool {
         std::thread::sleep(PERIOD / 4);
-        self.thread.as_ref().is_some_and(|thread| !thread.is_finished())
+        !self.thread.is_finished()
     }
 
     fn now(&self) -> Duration {
@@ -85,8 +85,5 @@ impl Drop for RealTimeThread {
         // A hung thread must not keep the process from exiting.
         let give_up = monotonic_now() + 20 * PERIOD;
         while self.wait() && monotonic_now() < give_up {}
-        if let Some(thread) = self.thread.take().filter(JoinHandle::is_finished) {
-            let _ = thread.join();
-        }
     }
 }

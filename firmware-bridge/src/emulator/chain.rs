@@ -107,7 +107,7 @@ impl Chain {
             (instruction::SYNC_READ, Some((address, count, ids))) => {
                 for &id in ids {
                     let Some(index) = self.answerer(id) else { break };
-                    self.answer_read(index, address, count);
+                    self.answer_read(id, index, address, count);
                 }
             }
             (instruction::FAST_SYNC_READ, Some((address, count, ids))) => {
@@ -124,37 +124,31 @@ impl Chain {
 
     fn obey_single(&mut self, packet: Packet) {
         if let (instruction::WRITE, [low, high, data @ ..]) = (packet.instruction, packet.params) {
-            return self.write(
-                packet.id,
-                u16::from_le_bytes([*low, *high]).into(),
-                data,
-                packet.id != BROADCAST,
-            );
+            let address = u16::from_le_bytes([*low, *high]).into();
+            return self.write(packet.id, address, data, packet.id != BROADCAST);
         }
         for index in 0..self.servos.len() {
-            let named = self.servos[index].get(ID) == i32::from(packet.id);
+            let id = self.servos[index].get(ID) as u8;
+            let named = id == packet.id;
             if !self.listens(index) || !(named || packet.id == BROADCAST) {
                 continue;
             }
             match (packet.instruction, span(packet.params)) {
                 (instruction::PING, _) => {
                     let [low, high, ..] = self.servos[index].get(MODEL_NUMBER).to_le_bytes();
-                    self.reply(
-                        index,
-                        0,
-                        Ok(&[low, high, self.servos[index].get(FIRMWARE_VERSION) as u8]),
-                    );
+                    let version = self.servos[index].get(FIRMWARE_VERSION) as u8;
+                    self.reply(id, index, 0, Ok(&[low, high, version]));
                 }
                 (instruction::REBOOT, _) => {
                     if named {
-                        self.reply(index, 2, Ok(&[]));
+                        self.reply(id, index, 2, Ok(&[]));
                     }
                     self.servos[index].restart();
                 }
                 (instruction::READ, Some((address, count, []))) if named => {
-                    self.answer_read(index, address, count)
+                    self.answer_read(id, index, address, count)
                 }
-                _ if named => self.reply(index, 2, Err(status_error::INSTRUCTION)),
+                _ if named => self.reply(id, index, 2, Err(status_error::INSTRUCTION)),
                 _ => {}
             }
         }
@@ -169,19 +163,19 @@ impl Chain {
             if (named || shadows || id == BROADCAST) && self.listens(index) {
                 let outcome = self.servos[index].write(address, data);
                 if named && acknowledge {
-                    self.reply_as(id, index, 2, outcome.map(|()| &[][..]));
+                    self.reply(id, index, 2, outcome.map(|()| &[][..]));
                 }
             }
         }
     }
 
-    fn answer_read(&mut self, index: usize, address: usize, count: usize) {
+    fn answer_read(&mut self, id: u8, index: usize, address: usize, count: usize) {
         let mut block = [0; table::SIZE];
         let outcome = match block.get_mut(..count) {
             Some(block) => self.servos[index].read(address, block).map(|()| &*block),
             None => Err(status_error::ACCESS),
         };
-        self.reply(index, 1, outcome);
+        self.reply(id, index, 1, outcome);
     }
 
     fn fast_sync_read(&mut self, address: usize, count: usize, ids: &[u8]) {
@@ -198,12 +192,8 @@ impl Chain {
         self.transmit(Duration::ZERO, frame.bytes());
     }
 
-    fn reply(&mut self, index: usize, level: i32, outcome: Result<&[u8], u8>) {
-        self.reply_as(self.servos[index].get(ID) as u8, index, level, outcome);
-    }
-
     /// Sends a status packet, if the servo's Status Return Level is at least `level`.
-    fn reply_as(&mut self, id: u8, index: usize, level: i32, outcome: Result<&[u8], u8>) {
+    fn reply(&mut self, id: u8, index: usize, level: i32, outcome: Result<&[u8], u8>) {
         let servo = &self.servos[index];
         if servo.mute || servo.get(STATUS_RETURN_LEVEL) < level {
             return;

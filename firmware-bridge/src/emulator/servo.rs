@@ -109,13 +109,8 @@ impl Servo {
         self.uptime += dt;
         let duty = self.has_torque().then(|| self.control(dt));
         self.duty = duty.unwrap_or(0.0);
-        let sign = self.direction();
-        let torque = self.motor.run(
-            &self.model,
-            duty.map(|duty| sign * duty * self.volts / 12.0),
-            self.speed,
-            dt,
-        );
+        let drive = duty.map(|duty| self.direction() * duty * self.volts / 12.0);
+        let torque = self.motor.run(&self.model, drive, self.speed, dt);
         self.protect();
         torque
     }
@@ -154,13 +149,10 @@ impl Servo {
     }
 
     fn react_to(&mut self, register: Register) {
+        let is_shut_down = self.table.get(HARDWARE_ERROR_STATUS) & self.table.get(SHUTDOWN) != 0;
         match register {
             OPERATING_MODE => self.table.reset_for_mode(&self.model),
-            TORQUE_ENABLE
-                if self.table.get(HARDWARE_ERROR_STATUS) & self.table.get(SHUTDOWN) != 0 =>
-            {
-                self.table.set(TORQUE_ENABLE, 0)
-            }
+            TORQUE_ENABLE if is_shut_down => self.table.set(TORQUE_ENABLE, 0),
             TORQUE_ENABLE | GOAL_POSITION | PROFILE_VELOCITY => self.plan_profile(),
             _ => {}
         }
@@ -204,10 +196,8 @@ impl Servo {
             self.profile.0 = self.position();
         }
         let watchdog = self.table.get(BUS_WATCHDOG);
-        if watchdog > 0
-            && self.has_torque()
-            && self.uptime - self.last_heard > f64::from(watchdog) * WATCHDOG_UNIT_SECONDS
-        {
+        let patience = f64::from(watchdog) * WATCHDOG_UNIT_SECONDS;
+        if watchdog > 0 && self.has_torque() && self.uptime - self.last_heard > patience {
             self.table.set(BUS_WATCHDOG, -1);
         }
         if self.motor.is_overloaded() {
@@ -216,10 +206,8 @@ impl Servo {
         if self.motor.celsius > f64::from(self.table.get(TEMPERATURE_LIMIT)) {
             self.raise(hardware_error::HEAT);
         }
-        let supply = (self.volts * 10.0) as i32;
-        if !(self.table.get(MIN_VOLTAGE_LIMIT)..=self.table.get(MAX_VOLTAGE_LIMIT))
-            .contains(&supply)
-        {
+        let allowed = self.table.get(MIN_VOLTAGE_LIMIT)..=self.table.get(MAX_VOLTAGE_LIMIT);
+        if !allowed.contains(&((self.volts * 10.0) as i32)) {
             self.raise(hardware_error::VOLTAGE);
         }
     }

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use firmware_bridge::control_table::*;
-use tendon_motion::arm::{BAUD, SERVOS};
+use tendon_motion::arm::SERVOS;
 use tracing::info;
 
-use super::reports::{Change, Changes, Found, Scan};
+use super::reports::{Change, Changes};
 use super::{Address, Snapshot, Workbench};
 
 /// The only registers in RAM that may be written. None of them is a goal.
@@ -28,22 +28,6 @@ const SETTINGS_IN_RAM: [Register; 10] = [
 type Confirm<'a> = &'a dyn Fn() -> bool;
 
 impl Workbench {
-    /// Looks at every bit rate, or `only` one. It writes nothing.
-    pub fn scan(&mut self, only: Option<u32>) -> anyhow::Result<Scan> {
-        let mut servos = Vec::new();
-        for baud in BAUD_RATES.into_iter().filter(|baud| only.is_none_or(|only| only == *baud)) {
-            for (address, model) in self.scan_at(baud)? {
-                let known = SERVOS.iter().find(|servo| servo.id == address.id && baud == BAUD);
-                servos.push(Found { address, model, name: known.map(|servo| servo.name) });
-            }
-        }
-        ensure!(
-            !servos.is_empty(),
-            "no servo answers; check that the 12 V supply is on and the servo cable is in the adapter"
-        );
-        Ok(Scan { servos })
-    }
-
     /// Changes one register. `is_supported` says that somebody holds the arm.
     pub fn write(
         &mut self,
@@ -96,19 +80,18 @@ impl Workbench {
     fn change(
         &mut self,
         servo: &Snapshot,
-        wanted: Vec<(Register, i32)>,
+        mut writes: Vec<(Register, i32)>,
         confirm: Confirm,
     ) -> anyhow::Result<Changes> {
         let id = servo.address.id;
-        let writes = servo.changes(wanted);
-        let describe = |&(register, to): &(Register, i32)| Change {
-            register: register.name,
-            from: servo.get(register),
-            to,
-        };
-        let changes: Vec<_> = writes.iter().map(describe).collect();
-        for Change { register, from, to } in &changes {
-            info!("servo {id}: {register} {from} → {to}");
+        writes.retain(|&(register, value)| servo.get(register) != value);
+        // The id and bit rate come last, since they move the servo.
+        writes.sort_by_key(|&(register, _)| (register == BAUD_RATE, register == ID));
+        let mut changes = Vec::new();
+        for &(register, to) in &writes {
+            let from = servo.get(register);
+            info!("servo {id}: {} {from} → {to}", register.name);
+            changes.push(Change { register: register.name, from, to });
         }
         let mut backup = None;
         if writes.iter().any(|(register, _)| register.address < RAM_START) {

@@ -8,6 +8,8 @@ use anyhow::{Context, ensure};
 use firmware_bridge::control_table::*;
 use serde::{Deserialize, Serialize};
 
+use crate::preflight::Table;
+
 const BACKUP_VERSION: u32 = 1;
 
 /// A servo on the bus.
@@ -19,29 +21,15 @@ pub struct Address {
 }
 
 /// A servo's control table, as read at one moment.
+#[derive(derive_more::Deref)]
 pub struct Snapshot {
     /// Where it was read.
     pub address: Address,
-    pub(super) block: Vec<u8>,
+    #[deref]
+    pub(super) table: Table,
 }
 
 impl Snapshot {
-    /// A register's value.
-    pub fn get(&self, register: Register) -> i32 {
-        register.extract(0, &self.block).unwrap_or_default()
-    }
-
-    /// Those of `wanted` that differ, with the id and bit rate last since they move the servo.
-    pub fn changes(
-        &self,
-        wanted: impl IntoIterator<Item = (Register, i32)>,
-    ) -> Vec<(Register, i32)> {
-        let mut changes: Vec<_> =
-            wanted.into_iter().filter(|(register, value)| self.get(*register) != *value).collect();
-        changes.sort_by_key(|(register, _)| (*register == BAUD_RATE, *register == ID));
-        changes
-    }
-
     /// Writes the EEPROM's settings to a new file in the user's state folder.
     pub fn back_up(&self) -> anyhow::Result<PathBuf> {
         let registers =
@@ -56,22 +44,14 @@ impl Snapshot {
 
     /// The settings in a backup of a servo of this model.
     pub fn settings_from(&self, path: &Path) -> anyhow::Result<Vec<(Register, i32)>> {
-        let backup: Backup = serde_json::from_str(&tendon_host::read_text(path, 64 * 1024)?)
+        let text = tendon_host::read_text(path, 64 * 1024)?;
+        let Backup { version, model, registers } = serde_json::from_str(&text)
             .with_context(|| format!("{} is not a servo backup", path.display()))?;
-        ensure!(
-            backup.version == BACKUP_VERSION,
-            "the backup is version {}; upgrade Tendon",
-            backup.version
-        );
-        ensure!(
-            backup.model == self.get(MODEL_NUMBER),
-            "the backup is of model {}, and this servo is {}",
-            backup.model,
-            self.get(MODEL_NUMBER)
-        );
-        Ok(eeprom()
-            .filter_map(|register| Some((register, *backup.registers.get(register.name)?)))
-            .collect())
+        ensure!(version == BACKUP_VERSION, "the backup is version {version}; upgrade Tendon");
+        let own = self.get(MODEL_NUMBER);
+        ensure!(model == own, "the backup is of model {model}, and this servo is {own}");
+        let saved = |register: Register| Some((register, *registers.get(register.name)?));
+        Ok(eeprom().filter_map(saved).collect())
     }
 }
 
@@ -91,12 +71,10 @@ pub fn register_named(name: &str) -> Result<Register, String> {
     let plain = |name: &str| {
         name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
     };
-    let wanted = match plain(name) {
-        effort if effort == "presentcurrent" || effort == "presentload" => {
-            plain(PRESENT_EFFORT.name)
-        }
-        other => other,
-    };
+    let mut wanted = plain(name);
+    if wanted == "presentcurrent" || wanted == "presentload" {
+        wanted = plain(PRESENT_EFFORT.name);
+    }
     let found = REGISTERS
         .iter()
         .find(|register| plain(register.name) == wanted || register.address.to_string() == wanted);

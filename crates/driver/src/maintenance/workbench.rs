@@ -10,8 +10,9 @@ use firmware_bridge::link::Link;
 use firmware_bridge::serial::SerialLink;
 use tendon_motion::arm::{BAUD, GRIPPER, JOINTS, SERVOS};
 
+use super::reports::{Found, Scan};
 use super::{Address, Snapshot};
-use crate::preflight::retry;
+use crate::preflight::{Table, retry};
 
 /// Servos answer a broadcast ping about 3 ms apart, up to id 252.
 const SCAN_TIME: Duration = Duration::from_millis(850);
@@ -27,28 +28,33 @@ impl Workbench {
         Ok(Self(Bus::new(SerialLink::open(port, BAUD)?)))
     }
 
-    /// Every servo that answers at `baud`, with its model number.
-    pub(super) fn scan_at(&mut self, baud: u32) -> anyhow::Result<Vec<(Address, u16)>> {
-        self.0.link().set_baud(baud)?;
-        let mut found = Vec::new();
-        self.0.ping_all(self.0.now() + SCAN_TIME, |id, model| {
-            found.push((Address { id, baud }, model))
-        })?;
-        Ok(found)
+    /// Looks at every bit rate, or `only` one. It writes nothing.
+    pub fn scan(&mut self, only: Option<u32>) -> anyhow::Result<Scan> {
+        let mut servos = Vec::new();
+        for baud in BAUD_RATES.into_iter().filter(|baud| only.is_none_or(|only| only == *baud)) {
+            self.0.link.set_baud(baud)?;
+            self.0.ping_all(self.0.now() + SCAN_TIME, |id, model| {
+                let known = SERVOS.iter().find(|servo| servo.id == id && baud == BAUD);
+                let name = known.map(|servo| servo.name);
+                servos.push(Found { address: Address { id, baud }, model, name });
+            })?;
+        }
+        ensure!(
+            !servos.is_empty(),
+            "no servo answers; check that the 12 V supply is on and the servo cable is in the adapter"
+        );
+        Ok(Scan { servos })
     }
 
     /// Reads a servo's control table.
     pub fn read(&mut self, address: Address) -> anyhow::Result<Snapshot> {
-        self.0.link().set_baud(address.baud)?;
-        let mut block = vec![0; PRESENT_TEMPERATURE.end().into()];
-        let on_the_wire = Duration::from_secs(2000) / address.baud;
-        retry(&mut self.0, |bus, deadline| {
-            bus.read(address.id, 0, &mut block, deadline + on_the_wire)
-        })
-        .with_context(|| {
-            format!("at {} bit/s (`tendon servo scan` tries every rate)", address.baud)
-        })?;
-        Ok(Snapshot { address, block })
+        let Address { id, baud } = address;
+        self.0.link.set_baud(baud)?;
+        let mut table = Table([0; _]);
+        let on_the_wire = Duration::from_secs(2000) / baud;
+        retry(&mut self.0, |bus, deadline| bus.read(id, 0, &mut table.0, deadline + on_the_wire))
+            .with_context(|| format!("at {baud} bit/s (`tendon servo scan` tries every rate)"))?;
+        Ok(Snapshot { address, table })
     }
 
     /// Whether a write to this servo's RAM reaches one under torque: itself, or its shadow.
@@ -75,7 +81,7 @@ impl Workbench {
             );
         }
         for &(register, value) in changes {
-            self.0.link().set_baud(address.baud)?;
+            self.0.link.set_baud(address.baud)?;
             self.0.sync_write(register, [(address.id, value)])?;
             self.0.discard_until(self.0.now() + WRITE_TIME)?;
             address = moved(address, (register, value))?;
@@ -94,7 +100,7 @@ impl Workbench {
 
     /// Restarts a servo, which leaves it limp.
     pub(super) fn restart(&mut self, address: Address) -> anyhow::Result<()> {
-        self.0.link().set_baud(address.baud)?;
+        self.0.link.set_baud(address.baud)?;
         Ok(retry(&mut self.0, |bus, deadline| bus.reboot(address.id, deadline))?)
     }
 
@@ -102,18 +108,17 @@ impl Workbench {
     pub(super) fn find_replacement(&mut self, index: usize) -> anyhow::Result<Snapshot> {
         let spec = &SERVOS[index];
         let places = [(spec.id, BAUD), (spec.id, FACTORY_BAUD), (1, FACTORY_BAUD)];
-        let Some(servo) =
-            places.into_iter().find_map(|(id, baud)| self.read(Address { id, baud }).ok())
-        else {
+        let found = places.into_iter().find_map(|(id, baud)| self.read(Address { id, baud }).ok());
+        let Some(servo) = found else {
             bail!(
                 "neither {spec} nor a new servo (id 1 at {FACTORY_BAUD} bit/s) answers; connect one new servo at a time, or look with `tendon servo scan`"
             );
         };
+        let Model { name, number, .. } = spec.model;
+        let model = servo.get(MODEL_NUMBER);
         ensure!(
-            servo.get(MODEL_NUMBER) == i32::from(spec.model.number),
-            "{spec} has to be an {}, and this is model {}; fit the right servo",
-            spec.model.name,
-            servo.get(MODEL_NUMBER)
+            model == i32::from(number),
+            "{spec} has to be an {name}, and this is model {model}; fit the right servo"
         );
         Ok(servo)
     }
@@ -140,16 +145,12 @@ impl Workbench {
             .iter()
             .find(|joint| joint.servos.contains(&index))
             .map_or((0, TICKS_PER_TURN - 1), |joint| (joint.travel.0.0, joint.travel.1.0));
+        let timed_profile = servo.get(DRIVE_MODE) & drive_mode::TIMED_PROFILE;
+        let mode = if index == GRIPPER { operating_mode::PWM } else { operating_mode::POSITION };
         Ok(vec![
             (RETURN_DELAY_TIME, 0),
-            (
-                DRIVE_MODE,
-                i32::from(spec.reversed) | servo.get(DRIVE_MODE) & drive_mode::TIMED_PROFILE,
-            ),
-            (
-                OPERATING_MODE,
-                if index == GRIPPER { operating_mode::PWM } else { operating_mode::POSITION },
-            ),
+            (DRIVE_MODE, i32::from(spec.reversed) | timed_profile),
+            (OPERATING_MODE, mode),
             (SECONDARY_ID, spec.shadows.map_or(255, i32::from)),
             (HOMING_OFFSET, offset),
             (TEMPERATURE_LIMIT, spec.model.temperature_limit.into()),
@@ -164,20 +165,16 @@ impl Workbench {
 }
 
 /// Where a servo answers after a change.
-fn moved(address: Address, (register, value): (Register, i32)) -> anyhow::Result<Address> {
-    Ok(match register {
-        ID => Address {
-            id: u8::try_from(value).ok().filter(|id| *id <= 252).context("an id is 0 to 252")?,
-            ..address
-        },
-        BAUD_RATE => Address {
-            baud: *BAUD_RATES
-                .get(value as usize)
-                .with_context(|| format!("Baud Rate is an index into {BAUD_RATES:?}"))?,
-            ..address
-        },
-        _ => address,
-    })
+fn moved(mut address: Address, (register, value): (Register, i32)) -> anyhow::Result<Address> {
+    if register == ID {
+        ensure!((0..=252).contains(&value), "an id is 0 to 252");
+        address.id = value as u8;
+    } else if register == BAUD_RATE {
+        let baud = BAUD_RATES.get(value as usize);
+        address.baud =
+            *baud.with_context(|| format!("Baud Rate is an index into {BAUD_RATES:?}"))?;
+    }
+    Ok(address)
 }
 
 /// The Homing Offset at which a reversed shadow reads `master_position`. It subtracts its offset.
