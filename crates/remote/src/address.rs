@@ -1,7 +1,5 @@
 //! A policy server's URL. Any part of it but the host may be a secret, so only the host is shown.
 
-use std::fmt;
-
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
@@ -22,8 +20,10 @@ pub enum Protocol {
 }
 
 /// A checked URL.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{scheme}://{authority}")]
 pub struct Address {
+    scheme: String,
     /// From the scheme.
     pub protocol: Protocol,
     /// Whether the scheme is `wss` or `https`.
@@ -42,11 +42,12 @@ impl Address {
         const FORM: &str = "--policy needs a URL such as ws://host:8000 (openpi's protocol) \
             or http://host:8000 (OpenVLA's); wss and https encrypt";
         let uri: Uri = url.trim().parse().ok().context(FORM)?;
-        let (protocol, is_encrypted) = match uri.scheme_str().map(str::to_lowercase).as_deref() {
-            Some("ws") => (Protocol::Openpi, false),
-            Some("wss") => (Protocol::Openpi, true),
-            Some("http") => (Protocol::OpenVla, false),
-            Some("https") => (Protocol::OpenVla, true),
+        let scheme = uri.scheme_str().context(FORM)?.to_lowercase();
+        let (protocol, is_encrypted) = match scheme.as_str() {
+            "ws" => (Protocol::Openpi, false),
+            "wss" => (Protocol::Openpi, true),
+            "http" => (Protocol::OpenVla, false),
+            "https" => (Protocol::OpenVla, true),
             _ => bail!(FORM),
         };
         let whole = uri.authority().context(FORM)?.as_str();
@@ -67,6 +68,7 @@ impl Address {
             (_, path) => path,
         };
         Ok(Self {
+            scheme,
             protocol,
             is_encrypted,
             authority: authority.into(),
@@ -96,14 +98,6 @@ impl Address {
             .chain(self.basic_token())
             .filter(|secret| secret.len() >= SHORTEST_SECRET)
             .collect()
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let scheme = if self.protocol == Protocol::Openpi { "ws" } else { "http" };
-        let encrypted = if self.is_encrypted { "s" } else { "" };
-        write!(formatter, "{scheme}{encrypted}://{}", self.authority)
     }
 }
 

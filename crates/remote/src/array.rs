@@ -54,6 +54,12 @@ pub fn numbers(value: &Value) -> Result<Numbers, String> {
     Ok(Numbers { shape, values })
 }
 
+/// Exactly `N` numbers, all finite.
+pub fn finite<const N: usize>(value: &Value) -> Option<[f64; N]> {
+    let values: [f64; N] = numbers(value).ok()?.values.try_into().ok()?;
+    values.iter().all(|value| value.is_finite()).then_some(values)
+}
+
 fn gather(value: &Value, values: &mut Vec<f64>) -> Result<Vec<usize>, String> {
     match value {
         Value::Integer(number) => values.push(*number as f64),

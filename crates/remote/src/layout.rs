@@ -283,13 +283,9 @@ fn pad(frame: &RgbImage, size: u32) -> RgbImage {
     let longest = frame.width().max(frame.height());
     let [width, height] =
         [frame.width(), frame.height()].map(|side| (side * size / longest).max(1));
-    let (small, mut square) =
-        (imageops::resize(frame, width, height, FilterType::Triangle), RgbImage::new(size, size));
-    imageops::replace(
-        &mut square,
-        &small,
-        ((size - width) / 2).into(),
-        ((size - height) / 2).into(),
-    );
+    let small = imageops::resize(frame, width, height, FilterType::Triangle);
+    let [left, top] = [width, height].map(|side| i64::from((size - side) / 2));
+    let mut square = RgbImage::new(size, size);
+    imageops::replace(&mut square, &small, left, top);
     square
 }

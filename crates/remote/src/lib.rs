@@ -27,9 +27,12 @@ const OWN_NAME: &str = "tendon";
 const REAL_ARM_HEADER: &str = "tendon-real-arm";
 
 /// A connection, encrypted or not.
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+type Stream = Box<dyn Duplex>;
+type Socket = tokio_tungstenite::WebSocketStream<Stream>;
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// A larger message is refused on seeing its header. What is unsent has a limit too, or a peer
 /// that pings and never reads would have pongs pile up.

@@ -17,16 +17,18 @@ pub enum Format {
     Msgpack,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, derive_more::From)]
+#[serde(untagged)]
 pub enum Value {
     Nil,
     Bool(bool),
     Integer(i64),
     Float(f64),
+    #[from(&str)]
     Text(String),
-    Bytes(Vec<u8>),
+    Bytes(#[serde(serialize_with = "as_bytes")] Vec<u8>),
     List(Vec<Value>),
-    Map(Vec<(Value, Value)>),
+    Map(#[serde(serialize_with = "as_map")] Vec<(Value, Value)>),
 }
 
 impl Value {
@@ -87,25 +89,12 @@ impl Value {
     }
 }
 
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        Self::Text(text.into())
-    }
+fn as_bytes<S: Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_bytes(bytes)
 }
 
-impl Serialize for Value {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Nil => out.serialize_unit(),
-            Self::Bool(value) => out.serialize_bool(*value),
-            Self::Integer(value) => out.serialize_i64(*value),
-            Self::Float(value) => out.serialize_f64(*value),
-            Self::Text(text) => out.serialize_str(text),
-            Self::Bytes(bytes) => out.serialize_bytes(bytes),
-            Self::List(items) => out.collect_seq(items),
-            Self::Map(entries) => out.collect_map(entries.iter().map(|(key, value)| (key, value))),
-        }
-    }
+fn as_map<S: Serializer>(entries: &[(Value, Value)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(entries.iter().map(|(key, value)| (key, value)))
 }
 
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use tokio::net::{TcpStream, lookup_host};
 use super::request::{Failure, RemoteOptions};
 use crate::{REAL_ARM_HEADER, Stream, Trust};
 
-pub async fn connect(options: &RemoteOptions) -> Result<Box<dyn Stream>, Failure> {
+pub async fn connect(options: &RemoteOptions) -> Result<Stream, Failure> {
     let address = &options.address;
     let found = lookup_host((address.host.as_str(), address.port)).await;
     let places: Vec<_> = found.map_err(|error| lost("its name was not found", &error))?.collect();

@@ -19,7 +19,6 @@ use tokio::sync::{mpsc as queue, oneshot};
 use crate::Protocol;
 use crate::layout::Layout;
 use errand::{Errand, News};
-use replies::Greeting;
 use request::Asked;
 pub use request::RemoteOptions;
 
@@ -63,7 +62,7 @@ pub struct RemotePolicy {
     options: RemoteOptions,
     connection: Result<Connection, PolicyError>,
     info: PolicyInfo,
-    greeting: Greeting,
+    is_warm: bool,
     frame: Option<RgbImage>,
     /// When the open question was put.
     asked_at: Option<Instant>,
@@ -85,28 +84,21 @@ impl RemotePolicy {
             _ => return unreached(format!("it did not respond in {CONNECT_TIMEOUT:?}")),
         };
         let Layout { rate_hz, as_poses, prefetch, blend_steps, .. } = options.layout;
-        let model = greeting.model.as_ref().map(|model| format!("{}, at ", options.quote(model)));
+        let model = greeting.model.map(|model| format!("{}, at ", options.quote(&model)));
+        let model = model.unwrap_or_default();
         let kind = if as_poses { "poses" } else { "displacements" };
         let takes_pixel = !options.layout.keys.gripper.is_empty() && !greeting.ignores_pixel;
+        let step_seconds = rate_hz.recip();
         let info = PolicyInfo {
-            description: format!(
-                "{}{} ({kind} at {rate_hz} Hz)",
-                model.unwrap_or_default(),
-                options.address
-            ),
+            description: format!("{model}{} ({kind} at {rate_hz} Hz)", options.address),
             fingerprint: options.layout.fingerprint(),
             needs: PixelNeeds { takes_pixel, wants_marker: greeting.wants_marker },
-            cadence: Some(Cadence {
-                step_seconds: rate_hz.recip(),
-                as_poses,
-                prefetch,
-                blend_steps,
-            }),
+            cadence: Some(Cadence { step_seconds, as_poses, prefetch, blend_steps }),
             ..PolicyInfo::default()
         };
         Ok(Self {
             info,
-            greeting,
+            is_warm: greeting.is_warm,
             options: options.clone(),
             connection: Ok(connection),
             frame: None,
@@ -117,7 +109,7 @@ impl RemotePolicy {
     /// Whether its server may be slow over its first answer.
     pub fn needs_warming_up(&self) -> bool {
         let RemoteOptions { address, layout, .. } = &self.options;
-        address.protocol == Protocol::Openpi && layout.warms_up && !self.greeting.is_warm
+        address.protocol == Protocol::Openpi && layout.warms_up && !self.is_warm
     }
 
     /// Asks about a blank picture, and waits far longer than usual. Only silence is a failure: a

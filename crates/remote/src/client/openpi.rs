@@ -4,22 +4,20 @@ use futures_util::{SinkExt, StreamExt};
 use hyper::StatusCode;
 use hyper::body::Bytes;
 use tendon_policy::RemoteFault;
+use tokio_tungstenite::client_async_with_config;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::error::CapacityError;
 use tokio_tungstenite::tungstenite::{Error, Message};
-use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
 use super::errand::{Errand, News};
 use super::link;
 use super::replies::{self, Greeting};
 use super::request::{Failure, MAX_REPLY_BYTES, too_large};
 use crate::value::Format;
-use crate::{Stream, websocket_limits};
+use crate::{Socket, websocket_limits};
 
 /// Room for the most and largest pictures that a policy file can ask for.
 const MAX_UNSENT_BYTES: usize = 16 << 20;
-
-type Socket = WebSocketStream<Box<dyn Stream>>;
 
 /// Until it fails, or there can be no more questions.
 pub async fn converse(Errand { options, questions, news }: &mut Errand) -> Result<(), Failure> {

@@ -55,17 +55,15 @@ async fn post(options: &RemoteOptions, json: Vec<u8>) -> Result<Bytes, Failure> 
     if body.size_hint().lower() > MAX_REPLY_BYTES as u64 {
         return Err(too_large());
     }
-    match Limited::new(body, MAX_REPLY_BYTES).collect().await.map(|body| body.to_bytes()) {
-        Ok(body) if head.status.is_success() => Ok(body),
-        Ok(body) => {
-            if head.status == StatusCode::UNPROCESSABLE_ENTITY
-                && let Ok(reply) = Value::decode(&body, Format::Json)
-            {
-                replies::check_for_error(&reply)?;
-            }
-            Err(link::declined(head.status, &body))
-        }
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => Err(lost(error.as_ref())),
+    let body = match Limited::new(body, MAX_REPLY_BYTES).collect().await {
+        Ok(body) => body.to_bytes(),
+        Err(error) if error.is::<LengthLimitError>() => return Err(too_large()),
+        Err(error) => return Err(lost(error.as_ref())),
+    };
+    if head.status == StatusCode::UNPROCESSABLE_ENTITY
+        && let Ok(reply) = Value::decode(&body, Format::Json)
+    {
+        replies::check_for_error(&reply)?;
     }
+    if head.status.is_success() { Ok(body) } else { Err(link::declined(head.status, &body)) }
 }

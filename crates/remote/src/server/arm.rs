@@ -12,10 +12,9 @@ use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use super::websocket::{self, Socket};
-use super::{Reason, Refusal, Seat};
+use super::{Reason, Refusal, Seat, websocket};
 use crate::value::{Format, Value};
-use crate::{Stream, array};
+use crate::{Socket, Stream, array};
 
 /// Goes up whenever an older client would misread a reply.
 const PROTOCOL: i64 = 1;
@@ -118,11 +117,7 @@ impl ArmService {
 }
 
 /// Until the client goes.
-pub(super) async fn converse(
-    stream: Box<dyn Stream>,
-    turn: Turn,
-    seat: &Seat,
-) -> Result<(), Error> {
+pub(super) async fn converse(stream: Stream, turn: Turn, seat: &Seat) -> Result<(), Error> {
     let _keeps_its_place = seat.wait();
     let mut socket = websocket::open(stream, MAX_REQUEST_BYTES, MAX_UNSENT_BYTES).await;
     let greeting = [("server", "tendon-arm".into()), ("protocol", Value::Integer(PROTOCOL))];
@@ -153,7 +148,7 @@ async fn receive(socket: &mut Socket) -> Result<hyper::body::Bytes, Error> {
 
 async fn answer(bytes: &[u8], turn: &Turn) -> Result<Message, Refusal> {
     let request = Value::decode(bytes, Format::Msgpack).and_then(|request| read(&request));
-    let request = request.map_err(|problem| Refusal(Reason::BadRequest, problem))?;
+    let request = request.map_err(Refusal::bad)?;
     let (reply, answered) = oneshot::channel();
     let _ = turn.jobs.send(ArmJob::Asked(request, reply));
     let gone = |_| Refusal(Reason::Unavailable, "the arm's server is closing".into());
@@ -194,9 +189,7 @@ fn target(request: &Value) -> Result<Target, String> {
     let (Some((key, value)), None) = (given.next(), given.next()) else {
         return Err("give one of `by`, `pose` and `joints`".into());
     };
-    let values = array::numbers(value).ok().and_then(|numbers| numbers.values.try_into().ok());
-    let values = values.filter(|values: &[f64; 7]| values.iter().all(|value| value.is_finite()));
-    let values @ [joints @ .., opening] = values
+    let values @ [joints @ .., opening] = array::finite::<7>(value)
         .ok_or_else(|| format!("`{key}` must be seven finite numbers, the last for the gripper"))?;
     Ok(match key {
         "by" => Target::By(Action(values)),

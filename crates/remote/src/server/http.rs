@@ -3,9 +3,11 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER, UPGRADE, WWW_AUTHENTICATE};
+use hyper::header::{RETRY_AFTER, UPGRADE, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
@@ -26,15 +28,13 @@ use crate::value::{Format, Value};
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-type Response = hyper::Response<Full<Bytes>>;
-
 /// What a WebSocket will be about.
 enum Talk<'a> {
     Model(&'a Service),
     Arm(arm::Turn),
 }
 
-pub async fn converse(stream: Box<dyn Stream>, access: &Access, offer: &Offer, seat: &Seat) {
+pub async fn converse(stream: Stream, access: &Access, offer: &Offer, seat: &Seat) {
     let upgrade = tokio::sync::Mutex::new(None);
     let respond = service_fn(|request| async {
         let response = route(request, access, offer, seat, &upgrade).await;
@@ -78,10 +78,10 @@ async fn route<'a>(
     let is_act = request.method() == Method::POST && request.uri().path() == "/act";
     if let Some(service) = model.filter(|_| is_act) {
         let body = read(request.into_body()).await?;
-        act(body, service, seat).await.map(|reply| json(reply.encode(Format::Json)))
+        act(body, service, seat).await.map(|reply| Json(reply).into_response())
     } else if request.headers().contains_key(UPGRADE) {
-        let response = create_response_with_body(&request, Full::default)
-            .map_err(|error| Refusal(Reason::BadRequest, error.to_string()))?;
+        let response =
+            create_response_with_body(&request, axum::body::Body::empty).map_err(Refusal::bad)?;
         let talk = match offer {
             Offer::Model(service) => Talk::Model(service),
             Offer::Arm(service) => Talk::Arm(service.admit().await?),
@@ -103,7 +103,7 @@ async fn read(body: Incoming) -> Result<Bytes, Refusal> {
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             Err(Refusal::too_large(MAX_REQUEST_BYTES))
         }
-        Ok(Err(error)) => Err(Refusal(Reason::BadRequest, error.to_string())),
+        Ok(Err(error)) => Err(Refusal::bad(error)),
         Err(_) => Err(Refusal(Reason::TooSlow, format!("the request took over {PATIENCE:?}"))),
     }
 }
@@ -132,20 +132,25 @@ async fn act(body: Bytes, service: &Service, seat: &Seat) -> Result<Value, Refus
     })
 }
 
-fn json(body: Vec<u8>) -> Response {
-    let mut response = Response::new(body.into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
 fn refuse(Refusal(reason, message): Refusal) -> Response {
-    let (name, status) = reason.describe();
-    let mut response = json(json!({ "error": name, "message": message }).to_string().into());
-    *response.status_mut() = status;
-    response.headers_mut().extend(match status {
-        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Api-Key"))),
-        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+    let status = match reason {
+        Reason::BadRequest => StatusCode::BAD_REQUEST,
+        Reason::Unauthorized => StatusCode::UNAUTHORIZED,
+        Reason::Forbidden => StatusCode::FORBIDDEN,
+        Reason::NotFound => StatusCode::NOT_FOUND,
+        Reason::TooSlow => StatusCode::REQUEST_TIMEOUT,
+        Reason::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Reason::GripperLost | Reason::ParseFailure | Reason::AbsurdAction => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
+        Reason::Unavailable | Reason::Busy => StatusCode::SERVICE_UNAVAILABLE,
+        Reason::Stopped => StatusCode::CONFLICT,
+    };
+    let advice = match status {
+        StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, "Api-Key")]),
+        StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, "1")]),
         _ => None,
-    });
-    response
+    };
+    let body = json!({ "error": reason.to_string(), "message": message });
+    (status, advice, Json(body)).into_response()
 }

@@ -31,7 +31,8 @@ pub fn metadata(service: &Service) -> Value {
 }
 
 pub fn decode(bytes: &[u8], format: Format) -> Result<Value, Refusal> {
-    Value::decode(bytes, format).map_err(|problem| bad(format!("the request is broken: {problem}")))
+    Value::decode(bytes, format)
+        .map_err(|problem| Refusal::bad(format!("the request is broken: {problem}")))
 }
 
 /// Either protocol's names will do.
@@ -39,30 +40,25 @@ pub fn observation(service: &Service, request: &Value) -> Result<Observation, Re
     check_unnorm_key(&service.model, request)?;
     let part = |[key, other]: [&str; 2]| {
         (request.get(key).or(request.get(other)))
-            .ok_or_else(|| bad(format!("the request has no `{key}` or `{other}`")))
+            .ok_or_else(|| Refusal::bad(format!("the request has no `{key}` or `{other}`")))
     };
     let frame = array::image(part(["observation/image", "image"])?)
-        .map_err(|problem| bad(format!("the image cannot be used: {problem}")))?;
+        .map_err(|problem| Refusal::bad(format!("the image cannot be used: {problem}")))?;
     let takes_pixel = service.model.gripper_point != GripperPoint::None;
     let instruction = part(["prompt", "instruction"])?.text();
+    let instruction = instruction.ok_or_else(|| Refusal::bad("the instruction must be text"))?;
     Ok(Observation {
         frame,
-        instruction: instruction.ok_or_else(|| bad("the instruction must be text".into()))?.into(),
+        instruction: instruction.into(),
         gripper: request.get("gripper").filter(|_| takes_pixel).map(pixel).transpose()?,
-        steer: steer(request)?,
+        steer: steer(request).map_err(Refusal::bad)?,
     })
 }
 
-fn steer(request: &Value) -> Result<Steer, Refusal> {
-    let text = |value: &Value| {
-        value.text().map(Into::into).ok_or_else(|| bad("`subtask` must be text".into()))
-    };
-    let pair = |value| {
-        let numbers = array::numbers(value).ok().and_then(|numbers| numbers.values.try_into().ok());
-        let pair = numbers.filter(|pair: &[f64; 2]| pair.iter().all(|side| side.is_finite()));
-        pair.map(|pair| pair.map(|side| side.floor() as i32))
-            .ok_or_else(|| bad("`target` must be [x, y]".into()))
-    };
+fn steer(request: &Value) -> Result<Steer, &'static str> {
+    let text = |value: &Value| value.text().map(Into::into).ok_or("`subtask` must be text");
+    let floor = |pair: [f64; 2]| pair.map(|side| side.floor() as i32);
+    let pair = |value| array::finite(value).map(floor).ok_or("`target` must be [x, y]");
     Ok(Steer {
         subtask: request.get("subtask").map(text).transpose()?,
         target: request.get("target").map(pair).transpose()?,
@@ -71,9 +67,7 @@ fn steer(request: &Value) -> Result<Steer, Refusal> {
 
 /// A model file has one set of statistics, so another robot's scale cannot be had.
 fn check_unnorm_key(model: &Description, request: &Value) -> Result<(), Refusal> {
-    let Some(asked) = request.get("unnorm_key").filter(|key| **key != Value::Nil) else {
-        return Ok(());
-    };
+    let Some(asked) = request.get("unnorm_key") else { return Ok(()) };
     let own = &model.unnorm_key;
     // The demo model stands in for a Bridge model, so that clients can be tried without one.
     let is_ours = |key| key == own || (model.is_for_simulator && key == BRIDGE_KEY);
@@ -82,24 +76,23 @@ fn check_unnorm_key(model: &Description, request: &Value) -> Result<(), Refusal>
     {
         return Ok(());
     }
-    Err(bad(format!(
+    Err(Refusal::bad(format!(
         "this model's actions are scaled for {own:?} alone; give that as `unnorm_key` or leave it \
          out, or convert the checkpoint with another --unnorm-key"
     )))
 }
 
 fn pixel(value: &Value) -> Result<[i32; 2], Refusal> {
-    let numbers = array::numbers(value).ok().and_then(|numbers| numbers.values.try_into().ok());
     let inside = |pixel: &[f64; 2]| pixel.iter().all(|side| (0.0..PROMPT_SIDE).contains(side));
-    match numbers.filter(inside).map(|pixel| pixel.map(|side| side as i32)) {
+    match array::finite(value).filter(inside).map(|pixel| pixel.map(|side| side as i32)) {
         Some([0, 0]) => Err(Refusal(
             Reason::GripperLost,
             "a `gripper` of [0, 0] is how Emma-X's detector says that it found none".into(),
         )),
         Some(pixel) => Ok(pixel),
-        None => Err(bad("`gripper` must be [x, y], each from 0 to 223: \
-             a pixel of the image squeezed to 224×224"
-            .into())),
+        None => Err(Refusal::bad(
+            "`gripper` must be [x, y], each from 0 to 223: a pixel of the image squeezed to 224×224",
+        )),
     }
 }
 
@@ -122,8 +115,4 @@ pub fn answer(service: &Service, served: &Served, format: Format, received: Inst
     });
     Value::from_json(extras)
         .with("actions", array::pack_f64(format, &[steps.len(), 7], steps.as_flattened()))
-}
-
-fn bad(message: String) -> Refusal {
-    Refusal(Reason::BadRequest, message)
 }

@@ -16,7 +16,6 @@ mod websocket;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use hyper::StatusCode;
 use image::RgbImage;
 use tendon_model::GripperPoint;
 use tendon_policy::{Answer, Steer, Timings, Token};
@@ -97,10 +96,13 @@ pub struct Served {
 }
 
 /// Why a request gets no action, and the same in words.
+#[derive(derive_more::Display)]
+#[display("{_0}: {_1}")]
 pub struct Refusal(pub Reason, pub String);
 
 /// The kinds of [`Refusal`].
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Reason {
     BadRequest,
@@ -117,32 +119,11 @@ pub enum Reason {
     Stopped,
 }
 
-impl Reason {
-    fn describe(self) -> (&'static str, StatusCode) {
-        match self {
-            Self::BadRequest => ("bad_request", StatusCode::BAD_REQUEST),
-            Self::Unauthorized => ("unauthorized", StatusCode::UNAUTHORIZED),
-            Self::Forbidden => ("forbidden", StatusCode::FORBIDDEN),
-            Self::NotFound => ("not_found", StatusCode::NOT_FOUND),
-            Self::TooSlow => ("too_slow", StatusCode::REQUEST_TIMEOUT),
-            Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
-            Self::GripperLost => ("gripper_lost", StatusCode::UNPROCESSABLE_ENTITY),
-            Self::ParseFailure => ("parse_failure", StatusCode::UNPROCESSABLE_ENTITY),
-            Self::AbsurdAction => ("absurd_action", StatusCode::UNPROCESSABLE_ENTITY),
-            Self::Unavailable => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
-            Self::Busy => ("busy", StatusCode::SERVICE_UNAVAILABLE),
-            Self::Stopped => ("stopped", StatusCode::CONFLICT),
-        }
-    }
-}
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}: {}", self.0.describe().0, self.1)
-    }
-}
-
 impl Refusal {
+    fn bad(words: impl ToString) -> Self {
+        Self(Reason::BadRequest, words.to_string())
+    }
+
     fn too_large(limit: usize) -> Self {
         let words = match limit >> 20 {
             0 => format!("a request may be {} KiB", limit >> 10),

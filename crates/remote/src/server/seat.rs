@@ -24,20 +24,12 @@ impl Seat {
     }
 
     /// Keeps the place for as long as the result is held.
-    pub fn wait(&self) -> Waiting<'_> {
+    pub fn wait(&self) -> impl Drop {
         *self.claim() = Claim::Waiting;
-        Waiting(self)
+        scopeguard::guard(self, |seat| *seat.claim() = Claim::Dated(Instant::now() + REGULARS_LEAD))
     }
 
     pub fn claim(&self) -> MutexGuard<'_, Claim> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub struct Waiting<'a>(&'a Seat);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        *self.0.claim() = Claim::Dated(Instant::now() + REGULARS_LEAD);
     }
 }

@@ -7,7 +7,7 @@ use image::{ImageReader, Limits, RgbImage};
 use serde_json::json;
 use tendon_policy::Steer;
 
-use super::{Observation, Reason, Refusal, Served};
+use super::{Observation, Refusal, Served};
 use crate::array::{self, MAX_IMAGE_SIDE};
 use crate::value::Value;
 
@@ -31,17 +31,16 @@ pub fn type_of(request: &Value) -> Option<&str> {
 }
 
 /// The first camera's picture is the model's, as with the harness's own OpenVLA server.
-pub fn observation(request: &Value) -> Result<Observation, Refusal> {
-    let bad = |problem: String| Refusal(Reason::BadRequest, problem);
+pub fn observation(request: &Value) -> Result<Observation, String> {
     let part = |key| request.get("payload").and_then(|payload| payload.get(key));
     let Some(Value::Map(images)) = part("images") else {
-        return Err(bad("the observation has no `images`".into()));
+        return Err("the observation has no `images`".into());
     };
     let frame = images.first().map_or(Err("there is none".into()), |(_, image)| picture(image));
     let instruction = part("task_description").and_then(Value::text);
     Ok(Observation {
-        frame: frame.map_err(|problem| bad(format!("the image cannot be used: {problem}")))?,
-        instruction: instruction.ok_or_else(|| bad("it has no `task_description`".into()))?.into(),
+        frame: frame.map_err(|problem| format!("the image cannot be used: {problem}"))?,
+        instruction: instruction.ok_or("it has no `task_description`")?.into(),
         gripper: None,
         steer: Steer::default(),
     })

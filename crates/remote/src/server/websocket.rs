@@ -4,35 +4,27 @@ use std::time::Instant;
 
 use futures_util::{SinkExt, StreamExt};
 use hyper::body::Bytes;
-use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::{MAX_REQUEST_BYTES, Refusal, Seat, Service, messages, vla_eval};
 use crate::value::{Format, Value};
-use crate::{Stream, websocket_limits};
+use crate::{Socket, Stream, websocket_limits};
 
 /// Many times the longest reply.
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 
-pub type Socket = WebSocketStream<Box<dyn Stream>>;
-
-pub async fn open(stream: Box<dyn Stream>, max_bytes: usize, max_unsent_bytes: usize) -> Socket {
+pub async fn open(stream: Stream, max_bytes: usize, max_unsent_bytes: usize) -> Socket {
     let limits = websocket_limits(max_bytes, max_unsent_bytes);
     Socket::from_raw_socket(stream, Role::Server, Some(limits)).await
 }
 
 /// Until the client goes.
-pub async fn converse(
-    stream: Box<dyn Stream>,
-    service: &Service,
-    seat: &Seat,
-) -> Result<(), Error> {
+pub async fn converse(stream: Stream, service: &Service, seat: &Seat) -> Result<(), Error> {
     let mut socket = open(stream, MAX_REQUEST_BYTES, MAX_UNSENT_BYTES).await;
-    socket
-        .send(vla_eval::with_hello(messages::metadata(service)).encode(Format::Msgpack).into())
-        .await?;
+    let greeting = vla_eval::with_hello(messages::metadata(service));
+    socket.send(greeting.encode(Format::Msgpack).into()).await?;
     let mut early = None;
     loop {
         let request = match early.take() {
@@ -62,7 +54,7 @@ async fn answer(bytes: Bytes, service: &Service, seat: &Seat) -> Result<Option<M
     let reply = match vla_eval::type_of(&request) {
         Some("observation") => {
             let seq = request.get("seq").and_then(Value::count).unwrap_or_default();
-            let observation = vla_eval::observation(&request);
+            let observation = vla_eval::observation(&request).map_err(Refusal::bad);
             drop(request);
             let served = async { service.ask(observation?, seat).await }.await;
             vla_eval::reply(served, Value::Integer(seq as i64))
