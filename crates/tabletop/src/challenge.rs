@@ -1,20 +1,18 @@
 //! The evaluation's twelve tasks, three in each of the Emma-X paper's four categories.
 //!
-//! The demo model's training draws only on [`Tabletop::new`], [`Tabletop::random_task`] and
+//! The demo model's training draws only on [`Tabletop::new`], `layout::random_task` and
 //! [`Task::loosely_worded`]. The new objects and wordings here are ones that those never produce.
 
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use rand::Rng;
+use strum::VariantArray;
 
-use crate::{Colour, Goal, Object, Shape, Side, Tabletop, Task};
+use crate::{Colour, Goal, Object, Shape, Side, Tabletop, Task, stream};
 
 /// The leftmost block is at least this far left of the next, so that a picture leaves no doubt.
 const CLEARLY_LEFT: f64 = 0.06;
 
 /// A kind of scene and instruction.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "`pattern` says what each is")]
 pub enum Challenge {
@@ -34,7 +32,7 @@ pub enum Challenge {
 
 impl Challenge {
     /// By category.
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     /// The paper's name for its category.
     pub fn category(self) -> &'static str {
@@ -66,9 +64,8 @@ impl Challenge {
 
     /// The table that `seed` gives, with its task set, and the instruction.
     pub fn stage(self, seed: u64) -> (Tabletop, String) {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
         // Streams 0 and 1 make the training scenes.
-        rng.set_stream(2 + self as u64);
+        let mut rng = stream(seed, 2 + self as u64);
         loop {
             let mut table = Tabletop::new(rng.random());
             if let Some(task) = table.task.filter(|task| self.suits(task, table.objects())) {
@@ -110,7 +107,7 @@ impl Challenge {
         let block = &objects[task.block];
         match (self, task.goal) {
             (Self::Leftmost, _) => self.pattern().into(),
-            (Self::Raise, _) => format!("raise the {} cube off the table", block.colour.word()),
+            (Self::Raise, _) => format!("raise the {} cube off the table", block.colour),
             (Self::Belongs, Goal::In(bowl)) => {
                 format!("the {} belongs inside the {}", block.name(), objects[bowl].name())
             }
@@ -138,7 +135,7 @@ mod tests {
     #[test]
     fn what_is_called_new_is_not_in_the_training_scenes() {
         let (mut names, mut words) = (HashSet::new(), HashSet::new());
-        let mut rng = ChaCha8Rng::seed_from_u64(0);
+        let mut rng = stream(0, 0);
         for table in (0..3000).map(Tabletop::new) {
             names.extend(table.objects().iter().map(Object::name));
             let loose = table.task().unwrap().loosely_worded(table.objects(), &mut rng);

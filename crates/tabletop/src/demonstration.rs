@@ -4,14 +4,15 @@
 //! have done. So a demonstration shows how to recover from the mistakes that a policy will make.
 
 use nalgebra::Vector3;
+use rand::Rng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tendon_motion::arm::gripper::{CLOSED_OFFSET, OPEN_OFFSET};
 use tendon_motion::kinematics::ToolPose;
 
-use crate::ideal_arm::{IdealArm, gaussian, start_pose};
-use crate::{Advice, ArmState, Phase, Tabletop};
+use crate::ideal_arm::{IdealArm, gaussian};
+use crate::layout::random_task;
+use crate::{Advice, ArmState, Phase, Tabletop, stream};
 
 const MAX_STEPS: usize = 70;
 /// They teach that a finished task is left alone.
@@ -43,7 +44,7 @@ impl Moment {
     /// The next `steps` of an expert that nothing jostles from here on.
     pub fn steady_advice(&self, steps: usize) -> Vec<Advice> {
         let (mut table, mut arm) = (self.table.clone(), IdealArm::resting(self.arm));
-        let mut rng = ChaCha8Rng::seed_from_u64(table.seed);
+        let mut rng = stream(table.seed, 0);
         let step = |_| {
             let advice = table.expert(&arm.state)?;
             arm.act(&mut table, (advice.step, Vector3::zeros()), advice.open.into(), &mut rng);
@@ -76,9 +77,7 @@ impl Tabletop {
     /// If it `may_take_over`, the arm is sometimes found at work on that task and given another,
     /// as between the steps of a plan. Each moment's table has the task that is demonstrated.
     pub fn demonstrate(&self, may_take_over: bool) -> Option<Vec<Moment>> {
-        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
-        rng.set_stream(1);
-        let mut bench = Bench::new(self.clone(), rng);
+        let mut bench = Bench::new(self.clone(), stream(self.seed, 1));
         if may_take_over && bench.rng.random_bool(TAKE_OVER_SHARE) {
             bench.take_over()?;
         }
@@ -107,14 +106,14 @@ struct Bench {
 
 impl Bench {
     fn new(mut table: Tabletop, mut rng: ChaCha8Rng) -> Self {
-        let (mut arm, mut first_move) = (IdealArm::at_start(), Vector3::zeros());
+        let (mut arm, mut first_move) = (IdealArm::resting(ArmState::START), Vector3::zeros());
         if rng.random_bool(0.35) {
             let anywhere = Vector3::new(
                 rng.random_range(0.16..0.43),
                 rng.random_range(-0.19..0.23),
                 rng.random_range(0.04..0.28),
             );
-            first_move = anywhere - start_pose().position;
+            first_move = anywhere - arm.target.position;
         }
         let tilt = gaussian(&mut rng, 0.02);
         arm.act(&mut table, (first_move, tilt), 1.0, &mut rng);
@@ -130,7 +129,7 @@ impl Bench {
         // A held block is seldom the wrong one.
         let keeps_block = self.table.held().is_some() && self.rng.random_bool(0.9);
         self.table.task = (0..20)
-            .filter_map(|_| self.table.random_task(&mut self.rng))
+            .filter_map(|_| random_task(&self.table.world, &mut self.rng))
             .find(|task| !keeps_block || task.block == block);
         Some(())
     }

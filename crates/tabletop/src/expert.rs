@@ -52,36 +52,28 @@ impl Phase {
     pub fn describe(self, task: &Task, objects: &[Object]) -> (String, String) {
         let block = objects[task.block].name();
         let place = task.goal.place_words(objects);
-        match self {
-            Self::Reach => (
-                format!("The gripper is empty, so it must first get down to the {block}."),
-                format!("Reaching for the {block}"),
-            ),
-            Self::Grasp => (
-                format!("The {block} is between the fingers, so they can close."),
-                format!("Grasping the {block}"),
-            ),
-            Self::Lift => (
-                format!("The gripper holds the {block}, which must go {place}."),
-                format!("Lifting the {block}"),
-            ),
-            Self::Carry => (
-                format!("The gripper holds the {block}, which must go {place}."),
-                format!("Carrying the {block}"),
-            ),
-            Self::Release => (
-                format!("The {block} is {place}, so the fingers can open."),
-                format!("Releasing the {block}"),
-            ),
-            Self::Reopen => (
-                format!("The fingers missed the {block}, so they must open."),
-                "Opening the gripper".to_owned(),
-            ),
-            Self::Finish => (
-                format!("The {block} is {place}, so the task is done."),
-                "Holding clear of the table".to_owned(),
-            ),
-        }
+        let reasoning = match self {
+            Self::Reach => {
+                format!("The gripper is empty, so it must first get down to the {block}.")
+            }
+            Self::Grasp => format!("The {block} is between the fingers, so they can close."),
+            Self::Lift | Self::Carry => {
+                format!("The gripper holds the {block}, which must go {place}.")
+            }
+            Self::Release => format!("The {block} is {place}, so the fingers can open."),
+            Self::Reopen => format!("The fingers missed the {block}, so they must open."),
+            Self::Finish => format!("The {block} is {place}, so the task is done."),
+        };
+        let subtask = match self {
+            Self::Reach => format!("Reaching for the {block}"),
+            Self::Grasp => format!("Grasping the {block}"),
+            Self::Lift => format!("Lifting the {block}"),
+            Self::Carry => format!("Carrying the {block}"),
+            Self::Release => format!("Releasing the {block}"),
+            Self::Reopen => "Opening the gripper".to_owned(),
+            Self::Finish => "Holding clear of the table".to_owned(),
+        };
+        (reasoning, subtask)
     }
 }
 

@@ -5,8 +5,7 @@ use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use tendon_motion::arm::gripper::{CLOSED_OFFSET, offset_for};
-use tendon_motion::arm::poses::START;
-use tendon_motion::kinematics::{ToolPose, forward, inverse};
+use tendon_motion::kinematics::{ToolPose, inverse};
 
 use crate::{ArmState, Tabletop};
 
@@ -22,21 +21,12 @@ pub fn gaussian(rng: &mut impl Rng, deviation: f64) -> Vector3<f64> {
     Vector3::from_fn(|_, _| deviation * rng.sample::<f64, _>(StandardNormal))
 }
 
-/// The pose that episodes start in.
-pub fn start_pose() -> ToolPose {
-    ToolPose::from_isometry(&forward(&START))
-}
-
 pub struct IdealArm {
     pub state: ArmState,
-    target: ToolPose,
+    pub target: ToolPose,
 }
 
 impl IdealArm {
-    pub fn at_start() -> Self {
-        Self { state: ArmState::START, target: start_pose() }
-    }
-
     /// An arm that has come to rest in `state`.
     pub fn resting(state: ArmState) -> Self {
         Self { state, target: ToolPose::from_isometry(&state.base_from_tool()) }

@@ -5,10 +5,11 @@ use std::ops::Range;
 use nalgebra::Vector3;
 use rand::Rng;
 use rand::seq::IndexedRandom;
+use strum::VariantArray;
 
 use crate::object::{Colour, Object, Shape, TABLE_HEIGHT};
 use crate::physics::World;
-use crate::task::{Goal, Side, Task};
+use crate::task::{Goal, GoalKind, Side, Task};
 
 /// Where objects' centres lie: well inside the default workspace and the camera's view.
 const AREA_X: Range<f64> = 0.21..0.39;
@@ -25,16 +26,8 @@ const DISHES: [(Shape, Colour); 4] = [
     (Shape::Plate, Colour::Orange),
     (Shape::Plate, Colour::Grey),
 ];
-
-#[derive(Clone, Copy)]
-enum Kind {
-    PickUp,
-    In,
-    On,
-    Beside,
-}
-
-const KINDS: [Kind; 4] = [Kind::PickUp, Kind::In, Kind::On, Kind::Beside];
+/// Reordering [`Goal`] would change every seed's scene.
+const KINDS: &[GoalKind] = GoalKind::VARIANTS;
 
 pub(crate) fn random_scene(rng: &mut impl Rng) -> (Vec<Object>, Task) {
     // Drawn first, so that the kinds that fit fewer layouts are no rarer.
@@ -49,9 +42,9 @@ pub(crate) fn random_scene(rng: &mut impl Rng) -> (Vec<Object>, Task) {
     }
 }
 
+/// Draws a task that is possible with the objects as they now lie. It may be done already.
 pub(crate) fn random_task(world: &World, rng: &mut impl Rng) -> Option<Task> {
-    let kinds: Vec<Kind> = KINDS.choose_multiple(rng, KINDS.len()).copied().collect();
-    kinds.into_iter().find_map(|kind| task_of_kind(kind, world, rng))
+    KINDS.choose_multiple(rng, KINDS.len()).find_map(|&kind| task_of_kind(kind, world, rng))
 }
 
 /// `None` if the objects placed first left no room for the rest.
@@ -73,22 +66,15 @@ fn leaves_room(other: &Object, spot: &Vector3<f64>, shape: Shape) -> bool {
     other.distance_across(spot) >= other.shape.radius() + shape.radius() + CLEARANCE
 }
 
-fn task_of_kind(kind: Kind, world: &World, rng: &mut impl Rng) -> Option<Task> {
+fn task_of_kind(kind: GoalKind, world: &World, rng: &mut impl Rng) -> Option<Task> {
     let mut options = Vec::new();
     for (block, _) in world.objects.iter().enumerate().filter(|(_, o)| o.shape == Shape::Block) {
-        let mut goals = Vec::new();
+        let mut goals = vec![Goal::PickUp];
         for (index, other) in world.others(block).filter(|(_, other)| other.is_on_table()) {
-            match (kind, other.shape) {
-                (Kind::In, Shape::Bowl) => goals.push(Goal::In(index)),
-                (Kind::On, Shape::Plate | Shape::Block) => goals.push(Goal::On(index)),
-                (Kind::Beside, _) => {
-                    goals.extend([Side::Left, Side::Right].map(|side| Goal::Beside(index, side)));
-                }
-                _ => {}
-            }
+            goals.push(if other.shape == Shape::Bowl { Goal::In(index) } else { Goal::On(index) });
+            goals.extend([Side::Left, Side::Right].map(|side| Goal::Beside(index, side)));
         }
-        goals.extend(matches!(kind, Kind::PickUp).then_some(Goal::PickUp));
-        goals.retain(|&goal| is_possible(block, goal, world));
+        goals.retain(|&goal| GoalKind::from(goal) == kind && is_possible(block, goal, world));
         options.extend(goals.into_iter().map(|goal| (block, goal)));
     }
     options.choose(rng).map(|&(block, goal)| Task { block, goal, phrasing: rng.random() })

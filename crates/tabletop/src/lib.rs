@@ -21,7 +21,7 @@ mod wording;
 
 use image::RgbImage;
 use nalgebra::{Isometry3, Vector3};
-use rand::{Rng, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tendon_motion::arm::gripper::CLOSED_OFFSET;
 
@@ -40,6 +40,13 @@ use render::Look;
 /// Apart from the streams of scenes, demonstrations, challenges and sensor noise.
 const LOOK_STREAM: u64 = 1 << 32;
 
+/// One of a seed's independent runs of random numbers.
+fn stream(seed: u64, number: u64) -> ChaCha8Rng {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    rng.set_stream(number);
+    rng
+}
+
 /// The table, what is on it, and what the arm is asked to do.
 #[derive(Clone, Debug)]
 pub struct Tabletop {
@@ -52,7 +59,7 @@ pub struct Tabletop {
 impl Tabletop {
     /// Three blocks, two dishes and a task that is possible and not yet done.
     pub fn new(seed: u64) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut rng = stream(seed, 0);
         let look = Look::usual(&mut rng);
         let (objects, task) = layout::random_scene(&mut rng);
         Self { seed, world: World::new(objects), task: Some(task), look }
@@ -65,9 +72,7 @@ impl Tabletop {
 
     /// The same scene in other light and colours, from a camera that stands somewhere else.
     pub fn varied(self) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
-        rng.set_stream(LOOK_STREAM);
-        Self { look: Look::varied(&mut rng), ..self }
+        Self { look: Look::varied(&mut stream(self.seed, LOOK_STREAM)), ..self }
     }
 
     /// Everything on the table. A [`Task`] refers to objects by their place in this list.
@@ -114,11 +119,6 @@ impl Tabletop {
             .filter(|task| task.goal.reference() != Some(task.block))
             .find(|task| task.is_worded(&words, objects));
         self.task.is_some()
-    }
-
-    /// Draws a task that is possible with the objects as they now lie. It may be done already.
-    pub fn random_task(&self, rng: &mut impl Rng) -> Option<Task> {
-        layout::random_task(&self.world, rng)
     }
 
     /// The task in words. Empty for a bare table.

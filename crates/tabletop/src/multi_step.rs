@@ -1,10 +1,7 @@
 //! Tasks of several steps, with one judge for the whole.
 
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
-
-use crate::layout::UNDONE_MARGIN;
-use crate::{Goal, Tabletop, Task, Verdict};
+use crate::layout::{UNDONE_MARGIN, random_task};
+use crate::{Goal, Tabletop, Task, Verdict, stream};
 
 const JOINER: &str = ", then ";
 /// Most draws of three steps clash.
@@ -18,13 +15,12 @@ impl MultiStepTask {
     /// Steps for as many different blocks, each possible after those before it and undoing none.
     /// `None` if the table has too few blocks.
     pub fn draw(table: &Tabletop, steps: usize) -> Option<Self> {
-        let mut rng = ChaCha8Rng::seed_from_u64(table.seed);
         // Lower streams make the training scenes and the evaluation's.
-        rng.set_stream(1000 + steps as u64);
+        let mut rng = stream(table.seed, 1000 + steps as u64);
         (0..DRAWS).find_map(|_| {
             let (mut staged, mut tasks) = (table.clone(), Vec::<Task>::new());
             for number in 1..=steps {
-                let task = Task { phrasing: 0, ..staged.random_task(&mut rng)? };
+                let task = Task { phrasing: 0, ..random_task(&staged.world, &mut rng)? };
                 let undoes = |earlier: &Task| {
                     earlier.block == task.block || earlier.goal.reference() == Some(task.block)
                 };

@@ -10,7 +10,8 @@ pub(crate) const BLOCK_MASS_KG: f64 = 0.02;
 pub(crate) const DISH_FLOOR: f64 = 0.003;
 
 /// What kind of thing an object is. Only blocks move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Shape {
     /// A cube that fits between the fingers.
     Block,
@@ -37,18 +38,11 @@ impl Shape {
             Self::Plate => 0.008,
         }
     }
-
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Block => "block",
-            Self::Bowl => "bowl",
-            Self::Plate => "plate",
-        }
-    }
 }
 
 /// No two objects on a table share a colour.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumCount)]
+#[strum(serialize_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Colour {
     Red,
@@ -62,23 +56,6 @@ pub enum Colour {
     // Kept out of every seeded scene, so that the evaluation has objects that are new.
     Black,
     Cyan,
-}
-
-impl Colour {
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Red => "red",
-            Self::Green => "green",
-            Self::Blue => "blue",
-            Self::Yellow => "yellow",
-            Self::White => "white",
-            Self::Teal => "teal",
-            Self::Orange => "orange",
-            Self::Grey => "grey",
-            Self::Black => "black",
-            Self::Cyan => "cyan",
-        }
-    }
 }
 
 /// A block or a dish.
@@ -97,7 +74,7 @@ pub struct Object {
 impl Object {
     /// As instructions call it: "red block".
     pub fn name(&self) -> String {
-        format!("{} {}", self.colour.word(), self.shape.word())
+        format!("{} {}", self.colour, self.shape)
     }
 
     pub(crate) fn underside(&self) -> f64 {

@@ -15,7 +15,8 @@ const BESIDE_DEPTH: f64 = 0.04;
 const BESIDE_SPACING: f64 = 0.05;
 
 /// A side as the camera sees it. The camera faces the arm, so its left is the base frame's −y.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Side {
     /// Towards the picture's left.
     Left,
@@ -30,17 +31,11 @@ impl Side {
             Self::Right => 1.0,
         }
     }
-
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Left => "left",
-            Self::Right => "right",
-        }
-    }
 }
 
 /// Where a block should end up. Numbers are places in [`crate::Tabletop::objects`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumDiscriminants)]
+#[strum_discriminants(name(GoalKind), vis(pub(crate)), derive(strum::VariantArray))]
 pub enum Goal {
     /// In the gripper, clear of the table.
     PickUp,
@@ -67,9 +62,7 @@ impl Goal {
             Self::PickUp => "above the table".to_owned(),
             Self::In(bowl) => format!("in the {}", objects[bowl].name()),
             Self::On(lower) => format!("on the {}", objects[lower].name()),
-            Self::Beside(other, side) => {
-                format!("{} of the {}", side.word(), objects[other].name())
-            }
+            Self::Beside(other, side) => format!("{side} of the {}", objects[other].name()),
         }
     }
 

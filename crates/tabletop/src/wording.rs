@@ -42,8 +42,8 @@ fn free(choices: &str) -> Slot {
     Slot { choices: choices.into(), is_needed: false }
 }
 
-fn needed(choices: &str) -> Slot {
-    Slot { choices: choices.into(), is_needed: true }
+fn needed(choices: impl ToString) -> Slot {
+    Slot { choices: choices.to_string(), is_needed: true }
 }
 
 impl Task {
@@ -107,21 +107,21 @@ fn preposition(goal: Goal) -> Vec<Slot> {
         Goal::In(_) => vec![free("in|in|into")],
         Goal::On(_) => vec![free("on|on|onto|on top of")],
         Goal::Beside(_, side) => {
-            vec![free("to the|to the|on the|"), needed(side.word()), free("of|of|side of")]
+            vec![free("to the|to the|on the|"), needed(side), free("of|of|side of")]
         }
     }
 }
 
 fn name(object: &Object, objects: &[Object]) -> [Slot; 3] {
-    let (shape, mut colours) = (object.shape, object.colour.word().to_owned());
+    let (shape, mut colours) = (object.shape, object.colour.to_string());
     if object.colour == Colour::Grey {
         colours += "|gray";
     }
     if objects.iter().filter(|other| other.shape == shape).count() == 1 {
         colours = format!("{colours}|{colours}|");
     }
-    let noun = if shape == Shape::Block { free(BLOCKS) } else { needed(shape.word()) };
-    [free(ARTICLES), needed(&colours), noun]
+    let noun = if shape == Shape::Block { free(BLOCKS) } else { needed(shape) };
+    [free(ARTICLES), needed(colours), noun]
 }
 
 fn fits(slots: &[Slot], words: &[&str]) -> bool {
@@ -192,7 +192,7 @@ mod tests {
         for table in (0..40).map(Tabletop::new) {
             let objects = table.objects();
             let bowls: Vec<_> = (0..5).filter(|&at| objects[at].shape == Shape::Bowl).collect();
-            let colour = objects[4].colour.word();
+            let colour = objects[4].colour;
             let found = read(&table, &format!("Please drop the {colour} cube into the bowl!"));
             assert_eq!(found, (bowls.len() == 1).then(|| (4, Goal::In(bowls[0]))));
             assert_eq!(read(&table, &format!("do not pick up the {colour} block")), None);
