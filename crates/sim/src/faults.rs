@@ -5,22 +5,13 @@ use std::time::Duration;
 
 use firmware_bridge::control_table::*;
 use firmware_bridge::emulator::Servo;
-use strum::VariantNames;
+use strum::{Display, EnumString, VariantNames};
 
 use crate::{Physics, World};
 
 /// Something that can go wrong. Most are named after the stop that they should cause.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    strum::EnumString,
-    strum::Display,
-    strum::VariantNames,
-    strum::VariantArray,
-)]
+/// [`Fault::is_physical`] relies on their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, EnumString, Display, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 #[allow(missing_docs)]
 pub enum Fault {
@@ -77,21 +68,9 @@ pub enum Fault {
 impl Fault {
     /// Whether it happens in the arm or its camera, and so needs no help from the client.
     pub fn is_physical(self) -> bool {
-        use Fault::*;
-        !matches!(
-            self,
-            ParseFailure
-                | FailureVector
-                | AbsurdAction
-                | NanAction
-                | StaleAction
-                | PolicyTimeout
-                | PolicyCrashed
-                | StopKey
-                | StopButton
-                | LateCycles
-                | ControlPanic
-        )
+        let is_staged = (Self::ParseFailure..=Self::StopKey).contains(&self);
+        let is_in_host = (Self::StopButton..=Self::ControlPanic).contains(&self);
+        !is_staged && !is_in_host
     }
 }
 
@@ -121,10 +100,9 @@ impl FromStr for PlannedFault {
             .replace('-', "_")
             .parse()
             .map_err(|_| format!("unknown fault; choose from {}", Fault::VARIANTS.join(", ")))?;
-        Ok(Self {
-            fault,
-            at: at.parse().map_err(|_| "a whole number must follow the @, as in gripper_lost@2")?,
-        })
+        let at =
+            at.parse().map_err(|_| "a whole number must follow the @, as in gripper_lost@2")?;
+        Ok(Self { fault, at })
     }
 }
 

@@ -8,15 +8,9 @@ use tendon_tabletop::{MultiStepTask, Verdict};
 use crate::Simulation;
 
 pub struct Judge {
-    simulation: Simulation,
+    pub simulation: Simulation,
     /// A task that is judged only once its episode has ended.
-    parts: RefCell<Option<MultiStepTask>>,
-}
-
-impl Judge {
-    pub fn new(simulation: Simulation) -> Self {
-        Self { simulation, parts: RefCell::default() }
-    }
+    pub parts: RefCell<Option<MultiStepTask>>,
 }
 
 impl Supervisor for Judge {

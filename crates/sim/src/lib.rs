@@ -24,7 +24,7 @@ pub use faults::{Fault, PlannedFault};
 pub use mechanics::{Mechanics, Physics};
 pub use pty::PtyArm;
 pub use scene::{Scene, Table};
-pub use simulation::{SimLink, Simulation};
+pub use simulation::Simulation;
 pub use simulator::Simulator;
 pub use timed_policy::{TimedPolicy, frames_per_plan};
 pub use world::World;

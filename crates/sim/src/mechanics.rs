@@ -3,6 +3,7 @@
 //! Coriolis forces and backlash are left out. All figures other than the links' are estimates.
 
 use std::f64::consts::FRAC_PI_2;
+use std::time::Duration;
 
 use firmware_bridge::emulator::Servo;
 use nalgebra::{Matrix6, Vector3, Vector6};
@@ -10,6 +11,8 @@ use tendon_motion::arm::{GRIPPER, JOINTS, Joints, SERVOS, gripper, poses};
 
 use crate::links::{Point, Posture};
 
+pub(crate) const STEP: Duration = Duration::from_millis(1);
+const DT: f64 = STEP.as_secs_f64();
 /// One servo's rotor, seen through its gears, kg·m².
 const ROTOR_INERTIA: f64 = 0.013;
 /// What it takes to turn an unpowered servo, N·m.
@@ -75,7 +78,7 @@ struct Dynamics {
 }
 
 /// The arm's true state, and what the surroundings do to it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Mechanics {
     /// Joint angles.
     pub joints: Joints,
@@ -108,23 +111,7 @@ pub struct Mechanics {
 
 impl Mechanics {
     pub(crate) fn new(physics: Physics) -> Self {
-        Self {
-            joints: poses::SLEEP,
-            speeds: [0.0; 6],
-            blocked: [false; 6],
-            push: [0.0; 6],
-            supported: false,
-            payload: 0.0,
-            finger_stop: None,
-            horn_offsets: [0.0; 7],
-            table: None,
-            table_force: 0.0,
-            physics,
-            dynamics: Dynamics::default(),
-            reactions: Vector6::zeros(),
-            horn: gripper::horn_angle(0.02),
-            horn_speed: 0.0,
-        }
+        Self { joints: poses::SLEEP, physics, horn: gripper::horn_angle(0.02), ..Self::default() }
     }
 
     /// Each finger's distance from the centre.
@@ -132,28 +119,22 @@ impl Mechanics {
         gripper::finger_offset(self.horn)
     }
 
-    /// Runs the servos and the links for `dt` seconds.
-    pub(crate) fn step(
-        &mut self,
-        servos: &mut [Servo],
-        held_kg: f64,
-        held_offset: Option<f64>,
-        dt: f64,
-    ) {
+    /// Runs the servos and the links for one [`STEP`].
+    pub(crate) fn step(&mut self, servos: &mut [Servo], held_kg: f64, held_offset: Option<f64>) {
         if self.dynamics.steps_left == 0 {
             self.dynamics = self.dynamics_here(self.payload + held_kg);
         }
         self.dynamics.steps_left -= 1;
-        self.move_links(servos, dt);
+        self.move_links(servos);
 
         let obstacle =
             self.finger_stop.or(held_offset).map_or(GRIPPER_TRAVEL.0, gripper::horn_angle);
-        let torque = servos[GRIPPER].run(dt);
+        let torque = servos[GRIPPER].run(DT);
         let stops = (obstacle.min(self.horn), GRIPPER_TRAVEL.1);
-        let free = self.horn_speed + torque / ROTOR_INERTIA * dt;
-        let friction = GRIPPER_FRICTION / ROTOR_INERTIA * dt;
-        self.horn_speed = speed_after(self.horn, free, friction, stops, dt);
-        self.horn += self.horn_speed * dt;
+        let free = self.horn_speed + torque / ROTOR_INERTIA * DT;
+        let friction = GRIPPER_FRICTION / ROTOR_INERTIA * DT;
+        self.horn_speed = speed_after(self.horn, free, friction, stops);
+        self.horn += self.horn_speed * DT;
         self.turn_horns(servos);
     }
 
@@ -178,13 +159,13 @@ impl Mechanics {
         }
     }
 
-    fn move_links(&mut self, servos: &mut [Servo], dt: f64) {
+    fn move_links(&mut self, servos: &mut [Servo]) {
         let Physics { friction: dry, friction_share, .. } = self.physics;
         let mut drive = Vector6::<f64>::zeros();
         let mut friction = [0.0; 6];
         for (joint, spec) in JOINTS.iter().enumerate() {
             for &index in spec.servos {
-                let rated = mounting(index) * servos[index].run(dt);
+                let rated = mounting(index) * servos[index].run(DT);
                 let size = SERVOS[index].model.stall_torque / SERVOS[0].model.stall_torque;
                 drive[joint] += rated * (1.0 + RATED_LOSS * friction_share);
                 friction[joint] +=
@@ -197,22 +178,22 @@ impl Mechanics {
             friction[joint] += friction_share * load * (2.0 + slowness) / 3.0;
         }
         let outside = self.dynamics.weight + Vector6::from(self.push) + self.push_of_table();
-        let yields = self.dynamics.inverse_mass * dt;
+        let yields = self.dynamics.inverse_mass * DT;
         let mut speeds = Vector6::from(self.speeds) + yields * (drive + outside + self.reactions);
         // Gauss-Seidel, starting from the last step's reactions.
         for joint in (0..6).chain(0..6) {
             let give = yields[(joint, joint)];
             let free = speeds[joint] - give * self.reactions[joint];
             let (angle, stops) = (self.joints[joint], self.stops(joint));
-            let speed = speed_after(angle, free, friction[joint] * give, stops, dt);
+            let speed = speed_after(angle, free, friction[joint] * give, stops);
             let reaction = (speed - free) / give;
             speeds += yields.column(joint) * (reaction - self.reactions[joint]);
             self.reactions[joint] = reaction;
         }
         for joint in 0..6 {
             let angle = self.joints[joint];
-            self.speeds[joint] = speed_after(angle, speeds[joint], 1e-9, self.stops(joint), dt);
-            self.joints[joint] += self.speeds[joint] * dt;
+            self.speeds[joint] = speed_after(angle, speeds[joint], 1e-9, self.stops(joint));
+            self.joints[joint] += self.speeds[joint] * DT;
         }
     }
 
@@ -251,11 +232,10 @@ impl Mechanics {
 
     pub(crate) fn turn_horns(&self, servos: &mut [Servo]) {
         for (joint, spec) in JOINTS.iter().enumerate() {
+            let angle = self.joints[joint] + self.horn_offsets[joint];
+            let speed = self.speeds[joint];
             for &index in spec.servos {
-                servos[index].set_horn(
-                    mounting(index) * (self.joints[joint] + self.horn_offsets[joint]),
-                    mounting(index) * self.speeds[joint],
-                );
+                servos[index].set_horn(mounting(index) * angle, mounting(index) * speed);
             }
         }
         servos[GRIPPER].set_horn(self.horn + self.horn_offsets[6], self.horn_speed);
@@ -267,6 +247,6 @@ fn mounting(servo: usize) -> f64 {
 }
 
 /// What is left of the `free` speed once friction has taken up to `friction`, between hard stops.
-fn speed_after(angle: f64, free: f64, friction: f64, (low, high): (f64, f64), dt: f64) -> f64 {
-    (free - free.clamp(-friction, friction)).clamp((low - angle) / dt, (high - angle) / dt)
+fn speed_after(angle: f64, free: f64, friction: f64, (low, high): (f64, f64)) -> f64 {
+    (free - free.clamp(-friction, friction)).clamp((low - angle) / DT, (high - angle) / DT)
 }

@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -26,7 +25,6 @@ const ADAPTER_LATENCY: Timespec = Timespec { tv_sec: 0, tv_nsec: 900_000 };
 pub struct PtyArm {
     path: PathBuf,
     world: Arc<Mutex<World>>,
-    running: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -40,20 +38,17 @@ impl PtyArm {
         let path =
             PathBuf::from(OsString::from_vec(pty::ptsname(&master, Vec::new())?.into_bytes()));
         // Held open, so that the master does not hang up between clients.
-        let slave = rustix::fs::open(
-            &path,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let slave = rustix::fs::open(&path, flags, Mode::empty())?;
         let mut settings = termios::tcgetattr(&slave)?;
         settings.make_raw();
         settings.set_speed(BAUD)?;
         termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
 
-        let (world, running) = (Arc::new(Mutex::new(world)), Arc::new(AtomicBool::new(true)));
-        let (served, keep_going) = (world.clone(), running.clone());
-        let thread = std::thread::spawn(move || serve(&master, &slave, &served, &keep_going));
-        Ok(Self { path, world, running, thread: Some(thread) })
+        let world = Arc::new(Mutex::new(world));
+        let served = world.clone();
+        let thread = std::thread::spawn(move || serve(&master, &slave, &served));
+        Ok(Self { path, world, thread: Some(thread) })
     }
 
     /// The device to open.
@@ -69,16 +64,16 @@ impl PtyArm {
 
 impl Drop for PtyArm {
     fn drop(&mut self) {
-        self.running.store(false, Ordering::Relaxed);
+        self.world().unplugged = true;
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-fn serve(master: &OwnedFd, slave: &OwnedFd, world: &Mutex<World>, running: &AtomicBool) {
+fn serve(master: &OwnedFd, slave: &OwnedFd, world: &Mutex<World>) {
     // Real servos do not wait for a busy CPU. Without the rights, these may.
     let _ = raise_priority(CONTROL_PRIORITY - 1);
     let (started, mut buffer) = (Instant::now(), [0; 4096]);
-    while running.load(Ordering::Relaxed) {
+    loop {
         let _ = poll(&mut [PollFd::new(master, PollFlags::IN)], Some(&ADAPTER_LATENCY));
         let heard = rustix::io::read(master, &mut buffer).unwrap_or(0);
         let mut world = world.lock().unwrap_or_else(PoisonError::into_inner);

@@ -7,13 +7,15 @@ use tendon_tabletop::{Challenge, Tabletop};
 use crate::{Fault, PlannedFault};
 
 /// What is on the table.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Table {
     /// Nothing.
     Empty,
     /// The seed's own objects and task.
     Seeded,
     /// A task of the simulated suite.
+    #[strum(transparent)]
     Staged(Challenge),
 }
 
@@ -54,11 +56,7 @@ impl Scene {
 
     /// For a recording. Later faults are among its commands.
     pub fn describe(&self) -> recording::Scene {
-        let table = match self.table {
-            Table::Empty => "empty".into(),
-            Table::Seeded => "seeded".into(),
-            Table::Staged(challenge) => challenge.to_string(),
-        };
+        let table = self.table.to_string();
         let early = self.faults.iter().filter(|planned| planned.is_early());
         let faults = early.map(|planned| planned.fault.to_string()).collect();
         recording::Scene { seed: self.seed.to_string(), table, faults, varied: self.varied }

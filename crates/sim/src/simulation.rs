@@ -14,7 +14,7 @@ use tendon_motion::safety::Limits;
 
 use crate::World;
 
-/// A shared handle on a [`World`].
+/// A shared handle on a [`World`]. It serves as the arm, the wire to its servos and the camera.
 #[derive(Clone)]
 pub struct Simulation {
     world: Rc<RefCell<World>>,
@@ -32,61 +32,53 @@ impl Simulation {
         self.world.borrow_mut()
     }
 
-    /// A serial link to the servos.
-    pub fn link(&self) -> SimLink {
-        SimLink(self.clone())
-    }
-
     /// Attaches to the arm, and returns a loop for the caller to tick.
     pub fn control_loop(
         &self,
         limits: Limits,
         purpose: Purpose,
         stop: StopHandle,
-    ) -> Result<(ControlLoop<SimLink>, Channels), AttachError> {
+    ) -> Result<(ControlLoop<Self>, Channels), AttachError> {
         let button = self.button.clone();
         let is_pressed = Box::new(move || button.load(Ordering::Relaxed));
-        ControlLoop::attach(self.link(), limits, purpose, stop, Some(is_pressed))
-    }
-
-    /// Attaches to the arm, and returns a handle whose waiting moves the clock.
-    pub fn attach(
-        &self,
-        limits: Limits,
-        purpose: Purpose,
-        stop: StopHandle,
-    ) -> Result<ArmHandle, AttachError> {
-        let (control, channels) = self.control_loop(limits, purpose, stop)?;
-        Ok(ArmHandle::new(
-            Box::new(VirtualClock { simulation: self.clone(), control: Some(control) }),
-            channels,
-        ))
+        ControlLoop::attach(self.clone(), limits, purpose, stop, Some(is_pressed))
     }
 
     /// Moves the clock on to when `control` wakes.
-    pub fn wake(&self, control: &ControlLoop<SimLink>) {
+    pub fn wake(&self, control: &ControlLoop<Self>) {
         let due = control.due();
         let mut world = self.world();
         let stall = std::mem::take(&mut world.stall);
         world.advance_to(due + stall);
         self.button.store(world.button_pressed, Ordering::Relaxed);
     }
+
+    fn plugged(&self) -> Result<RefMut<'_, World>, LinkLost> {
+        let mut world = self.world();
+        if std::mem::take(&mut world.panic_pending) {
+            resume_unwind(Box::new("injected fault"));
+        }
+        if world.unplugged { Err(LinkLost) } else { Ok(world) }
+    }
 }
 
 impl Arm for Simulation {
+    /// Returns a handle whose waiting moves the clock.
     fn attach(
         &mut self,
         limits: Limits,
         purpose: Purpose,
         stop: StopHandle,
     ) -> anyhow::Result<ArmHandle> {
-        Ok(Self::attach(self, limits, purpose, stop)?)
+        let (control, channels) = self.control_loop(limits, purpose, stop)?;
+        let clock = VirtualClock { simulation: self.clone(), control: Some(control) };
+        Ok(ArmHandle::new(Box::new(clock), channels))
     }
 }
 
 struct VirtualClock {
     simulation: Simulation,
-    control: Option<ControlLoop<SimLink>>,
+    control: Option<ControlLoop<Simulation>>,
 }
 
 impl Clock for VirtualClock {
@@ -109,22 +101,10 @@ impl Clock for VirtualClock {
     }
 }
 
-/// The wire to a [`Simulation`]'s servos. Waiting on it moves the clock.
-pub struct SimLink(Simulation);
-
-impl SimLink {
-    fn plugged(&self) -> Result<RefMut<'_, World>, LinkLost> {
-        let mut world = self.0.world();
-        if std::mem::take(&mut world.panic_pending) {
-            resume_unwind(Box::new("injected fault"));
-        }
-        if world.unplugged { Err(LinkLost) } else { Ok(world) }
-    }
-}
-
-impl Link for SimLink {
+/// Waiting on the wire moves the clock.
+impl Link for Simulation {
     fn now(&self) -> Duration {
-        self.0.world().now()
+        self.world().now()
     }
 
     fn send(&mut self, bytes: &[u8]) -> Result<(), LinkLost> {

@@ -9,14 +9,14 @@ use tendon_runtime::{Hardware, Supervisors};
 
 use crate::judge::Judge;
 use crate::staging::FaultStage;
-use crate::{Physics, PlannedFault, Scene, Simulation, TimedPolicy, World};
+use crate::{Physics, PlannedFault, Scene, Simulation, World};
 
 /// A limp arm at its table, on a virtual clock.
 pub struct Simulator {
     /// The truth, for judges and tests.
     pub simulation: Simulation,
     scene: Scene,
-    faults: Rc<FaultStage>,
+    pub(crate) faults: Rc<FaultStage>,
 }
 
 impl Simulator {
@@ -32,34 +32,27 @@ impl Simulator {
 
     /// Its arm and camera, with its judge and its faults.
     pub fn hardware(&self) -> Hardware {
-        let judge = Rc::new(Judge::new(self.simulation.clone()));
+        let judge = Rc::new(Judge { simulation: self.simulation.clone(), parts: None.into() });
         Hardware {
             arm: Box::new(self.simulation.clone()),
-            camera: Box::new(SimulatedCamera(self.simulation.clone())),
+            camera: Box::new(self.simulation.clone()),
             supervisors: Supervisors(vec![judge, self.faults.clone()]),
             scene: Some(self.scene.describe()),
         }
     }
-
-    /// `policy` on this clock. Each answer takes `thinking`, unless it comes from a server.
-    pub fn time<P>(&self, policy: P, thinking: Duration) -> TimedPolicy<P> {
-        TimedPolicy::new(policy, thinking, self.simulation.clone(), self.faults.clone())
-    }
 }
 
 /// It draws a frame only when asked.
-struct SimulatedCamera(Simulation);
-
-impl Camera for SimulatedCamera {
+impl Camera for Simulation {
     fn age(&self) -> Duration {
-        let world = self.0.world();
+        let world = self.world();
         world.camera_frozen_at.map_or(Duration::ZERO, |since| world.now() - since)
     }
 
     fn request(&mut self) {}
 
     fn take(&mut self) -> Option<RgbImage> {
-        let mut world = self.0.world();
+        let mut world = self.world();
         world.camera_frozen_at.is_none().then(|| world.photograph())
     }
 }

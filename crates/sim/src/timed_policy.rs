@@ -15,9 +15,9 @@ use tendon_motion::control::ACTION_SECONDS;
 use tendon_policy::{Head, Policy, PolicyError, PolicyInfo, Progress, Question, Reply, Steer};
 
 use crate::staging::FaultStage;
-use crate::{Fault, Simulation};
+use crate::{Fault, Simulation, Simulator};
 
-/// Made by [`Simulator::time`](crate::Simulator::time).
+/// Made by [`Simulator::time`].
 pub struct TimedPolicy<P> {
     policy: P,
     thinking: Duration,
@@ -43,14 +43,12 @@ struct OpenQuestion {
     reply: Option<Box<Reply>>,
 }
 
-impl<P> TimedPolicy<P> {
-    pub(crate) fn new(
-        policy: P,
-        thinking: Duration,
-        simulation: Simulation,
-        faults: Rc<FaultStage>,
-    ) -> Self {
-        Self { policy, thinking, simulation, faults, is_frozen: false, open: None }
+impl Simulator {
+    /// `policy` on this clock. Each answer takes `thinking`, unless it comes from a server.
+    pub fn time<P>(&self, policy: P, thinking: Duration) -> TimedPolicy<P> {
+        let simulation = self.simulation.clone();
+        let faults = self.faults.clone();
+        TimedPolicy { policy, thinking, simulation, faults, is_frozen: false, open: None }
     }
 }
 

@@ -8,9 +8,7 @@ use image::RgbImage;
 use tendon_motion::arm::{BAUD, GRIPPER, JOINTS, Joints, SERVOS, ticks_of};
 use tendon_tabletop::{ArmState, Shot, TABLE_HEIGHT, Tabletop};
 
-use crate::{Mechanics, Physics};
-
-const STEP: Duration = Duration::from_millis(1);
+use crate::mechanics::{Mechanics, Physics, STEP};
 
 /// Everything that is simulated. Tests read the truth here; Tendon does not.
 pub struct World {
@@ -111,7 +109,7 @@ impl World {
         self.now = self.now.max(time);
         let (held_kg, held_offset) = (self.table.payload_kg(), self.table.finger_stop());
         while self.mechanics_time + STEP <= self.now {
-            self.mechanics.step(&mut self.chain.servos, held_kg, held_offset, STEP.as_secs_f64());
+            self.mechanics.step(&mut self.chain.servos, held_kg, held_offset);
             self.mechanics_time += STEP;
         }
     }

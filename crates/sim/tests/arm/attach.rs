@@ -7,7 +7,7 @@ use firmware_bridge::control_table::*;
 use firmware_bridge::link::{Link, LinkLost};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_driver::StopHandle;
+use tendon_driver::{Arm, StopHandle};
 use tendon_motion::arm::{GRIPPER, JOINTS, Joints, Purpose, largest_difference, poses};
 use tendon_motion::kinematics::{ToolPose, inverse};
 use tendon_motion::safety::{Limits, Region};
@@ -31,7 +31,8 @@ fn holding_at(joints: &Joints, physics: Physics) -> Simulation {
 }
 
 fn refusal(sim: &Simulation) -> String {
-    sim.attach(Limits::default(), Purpose::Work, StopHandle::default())
+    sim.clone()
+        .attach(Limits::default(), Purpose::Work, StopHandle::default())
         .err()
         .expect("attach should refuse")
         .to_string()
@@ -236,7 +237,8 @@ fn a_new_start_can_park_an_arm_that_it_would_not_work_with() {
     ] {
         let sim = holding_at(&poses::START, Physics::default());
         sim.world().inject(fault);
-        let mut arm = sim.attach(Limits::default(), Purpose::Park, StopHandle::default()).unwrap();
+        let mut arm =
+            sim.clone().attach(Limits::default(), Purpose::Park, StopHandle::default()).unwrap();
         arm.park().unwrap_or_else(|error| panic!("{fault}: {error}"));
     }
 }
@@ -248,20 +250,20 @@ fn release_is_the_only_way_to_drop_a_raised_arm() {
     bench.arm.perform(tendon_motion::control::Command::Release).unwrap();
     drop(bench);
     assert!(JOINTS.iter().all(|joint| sim.world().chain.servos[joint.servos[0]].has_torque()));
-    tendon_driver::release(&mut Bus::new(sim.link())).unwrap();
+    tendon_driver::release(&mut Bus::new(sim.clone())).unwrap();
     assert!(sim.world().chain.servos.iter().all(|servo| !servo.has_torque()));
 }
 
 #[test]
 fn a_diagnosis_finds_what_attaching_would_refuse_and_reads_the_currents_sign() {
     let sim = holding_at(&poses::HOME, Physics::default());
-    let sound = tendon_driver::diagnose(&mut Bus::new(sim.link())).unwrap();
+    let sound = tendon_driver::diagnose(&mut Bus::new(sim.clone())).unwrap();
     assert!(sound.travel.is_ok() && sound.current_signs.unwrap() >= 2);
     assert!(sound.round_trip.unwrap().worst < Duration::from_millis(5));
 
     let sim = limp_arm(Physics::default());
     sim.world().place(&[0.0, -1.8, 1.55, 0.0, 0.8, 3.15]);
-    let turned = tendon_driver::diagnose(&mut Bus::new(sim.link())).unwrap();
+    let turned = tendon_driver::diagnose(&mut Bus::new(sim.clone())).unwrap();
     assert_eq!(turned.travel.unwrap_err().to_string(), refusal(&sim));
     assert_eq!(turned.current_signs.unwrap(), 0);
 }
@@ -304,7 +306,7 @@ impl<L: Link> Link for Hiccup<L> {
 fn a_diagnosis_fails_the_host_only_for_what_would_stop_the_arm() {
     let [paused, unanswered] = [true, false].map(|is_pause| {
         let sim = holding_at(&poses::HOME, Physics::default());
-        let link = Hiccup { link: sim.link(), requests: 0, is_pause, until: Duration::ZERO };
+        let link = Hiccup { link: sim.clone(), requests: 0, is_pause, until: Duration::ZERO };
         tendon_driver::diagnose(&mut Bus::new(link)).unwrap().round_trip
     });
     assert!(paused.unwrap().worst >= Duration::from_millis(41));

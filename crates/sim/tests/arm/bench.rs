@@ -1,7 +1,7 @@
 //! A simulated arm and its handle, with shorthands for tests.
 
 use firmware_bridge::control_table::{GOAL_POSITION, GOAL_PWM};
-use tendon_driver::{ArmHandle, StopHandle};
+use tendon_driver::{Arm, ArmHandle, StopHandle};
 use tendon_motion::arm::{GRIPPER, JOINTS, Joints, Purpose, poses};
 use tendon_motion::control::{Chunk, Command, Finished};
 use tendon_motion::kinematics::{RotationRule, ToolPose, inverse, tool_position};
@@ -40,7 +40,7 @@ impl Bench {
     pub fn attach(sim: &Simulation, limits: Limits) -> Self {
         Self {
             sim: sim.clone(),
-            arm: sim.attach(limits, Purpose::Work, StopHandle::default()).unwrap(),
+            arm: sim.clone().attach(limits, Purpose::Work, StopHandle::default()).unwrap(),
         }
     }
 

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use firmware_bridge::control_table::*;
-use tendon_driver::StopHandle;
+use tendon_driver::{Arm, StopHandle};
 use tendon_motion::arm::{GRIPPER, Purpose, largest_difference, poses};
 use tendon_motion::control::Command;
 use tendon_motion::kinematics::{Friction, tool_position};
@@ -189,7 +189,7 @@ fn a_pulled_cable_leaves_the_arm_holding_and_it_reattaches_without_motion() {
     bench.sim.world().unplugged = false;
     let (tool, stop) = (bench.tool(), StopHandle::default());
     stop.stop(Cause::LinkLost);
-    bench.arm = bench.sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
+    bench.arm = bench.sim.clone().attach(Limits::default(), Purpose::Park, stop).unwrap();
     bench.assert_holds(&[]);
     assert!(distance(bench.tool(), tool) < 0.001);
 }

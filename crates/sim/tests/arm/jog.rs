@@ -1,6 +1,6 @@
 //! Hold-to-run, slowed moves and calibrated zeros.
 
-use tendon_driver::StopHandle;
+use tendon_driver::{Arm, StopHandle};
 use tendon_motion::arm::{Purpose, largest_difference, poses};
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::kinematics::{forward, tool_position};
@@ -103,7 +103,7 @@ fn zero_offsets_put_the_true_arm_where_it_is_asked() {
 fn a_watched_arm_is_never_written_to() {
     let sim = limp_arm(Physics::default());
     let mut bench = Bench {
-        arm: sim.attach(Limits::default(), Purpose::Watch, StopHandle::default()).unwrap(),
+        arm: sim.clone().attach(Limits::default(), Purpose::Watch, StopHandle::default()).unwrap(),
         sim,
     };
     assert_eq!(bench.act(&[shift(0.02, 0.0, 0.02, 1.0)]), Ok(Vec::new()));

@@ -12,7 +12,7 @@ use tendon_motion::arm::Purpose;
 use tendon_motion::control::{Chunk, Command};
 use tendon_motion::kinematics::RotationRule;
 use tendon_motion::safety::{Cause, Limits, Region};
-use tendon_sim::{Fault, Physics, SimLink, Simulation, World};
+use tendon_sim::{Fault, Physics, Simulation, World};
 use tendon_tabletop::Tabletop;
 use tendon_types::Action;
 
@@ -33,7 +33,7 @@ fn rig() -> Limits {
 /// Ticks the loop, and counts what it allocates.
 struct Counting {
     sim: Simulation,
-    control: ControlLoop<SimLink>,
+    control: ControlLoop<Simulation>,
     allocations: Rc<Cell<u64>>,
 }
 

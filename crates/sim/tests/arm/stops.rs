@@ -8,11 +8,11 @@ use firmware_bridge::control_table::GOAL_POSITION;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tendon_driver::{ArmHandle, Clock, ControlLoop, StopHandle};
+use tendon_driver::{Arm, ArmHandle, Clock, ControlLoop, StopHandle};
 use tendon_motion::arm::{GRIPPER, Joints, Purpose, poses};
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::safety::{Cause, Limits};
-use tendon_sim::{Fault, Physics, SimLink, Simulation};
+use tendon_sim::{Fault, Physics, Simulation};
 
 use crate::bench::*;
 
@@ -29,7 +29,7 @@ struct Seen {
 /// Calls a stop before the tick numbered `at`, and notes all that follows it.
 struct Interrupting {
     sim: Simulation,
-    control: ControlLoop<SimLink>,
+    control: ControlLoop<Simulation>,
     stop: StopHandle,
     cause: Cause,
     at: usize,
@@ -161,7 +161,7 @@ fn a_stop_before_attaching_forbids_parking_until_the_operator_asks_again() {
     let (sim, stop) = (limp_arm(Physics::default()), StopHandle::default());
     sim.world().hold_at(&poses::START);
     stop.stop(Cause::Interrupt);
-    let mut arm = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
+    let mut arm = sim.clone().attach(Limits::default(), Purpose::Park, stop).unwrap();
     assert!(arm.park().unwrap_err().to_string().contains("interrupt"));
     assert_eq!(arm.perform(Command::Reset), Err(Cause::Interrupt));
     assert!(sim.world().mechanics.joints[1] > -0.2);
@@ -173,7 +173,7 @@ fn a_stop_before_attaching_forbids_parking_until_the_operator_asks_again() {
 fn the_first_cause_outlives_its_loop() {
     let (sim, stop) = (limp_arm(Physics::default()), StopHandle::default());
     stop.latch(Cause::Overheat { servo: 3 });
-    let mut arm = sim.attach(Limits::default(), Purpose::Park, stop).unwrap();
+    let mut arm = sim.clone().attach(Limits::default(), Purpose::Park, stop).unwrap();
     assert_eq!(arm.settle(), Err(Cause::Overheat { servo: 3 }));
     arm.park().unwrap();
 }
