@@ -214,3 +214,12 @@ def test_commands_reset_and_score_against_a_server(tendon, server, peers, tmp_pa
     session.expect(pexpect.EOF)
     assert [trial["score"] for trial in trials_in(folder)] == [0.5, 0.5]
     assert log.read_text() == "go; $(touch oops)\n" * 2 and peers.observations
+
+
+def test_a_tasks_own_step_limit_holds_in_the_simulator(tendon, tmp_path):
+    task = "[[task]]\ninstruction = 'Put the {} block in the white bowl'\n"
+    (suite := tmp_path / "own.toml").write_text(
+        "version = 1\n" + task.format("green") + "max_steps = 1\n" + task.format("red")
+    )
+    tendon("eval", suite, "--sim", "--trials", 1, "--max-steps", 3, "--out", tmp_path / "out")
+    assert [trial["steps"] for trial in trials_in(tmp_path / "out")] == [1, 3]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use tendon_policy::LocalOptions;
-use tendon_record::evaluation::{Contender, Plan};
+use tendon_record::evaluation::{Contender, Plan, Task};
 use tendon_record::text::count;
 use tendon_runtime::journal::Recording;
 use tendon_runtime::locator::DetectorChoice;
@@ -107,6 +107,13 @@ impl Evaluation {
             }
         }
         settings.join(", ")
+    }
+
+    pub(crate) fn options_for(&self, task: &Task) -> EpisodeOptions {
+        EpisodeOptions {
+            max_steps: task.max_steps.unwrap_or(self.options.max_steps),
+            ..self.options
+        }
     }
 
     pub(crate) fn recording(&self, path: &Path) -> Recording {

@@ -13,7 +13,7 @@ use tendon_record::text::{count, one_line};
 use tendon_runtime::journal::{Recording, describe_model};
 use tendon_runtime::live::LiveView;
 use tendon_runtime::locator::GripperLocator;
-use tendon_runtime::{Ending, Episode, EpisodeOptions, Hardware, Operator, Session};
+use tendon_runtime::{Ending, Episode, Hardware, Operator, Session};
 use tracing::{info, warn};
 
 use crate::answers::Answers;
@@ -76,7 +76,7 @@ impl Evaluation {
         };
         let led = guide.lead();
         if led.is_ok() {
-            guide.session.offer_menu(false);
+            guide.session.offer_menu();
         }
         let closed = guide.session.close();
         led.and_then(|()| SuiteReport::new(&guide.ledger, closed.last.cause))
@@ -248,9 +248,7 @@ impl Guide<'_> {
         let robot = &mut self.session.robot;
         let log = robot.log_progress();
         log.borrow_mut().is_blind = self.evaluation.is_blind();
-        let usual = self.evaluation.options;
-        let options =
-            EpisodeOptions { max_steps: task.max_steps.unwrap_or(usual.max_steps), ..usual };
+        let options = self.evaluation.options_for(task);
         let mut episode = Episode::new(robot, &mut self.locator, policy, options);
         Ok((episode.start(&task.instruction)?, episode.steps))
     }

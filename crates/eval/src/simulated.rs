@@ -9,7 +9,7 @@ use tendon_record::evaluation::Plan;
 use tendon_runtime::camera::NoCamera;
 use tendon_runtime::journal::{Recording, describe_model};
 use tendon_runtime::locator::GripperLocator;
-use tendon_runtime::{Ending, Episode, Session, Stop, Unattended};
+use tendon_runtime::{Ending, Episode, EpisodeOptions, Session, Stop, Unattended};
 use tendon_sim::{Scene, Simulator};
 use tendon_tabletop::Verdict;
 use tracing::info;
@@ -35,7 +35,8 @@ impl Evaluation {
             let seed = self.scene.seed.wrapping_add(round as u64);
             let scene = Scene { seed, ..self.scene.clone() };
             let instruction = scene.lay().1;
-            let mut trial = contestant.run_trial(scene, instruction, Recording::default())?;
+            let mut trial =
+                contestant.run_trial(scene, instruction, self.options, Recording::default())?;
             trial.answers.retain(|_| with_answers);
             Ok(trial)
         };
@@ -54,8 +55,10 @@ impl Evaluation {
             for &slot in turns {
                 let tasks = &ledger.results.plan.tasks;
                 let (scene, instruction) = stage(tasks, slot.task, &self.scene, slot.round)?;
+                let options = self.options_for(&tasks[slot.task]);
                 let path = ledger.begin(slot, &instruction, self.is_recorded)?;
-                let trial = contestant.run_trial(scene, instruction, self.recording(&path))?;
+                let trial =
+                    contestant.run_trial(scene, instruction, options, self.recording(&path))?;
                 ledger.conclude(trial.cause, trial.steps, trial.cost)?;
                 ledger.settle(Ok(trial.score), Some(trial.reason))?;
             }
@@ -78,9 +81,10 @@ impl Contestant<'_> {
         &mut self,
         scene: Scene,
         instruction: String,
+        options: EpisodeOptions,
         recording: Recording,
     ) -> anyhow::Result<Trial> {
-        let Evaluation { rig, options, thinking, .. } = self.evaluation;
+        let Evaluation { rig, thinking, .. } = self.evaluation;
         let simulator = Simulator::new(scene.clone());
         if instruction != scene.lay().1 {
             simulator.simulation.world().table.set_task_by_words(&instruction);
@@ -91,8 +95,7 @@ impl Contestant<'_> {
         session.record(recording, Some(describe_model(self.policy.as_ref(), &self.locator)), None);
         let answers = session.robot.events.subscribe(Answers::default());
         let mut policy = simulator.time(self.policy.as_mut(), *thinking);
-        let mut episode =
-            Episode::new(&mut session.robot, &mut self.locator, &mut policy, *options);
+        let mut episode = Episode::new(&mut session.robot, &mut self.locator, &mut policy, options);
         let began_at = simulator.simulation.world().now();
         let ending = episode.start(&instruction)?;
         let seconds = (simulator.simulation.world().now() - began_at).as_secs_f64();

@@ -125,7 +125,7 @@ impl Replay {
         session.robot.events.emit(Event::Ended { ending: &ending, steps: self.targets.len() });
         if let Ending::Stopped(stop) = &ending {
             session.report_stop(stop);
-            session.offer_menu(false);
+            session.offer_menu();
         } else {
             session.offer_parking();
         }

@@ -88,13 +88,12 @@ impl Session {
         }
     }
 
-    /// Watches the arm and obeys the operator until they leave or it is parked. Returns true if they
-    /// have reset the latch and want to go on, which is offered only if `can_continue`.
-    pub fn offer_menu(&mut self, can_continue: bool) -> bool {
-        self.offer_choices(can_continue.then_some(&[]), &mut |_| {}).is_some()
+    /// Watches the arm and obeys the operator until they leave or it is parked.
+    pub fn offer_menu(&mut self) {
+        self.offer_choices(None, &mut |_| {});
     }
 
-    /// The same, with further `choices` beside going on: each a key and its words. They are offered
+    /// The same, but with `choices` it offers going on, and each of those keys with its words,
     /// once the latch is reset. Returns the key, or `c`. `meanwhile` is called each tick.
     pub fn offer_choices(
         &mut self,
@@ -139,7 +138,7 @@ impl Session {
     /// The same after a normal ending. Only a real arm is worth waiting beside.
     pub fn offer_parking(&mut self) {
         if !self.robot.arm.has_virtual_clock() {
-            self.offer_menu(false);
+            self.offer_menu();
         }
     }
 

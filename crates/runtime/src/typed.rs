@@ -39,22 +39,29 @@ pub fn pixel(text: &str) -> Result<[i32; 2], &'static str> {
         .ok_or("give X,Y as whole numbers from 0 to 223: a pixel of the image squeezed to 224×224")
 }
 
-/// A number as people write it: with its unit, or with a decimal comma.
-pub(crate) fn measurement(line: &str) -> Option<f64> {
-    let bare = line.trim_matches(|c: char| c.is_whitespace() || "°m\u{feff}".contains(c));
-    number(&bare.replace(',', ".")).ok()
+/// A number as people write it: with its `unit` and no other, or with a decimal comma.
+pub(crate) fn measurement(line: &str, unit: &str) -> Option<f64> {
+    let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_lowercase();
+    number(&line.strip_suffix(unit).unwrap_or(&line).replace(',', ".")).ok()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::check_angles;
+    use super::{check_angles, measurement};
 
     #[test]
     fn a_measurement_keeps_its_sign() {
-        for line in ["-1.5", "−1.5", "–1,5°", "\u{a0}−1.5 mm\r\n"] {
-            assert_eq!(super::measurement(line), Some(-1.5), "{line}");
+        for line in ["-1.5", "−1.5", "–1,5MM", "\u{a0}−1.5 mm\r\n"] {
+            assert_eq!(measurement(line, "mm"), Some(-1.5), "{line}");
         }
-        assert_eq!(super::measurement("1.5 cm"), None);
+        assert_eq!(measurement("–1,5°", "°"), Some(-1.5));
+    }
+
+    #[test]
+    fn a_measurement_in_another_unit_is_refused() {
+        for (line, unit) in [("1.5 cm", "mm"), ("0.012 m", "mm"), ("2°", "mm"), ("2 mm", "°")] {
+            assert_eq!(measurement(line, unit), None, "{line}");
+        }
     }
 
     #[test]

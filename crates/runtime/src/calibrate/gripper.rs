@@ -21,7 +21,7 @@ pub fn run(session: &mut Session) -> Result<Fit, RunError> {
     let mut samples = Vec::new();
     for opening in OPENINGS {
         session.robot.arm.perform(Command::Grip(opening))?;
-        let gap = ask_number(session, "Millimetres between the fingers' pads:")?;
+        let gap = ask_number(session, "Millimetres between the fingers' pads:", "mm")?;
         let horn = session.robot.arm.latest().readings.servos[GRIPPER];
         samples.push((angle_of(horn.position) + before, gap));
     }

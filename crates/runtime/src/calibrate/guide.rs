@@ -33,7 +33,7 @@ pub fn guide(
         Err(RunError::Failed(error)) => Err(error.context("the rig file is unchanged")),
         Err(RunError::Stopped(stop)) => {
             let cause = session.halt(stop).cause();
-            session.offer_menu(false);
+            session.offer_menu();
             session.close();
             return Ok(CalibrationReport::Stopped { cause });
         }
@@ -44,8 +44,13 @@ pub fn guide(
     fit?.store(path)
 }
 
-/// Asks for a number, while the arm holds.
-pub(super) fn ask_number(session: &mut Session, question: &str) -> Result<f64, RunError> {
+/// Asks for a number in `unit`, while the arm holds.
+pub(super) fn ask_number(
+    session: &mut Session,
+    question: &str,
+    unit: &str,
+) -> Result<f64, RunError> {
+    let wanted = format!("one number, such as -1.5{unit}");
     loop {
         match session.operator.poll_line(question) {
             Poll::Pending => session.hold(),
@@ -54,17 +59,12 @@ pub(super) fn ask_number(session: &mut Session, question: &str) -> Result<f64, R
                 session.operator.check_input()?;
                 return Err(anyhow!("the input ended before every question was answered").into());
             }
-            Poll::Ready(Some(line)) => match typed::measurement(&line) {
+            Poll::Ready(Some(line)) => match typed::measurement(&line, unit) {
                 Some(number) => return Ok(number),
                 None if session.operator.is_present() || line.trim().is_empty() => {
-                    tracing::info!("Type one number, such as -1.5")
+                    tracing::info!("Type {wanted}")
                 }
-                None => {
-                    let line = line.trim();
-                    return Err(
-                        anyhow!("expected one number, such as -1.5, and got {line:?}").into()
-                    );
-                }
+                None => return Err(anyhow!("expected {wanted}, and got {:?}", line.trim()).into()),
             },
         }
         if let Some(cause) = session.robot.arm.latest().cause {

@@ -49,7 +49,7 @@ pub fn run(session: &mut Session) -> Result<Fit, RunError> {
     for pose in &POSES {
         session.robot.arm.travel(pose)?;
         for (joint, question) in QUESTIONS.iter().enumerate() {
-            let answer = ask_number(session, question)?;
+            let answer = ask_number(session, question, if joint == 0 { "mm" } else { "°" })?;
             samples.push((session.robot.arm.latest().readings.joints(), joint, answer));
         }
     }

@@ -52,7 +52,7 @@ pub fn make_move(
 ) -> anyhow::Result<()> {
     if let Err(error) = go(&mut session.robot, goal, opening) {
         session.halt(error.into_stop()?);
-        session.offer_menu(false);
+        session.offer_menu();
     }
     Ok(())
 }
