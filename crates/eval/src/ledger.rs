@@ -127,7 +127,7 @@ impl Ledger {
         let trial = self.results.trials.last_mut().context("no trial has begun")?;
         trial.cause = cause.map(|cause| cause.name().into());
         (trial.steps, trial.cost) = (steps, cost);
-        Ok(())
+        self.save()
     }
 
     /// Gives the last trial its score, or its reason for being void, in place of any that it had.
@@ -231,6 +231,16 @@ mod tests {
         assert_eq!(usual_folder(parent.path(), &plan(&[("draft", "on")])), second);
         let other = usual_folder(parent.path(), &plan(&[("draft", "off")]));
         assert_eq!(other, parent.path().join("tabletop-3"));
+    }
+
+    #[test]
+    fn a_trial_that_is_never_scored_keeps_its_stop() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut ledger = Ledger::open(Some(folder.path()), plan(&[])).unwrap();
+        ledger.begin(ledger.remaining()[0], "wave", false).unwrap();
+        ledger.conclude(Some(Cause::CameraFrozen), 7, Cost::default()).unwrap();
+        let saved = &read_results(&folder.path().join(RESULTS_FILE)).unwrap().trials[0];
+        assert_eq!((saved.cause.as_deref(), saved.steps), (Some("camera_frozen"), 7));
     }
 
     #[test]
