@@ -114,7 +114,7 @@ impl Reader {
             },
             _ => {}
         }
-        Ok((self.rows.len() > MAX_STEPS).then(|| self.finish()).flatten())
+        Ok((self.rows.len() > MAX_STEPS).then(|| self.cut()).flatten())
     }
 
     fn open_row(&mut self) -> &mut Row {
@@ -251,4 +251,30 @@ fn notes(steps: &[Row], episode: &Episode) -> Option<Notes> {
     };
     let segments = narrate::from_motion(episode, &starts).segments.into_iter().map(worded);
     Some(Notes { labelled_by: LABELLED_BY.into(), segments: segments.collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use tendon_record::recording::Outcome;
+
+    use super::*;
+
+    #[test]
+    fn the_tail_of_an_overlong_success_is_no_success() {
+        let score_after = |steps: usize| {
+            let mut reader = Reader { step_seconds: ACTION_SECONDS, ..Reader::default() };
+            for step in 0..steps {
+                let (action, origin, target) = Default::default();
+                reader.open_row().picture = vec![0];
+                reader
+                    .take(Entry::Done(Done { step, action, origin, target, limit: None }))
+                    .unwrap();
+            }
+            let outcome = Outcome { ended_by: "judge".into(), words: String::new(), steps };
+            reader.take(Entry::Outcome(outcome)).unwrap();
+            reader.finish().unwrap().episode.score
+        };
+        assert_eq!(score_after(MAX_STEPS - 1), Some(1.0));
+        assert_eq!(score_after(MAX_STEPS + 1), None);
+    }
 }
