@@ -62,8 +62,8 @@ pub struct Recorder {
     progress: Arc<Progress>,
     thread: thread::JoinHandle<()>,
     dropped: usize,
-    /// How many of them the recording has been told of.
-    admitted: usize,
+    /// How many of them the recording has not been told of, and the time of the last.
+    gap: Option<(usize, Duration)>,
     was_stuck: bool,
 }
 
@@ -102,7 +102,7 @@ impl Recorder {
                 shared.failure.get_or_init(|| failure.to_string());
             }
         });
-        Self { queue, progress, thread, dropped: 0, admitted: 0, was_stuck: false }
+        Self { queue, progress, thread, dropped: 0, gap: None, was_stuck: false }
     }
 
     /// Queues `entry`, or drops it if the disk is far behind. It never waits. `time` is since 1970.
@@ -111,13 +111,10 @@ impl Recorder {
         let room = if is_frame { QUEUE_BYTES / 2 } else { QUEUE_BYTES };
         if self.queued_bytes() + weight(&entry) > room {
             self.dropped += 1;
+            self.gap = Some((1 + self.gap.unwrap_or_default().0, time));
             return;
         }
-        let missing = self.dropped - std::mem::replace(&mut self.admitted, self.dropped);
-        if missing > 0 {
-            let message = format!("{missing} entries are missing, because the disk was too slow");
-            self.send(time, Entry::Note(Note { kind: NoteKind::Gap, message }));
-        }
+        self.admit_gap();
         self.send(time, entry);
     }
 
@@ -137,10 +134,18 @@ impl Recorder {
 
     /// Waits for the rest to be written, unless the disk is stuck.
     pub fn close(mut self) -> Closed {
+        self.admit_gap();
         self.queue = mpsc::channel().0;
         self.wait_while(|_| true);
         let stuck = (!self.thread.is_finished()).then_some("the disk stopped responding");
         Closed { dropped: self.dropped, failure: self.failure().or(stuck).map(str::to_owned) }
+    }
+
+    fn admit_gap(&mut self) {
+        if let Some((missing, time)) = self.gap.take() {
+            let message = format!("{missing} entries are missing, because the disk was too slow");
+            self.send(time, Entry::Note(Note { kind: NoteKind::Gap, message }));
+        }
     }
 
     fn send(&self, time: Duration, entry: Entry) {

@@ -124,6 +124,17 @@ fn a_stalled_disk_holds_nobody_up_and_loses_frames_before_ticks() {
 }
 
 #[test]
+fn entries_lost_at_the_very_end_are_admitted() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (mut recorder, _) = start(file.path(), u64::MAX, VERSION);
+    let larger_than_the_queue = Arc::new(RgbImage::new(5000, 5000));
+    recorder.record(Duration::ZERO, Entry::Frame(Picture::Pixels(larger_than_the_queue)));
+    assert_eq!(recorder.close().dropped, 1);
+    let (entries, _) = entries(file.path()).unwrap();
+    assert!(matches!(entries.last(), Some(Entry::Note(note)) if note.kind == NoteKind::Gap));
+}
+
+#[test]
 fn a_disk_that_never_answers_is_given_up_on() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (recorder, disk) = start(file.path(), u64::MAX, VERSION);
