@@ -1,5 +1,8 @@
 """The demo model's action heads, in the simulator and behind `serve`."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 from conftest import ROOT
@@ -51,6 +54,15 @@ def test_serve_gives_a_heads_chunk(tendon, peers, tmp_path, head):
 def test_a_released_model_says_that_it_has_no_head(tendon, shared):
     model = next((shared / "released").rglob("*.gguf"))
     assert "no flow head" in tendon(*RUN, "--head", "flow", "--model", model, status=1)["error"]
+
+
+def test_a_head_in_other_units_is_not_converted(tendon, tmp_path):
+    checkpoint = shutil.copytree(ROOT / "models/demo-checkpoint", tmp_path / "checkpoint")
+    config = json.loads((checkpoint / "config.json").read_text())
+    config["action_heads"]["query"]["statistics"]["q99"][0] = 28
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    refusal = tendon("model", "convert", checkpoint, "--out", tmp_path / "mm.gguf", status=1)
+    assert "query head's statistics are not steps in metres" in refusal["error"]
 
 
 def test_calibration_lowers_the_action_error_on_unseen_frames(tendon, tmp_path):

@@ -8,7 +8,7 @@ use super::{
     Conversion, ConvertError,
     files::{CONFIG, PREPROCESSOR, TOKENIZER, read_json, read_text},
     mix,
-    statistics::{ByDataSet, Statistics},
+    statistics::{self, ByDataSet, Statistics},
 };
 use crate::{
     ACTION_BINS, AnswerLayout, Card, Dialect, DialectChoice, GripperPoint, Head, HeadShape,
@@ -150,6 +150,10 @@ impl Config {
 
         let in_config = file.norm_stats.unwrap_or_default();
         let statistics = Statistics::read(folder, &in_config, options.unnorm_key.as_deref())?;
+        for (head, shape) in &file.action_heads {
+            let of_head = |problem| invalid(format!("the {head} head's statistics {problem}"));
+            statistics::check(&shape.statistics).map_err(of_head)?;
+        }
         let center_crop = options.center_crop.or(file.center_crop).unwrap_or(
             prompt_format == PromptFormat::OpenVla && was_trained_on_crops(&name, &statistics),
         );

@@ -24,6 +24,8 @@ const AXES: [(&str, &str, f64); 6] = [
 ];
 /// A measured opening strays a little from 0 to 1.
 const GRIPPER_SLACK: f64 = 0.1;
+const REMEDY: &str = "so the model was trained for another robot or in other units; \
+    use one trained on this arm's steps, as Bridge's are";
 
 /// Statistics by the name of their data set.
 pub type ByDataSet = BTreeMap<String, serde_json::Value>;
@@ -64,14 +66,16 @@ impl Statistics {
 }
 
 fn checked(action: &serde_json::Value) -> Result<ActionStatistics, String> {
-    const REMEDY: &str = "so the model was trained for another robot or in other units; \
-        use one trained on this arm's steps, as Bridge's are";
     if let Some(width) = action["q01"].as_array().map(Vec::len).filter(|width| *width != 7) {
         return Err(format!("have {width} numbers to an action, not 7, {REMEDY}"));
     }
     let statistics = ActionStatistics::deserialize(action)
         .map_err(|error| format!("cannot be read: {error}"))?;
-    let ActionStatistics { q01, q99, mask } = &statistics;
+    check(&statistics).map(|()| statistics)
+}
+
+/// Refuses a range of actions that are not this arm's steps.
+pub fn check(ActionStatistics { q01, q99, mask }: &ActionStatistics) -> Result<(), String> {
     if q01.iter().zip(q99).any(|(low, high)| low > high) {
         return Err("have a q01 above its q99".into());
     }
@@ -90,7 +94,7 @@ fn checked(action: &serde_json::Value) -> Result<ActionStatistics, String> {
             "give the gripper as {closed} to {open}, not as 0 (closed) to 1 (open), {REMEDY}"
         ));
     }
-    Ok(statistics)
+    Ok(())
 }
 
 #[cfg(test)]
