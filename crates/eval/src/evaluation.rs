@@ -35,9 +35,9 @@ pub struct Evaluation {
     pub is_recorded: bool,
     /// Whether to take back the last score before going on.
     pub undoes: bool,
-    /// Shell commands, for an arm. They come from flags alone, since a suite file may be somebody
-    /// else's.
+    /// A shell command. It comes from a flag alone, since a suite file may be somebody else's.
     pub reset_command: Option<String>,
+    /// Likewise.
     pub score_command: Option<String>,
     pub is_simulated: bool,
     /// The first simulated trial's. Later ones count on from its seed.

@@ -38,7 +38,7 @@ pub struct Decoded {
     pub tokens: Vec<Token>,
     /// Each forward pass's outputs. The first pass holds the prompt too.
     pub widths: Vec<usize>,
-    /// The prefill is that pass, and decoding all the rest.
+    /// The first pass counts as prefill, and the rest as decoding.
     pub timings: Timings,
 }
 

@@ -6,7 +6,7 @@ use tendon_motion::safety::Cause;
 use crate::Stop;
 
 /// How an episode ended.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     /// A judge says that the task is done.
     Success,
@@ -15,7 +15,6 @@ pub enum Ending {
     /// The arm has not gone anywhere for a while.
     NoProgress,
     /// The operator ended it.
-    #[default]
     Key,
     /// The video that stood in for a camera has no frames left.
     VideoEnded,

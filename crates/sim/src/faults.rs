@@ -10,8 +10,7 @@ use strum::{Display, EnumString, VariantNames};
 use crate::{Physics, World};
 
 /// Something that can go wrong. Most are named after the stop that they should cause.
-/// [`Fault::is_physical`] relies on their order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, EnumString, Display, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, Display, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 #[allow(missing_docs)]
 pub enum Fault {
@@ -68,9 +67,11 @@ pub enum Fault {
 impl Fault {
     /// Whether it happens in the arm or its camera, and so needs no help from the client.
     pub fn is_physical(self) -> bool {
-        let is_staged = (Self::ParseFailure..=Self::StopKey).contains(&self);
-        let is_in_host = (Self::StopButton..=Self::ControlPanic).contains(&self);
-        !is_staged && !is_in_host
+        use Fault::*;
+        let in_policy = [ParseFailure, FailureVector, AbsurdAction, NanAction, StaleAction];
+        let in_process = [PolicyTimeout, PolicyCrashed];
+        let in_host = [StopKey, StopButton, LateCycles, ControlPanic];
+        !(in_policy.contains(&self) || in_process.contains(&self) || in_host.contains(&self))
     }
 }
 

@@ -26,7 +26,6 @@ const DISHES: [(Shape, Colour); 4] = [
     (Shape::Plate, Colour::Orange),
     (Shape::Plate, Colour::Grey),
 ];
-/// Reordering [`Goal`] would change every seed's scene.
 const KINDS: &[GoalKind] = GoalKind::VARIANTS;
 
 pub(crate) fn random_scene(rng: &mut impl Rng) -> (Vec<Object>, Task) {

@@ -34,6 +34,7 @@ impl Side {
 }
 
 /// Where a block should end up. Numbers are places in [`crate::Tabletop::objects`].
+/// Reordering these would change every seed's scene.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumDiscriminants)]
 #[strum_discriminants(name(GoalKind), vis(pub(crate)), derive(strum::VariantArray))]
 pub enum Goal {

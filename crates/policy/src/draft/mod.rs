@@ -132,7 +132,8 @@ impl Drafter {
         }
     }
 
-    /// The guesses for the next pass, of which there may be `room`, the likeliest first.
+    /// The guesses for the next pass, of which there may be `room`, the likeliest first. It keeps
+    /// where each stands, for [`Self::foresee`].
     pub fn guesses(&mut self, room: usize) -> Vec<Guess> {
         let (limit, branches) = (self.shapes.most_guesses().min(room), self.shapes.branches);
         let mut nodes = vec![self.node(self.place.clone(), 1.0)];

@@ -21,7 +21,7 @@ use crate::{
 /// The most tokens of a prompt's own wording, together with a flow head's GAP tokens.
 const WORDING_TOKENS: usize = 80;
 
-/// It is given the answer so far before each pass.
+/// Shows the answer so far. It is called before each pass.
 pub type Show<'a> = &'a mut dyn FnMut(&[Token]);
 
 /// One model's language half, and its episode.

@@ -47,12 +47,18 @@ pub struct Reset {
 #[derive(Default)]
 struct Limited(Vec<Limit>);
 
+impl Limited {
+    fn add(&mut self, limit: Limit) {
+        if !self.0.contains(&limit) {
+            self.0.push(limit);
+        }
+    }
+}
+
 impl Observer for Limited {
     fn observe(&mut self, event: Event) {
-        if let Event::Limited(limit) = event
-            && !self.0.contains(&limit)
-        {
-            self.0.push(limit);
+        if let Event::Limited(limit) = event {
+            self.add(limit);
         }
     }
 }
@@ -287,7 +293,7 @@ impl Attendant {
         let whole = Action::between(&start.state(0.0), &goal, goal.opening());
         let (action, is_short) = shortened(whole, seconds, arm.limits());
         if is_short {
-            self.limited.borrow_mut().observe(Event::Limited(Limit::Speed));
+            self.limited.borrow_mut().add(Limit::Speed);
         }
         scheduler.replace_waiting(action, seconds.unwrap_or(ACTION_SECONDS), arm);
         (self.goal, self.has_moved) = (Some(goal), true);

@@ -17,7 +17,7 @@ pub trait Camera {
     /// How long ago the picture last changed.
     fn age(&self) -> Duration;
     /// Asks for a frame exposed after now.
-    fn request(&mut self) {}
+    fn request(&mut self);
     /// That frame, once there is one.
     fn take(&mut self) -> Option<RgbImage>;
     /// The newest frame of the wrist camera that goes with it, if one does.
@@ -61,6 +61,8 @@ impl Camera for NoCamera {
     fn age(&self) -> Duration {
         Duration::MAX
     }
+
+    fn request(&mut self) {}
 
     fn take(&mut self) -> Option<RgbImage> {
         None

@@ -45,6 +45,8 @@ impl Camera for VideoCamera {
         self.failure().map_or(Duration::ZERO, |_| Duration::MAX)
     }
 
+    fn request(&mut self) {}
+
     fn take(&mut self) -> Option<RgbImage> {
         if self.current.is_none() {
             self.current = self.decoded.try_recv().ok();

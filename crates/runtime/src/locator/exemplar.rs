@@ -94,7 +94,7 @@ fn decode(text: &str) -> Option<Exemplar> {
     Some(Exemplar::new(&direction, threshold, [number(across)?, number(down)?]))
 }
 
-/// An exemplar in the rig file.
+/// Reads an exemplar in the rig file.
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(
     text: D,
 ) -> Result<Option<Exemplar>, D::Error> {

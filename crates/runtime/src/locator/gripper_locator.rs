@@ -89,7 +89,9 @@ impl GripperLocator {
             Detector::Marker => finding.pixel.ok_or(NotLocated::NoMarker)?,
             Detector::Appearance(..) => finding.pixel.ok_or(NotLocated::NoFingers)?,
         };
-        if let Some(calibration) = self.calibration.as_ref().filter(|_| self.sought().is_some()) {
+        if let Some(calibration) = &self.calibration
+            && self.sought().is_some()
+        {
             let projection = calibration.projection_for(frame).map_err(NotLocated::Broken)?;
             let misses = poses.iter().rev().map(|pose| match self.expected_pixel(frame, pose) {
                 Some((expected, allowed)) => (distance(expected, pixel), allowed, pose),

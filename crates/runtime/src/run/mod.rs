@@ -105,7 +105,7 @@ impl Run {
         let _log = robot.log_progress();
         let tally = events.subscribe(Tally::new(robot));
         let mut plan = self.agent.planning.as_ref().map(Progress::new);
-        let mut summary = Summary { instruction: task.into(), ..Summary::default() };
+        let mut summary = Summary::new(task);
         let mut is_new = true;
         loop {
             if is_new && is_in_place {
@@ -203,7 +203,7 @@ impl Run {
 
     /// After a normal ending, parks if asked to, or else offers that. Then closes the session.
     pub fn finish(mut self, parks: bool) -> RunReport {
-        let mut summary = self.summaries.last().cloned().unwrap_or_default();
+        let mut summary = self.summaries.last().cloned().unwrap_or_else(|| Summary::new(""));
         if let Some(cause) = self.session.robot.arm.latest().cause.filter(|_| self.is_interactive) {
             summary.ending = Ending::Stopped(cause.into());
         }

@@ -14,7 +14,7 @@ use crate::plan::History;
 use crate::{Ending, Event, Observer, Robot};
 
 /// How one instruction went.
-#[derive(Clone, Default, Serialize, derive_more::Display)]
+#[derive(Clone, Serialize, derive_more::Display)]
 #[display("{}, after {}.", ending.words(), count(*steps, "step"))]
 #[allow(missing_docs)]
 pub struct Summary {
@@ -56,6 +56,20 @@ pub struct RunReport {
 }
 
 impl Summary {
+    pub(super) fn new(instruction: &str) -> Self {
+        Self {
+            instruction: instruction.into(),
+            ending: Ending::Key,
+            steps: 0,
+            limited: 0,
+            forward_passes: 0,
+            plan: None,
+            judged: None,
+            wakeup_p99_us: None,
+            compute_p99_us: None,
+        }
+    }
+
     pub(super) fn planner_error(&self) -> Option<&str> {
         self.plan.as_ref()?.error.as_deref()
     }
