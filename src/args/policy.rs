@@ -1,5 +1,6 @@
 //! The arguments that choose a policy, and how its episodes run.
 
+use std::iter::once;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use tendon_sim::{Table, frames_per_plan};
 use super::remote::RemoteArgs;
 use super::{ArmArgs, RunningArgs, ShapeArgs};
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Rotation {
     /// Add an action's angles to the target's, as in Emma-X's training data
     #[default]
@@ -78,12 +79,29 @@ impl PolicyArgs {
         Ok(())
     }
 
-    /// The policy that was asked for.
-    pub fn source(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
-        anyhow::ensure!(
-            self.running.head == Head::Tokens || (!self.overlap && self.think_every.get() == 1),
-            "a head already acts while the model works; leave out --overlap and --think-every"
+    /// The policy that was asked for, and then its `rivals`.
+    pub fn sources(&self, rivals: &[PathBuf], arm: &ArmArgs) -> anyhow::Result<Vec<PolicySource>> {
+        let rivals = rivals.iter().map(|named| self.rival(named, arm));
+        let sources: Vec<_> = once(self.first(arm)).chain(rivals).collect::<Result<_, _>>()?;
+        let has_server = sources.iter().any(|source| matches!(source, PolicySource::Remote(_)));
+        let has_head = sources.iter().any(
+            |source| matches!(source, PolicySource::Local(local) if local.head != Head::Tokens),
         );
+        anyhow::ensure!(
+            !(has_head || has_server) || (!self.overlap && self.think_every.get() == 1),
+            "a head or a server already acts while the model works; leave out --overlap and --think-every"
+        );
+        anyhow::ensure!(
+            !has_head || self.rotation == Rotation::Add,
+            "a head's angles are always added; leave out --rotation"
+        );
+        if let Some(flag) = self.remote.setting().filter(|_| !has_server) {
+            anyhow::bail!("{flag} is for a policy server; give its URL with --policy");
+        }
+        Ok(sources)
+    }
+
+    fn first(&self, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
         let Some(url) = &self.remote.url else {
             return Ok(PolicySource::Local(self.local(self.model.clone(), arm.sim)));
         };
@@ -96,7 +114,7 @@ impl PolicyArgs {
     }
 
     /// Another to compare it with: a server's URL, a model's file, or a head of this model.
-    pub fn rival(&self, named: &Path, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
+    fn rival(&self, named: &Path, arm: &ArmArgs) -> anyhow::Result<PolicySource> {
         let text = named.to_string_lossy();
         if text.contains("://") {
             return Ok(PolicySource::Remote(self.remote.options(&text, !arm.sim)?.into()));

@@ -12,7 +12,16 @@ const PORT: [&str; 9] =
 const CAMERA: [&str; 7] =
     ["run", "eval", "doctor", "calibrate camera", "arm serve", "camera snap", "camera overlay"];
 const WRIST_CAMERA: [&str; 4] = ["run", "eval", "doctor", "arm serve"];
-const MODEL: [&str; 4] = ["run", "eval", "doctor", "model self-check"];
+const MODEL: [&str; 8] = [
+    "run",
+    "eval",
+    "doctor",
+    "serve",
+    "model ask",
+    "model quiz",
+    "model self-check",
+    "bench policy",
+];
 
 /// `words` as typed, and then a flag for each device that the command takes and was not given.
 /// The simulator takes none.

@@ -15,26 +15,38 @@ pub const MAX_PEM_BYTES: u64 = 1 << 20;
 #[command(next_help_heading = "Remote policy")]
 pub struct RemoteArgs {
     /// A policy server: ws:// or wss:// for openpi's protocol, http:// or https:// for OpenVLA's
-    #[arg(long = "policy", id = "policy", value_name = "URL", conflicts_with_all = ["model", "answer_layout", "gripper_point", "threads", "head", "draft", "think_every", "overlap", "think_ms"])]
+    #[arg(long = "policy", id = "policy", value_name = "URL", conflicts_with_all = ["model", "answer_layout", "gripper_point", "threads", "head", "draft", "costs", "think_every", "overlap", "think_ms"])]
     pub url: Option<String>,
     /// The server's key names and action layout [default: tendon for ws, openvla for http]
-    #[arg(long, value_name = "NAME", requires = "policy", value_parser = PRESETS, ignore_case = true)]
+    #[arg(long, value_name = "NAME", value_parser = PRESETS, ignore_case = true)]
     preset: Option<String>,
     /// The same from a TOML file, which may start from a preset
-    #[arg(long, value_name = "FILE", requires = "policy", conflicts_with = "preset")]
+    #[arg(long, value_name = "FILE", conflicts_with = "preset")]
     policy_file: Option<PathBuf>,
     /// A file that holds the server's API key [default: the key in TENDON_API_KEY, if any]
-    #[arg(long, value_name = "FILE", requires = "policy")]
+    #[arg(long, value_name = "FILE")]
     api_key_file: Option<PathBuf>,
     /// Trust the certificate authorities in this PEM file, in place of the system's
-    #[arg(long, value_name = "FILE", requires = "policy")]
+    #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Send the key to another machine even over ws:// or http://
-    #[arg(long, requires = "policy")]
+    #[arg(long)]
     allow_unencrypted_key: bool,
 }
 
 impl RemoteArgs {
+    /// One of the flags given that mean nothing without a server.
+    pub fn setting(&self) -> Option<&str> {
+        let flags = [
+            ("--preset", self.preset.is_some()),
+            ("--policy-file", self.policy_file.is_some()),
+            ("--api-key-file", self.api_key_file.is_some()),
+            ("--ca-file", self.ca_file.is_some()),
+            ("--allow-unencrypted-key", self.allow_unencrypted_key),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
     pub fn options(&self, url: &str, drives_real_arm: bool) -> anyhow::Result<RemoteOptions> {
         let address = Address::parse(url)?;
         let preset = self.preset.as_deref().and_then(Layout::preset);

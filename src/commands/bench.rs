@@ -35,7 +35,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct PolicyArgs {
-    /// A model file; repeat it for each level, F16 too for action errors [default: the demo model]
+    /// A model file; repeat it for each level, F16 too for action errors [default: the rig's, or else the demo model]
     #[arg(long, value_name = "FILE")]
     model: Vec<PathBuf>,
     /// A Bridge episode, or a folder of them, to make the answers from [default: a synthetic one]

@@ -21,7 +21,7 @@ pub struct Args {
     /// Store the port, cameras and model in the rig file, so that later commands need not name them
     #[arg(long)]
     remember: bool,
-    /// The model to load [default: the built-in demo model]
+    /// The model to load [default: the rig's, or else the demo model]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// The rig file to check [default: ~/.config/tendon/rig.toml, if it exists]

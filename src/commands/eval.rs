@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "DEVICE|URL", conflicts_with = "sim")]
     camera: Option<String>,
     /// With --json and no suite, include every answer's token ids
-    #[arg(long, conflicts_with_all = ["suite", "port"])]
+    #[arg(long, conflicts_with_all = ["suite", "port", "out", "against"])]
     answers: bool,
     #[command(flatten)]
     wrist: WristArgs,
@@ -118,12 +118,9 @@ impl Args {
     }
 
     fn evaluation(&self) -> anyhow::Result<Evaluation> {
-        let others = self.against.iter().map(|other| self.policy.rival(other, &self.arm));
-        let rig = self.arm.rig()?;
-        let models = std::iter::once(self.policy.source(&self.arm)).chain(others);
         Ok(Evaluation {
-            rig,
-            models: models.collect::<Result<_, _>>()?,
+            rig: self.arm.rig()?,
+            models: self.policy.sources(&self.against, &self.arm)?,
             local: self.policy.local(None, self.arm.sim),
             options: self.policy.episode(),
             detector: self.detector.choice(),

@@ -143,7 +143,7 @@ impl Args {
     }
 
     fn start_policy(&self, simulator: Option<Simulator>) -> anyhow::Result<Box<dyn Policy>> {
-        let mut source = self.policy.source(&self.arm)?;
+        let mut source = self.policy.sources(&[], &self.arm)?.remove(0);
         if self.step {
             source.play_chunks_whole();
         }

@@ -17,7 +17,7 @@ pub struct Args {
     /// Where to serve every protocol. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8000")]
     listen: SocketAddr,
-    /// A GGUF made by `model convert` [default: the built-in demo model]
+    /// A GGUF made by `model convert` [default: the rig's, or else the demo model]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     #[command(flatten)]

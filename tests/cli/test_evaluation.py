@@ -223,3 +223,24 @@ def test_a_tasks_own_step_limit_holds_in_the_simulator(tendon, tmp_path):
     )
     tendon("eval", suite, "--sim", "--trials", 1, "--max-steps", 3, "--out", tmp_path / "out")
     assert [trial["steps"] for trial in trials_in(tmp_path / "out")] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--against query --overlap", "leave out --overlap"),
+        ("--against ws://127.0.0.1:9 --think-every 2", "leave out --overlap"),
+        ("--against flow --rotation compose", "leave out --rotation"),
+        ("--head query --rotation compose", "leave out --rotation"),
+        ("--model models/demo.gguf --preset tendon", "--preset is for a policy server"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(tendon, flags, words):
+    assert words in tendon("eval", "--sim", *flags.split(), status=1)["error"]
+
+
+def test_a_rival_server_takes_a_servers_flags(tendon, peers, tmp_path):
+    url = peers.openpi(lambda *_: {"actions": chunk(STILL, 1)})
+    rival = ["--against", url, "--preset", "tendon"]
+    tendon("eval", "--sim", "--trials", 1, "--max-steps", 1, *rival, "--out", tmp_path / "out")
+    assert [trial["model"] for trial in trials_in(tmp_path / "out")] == [0, 1]

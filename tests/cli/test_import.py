@@ -175,3 +175,9 @@ def test_a_killed_import_is_finished_by_the_next_and_leaves_nothing_behind(tendo
     first.wait()
     add("v2")
     assert len(stored(tmp_path / "set")) == 200 and not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_camera_cannot_be_chosen_for_a_bridge_episode(tendon, shared, tmp_path):
+    episode = shared / "bridge/episodes/01.json"
+    refusal = tendon("dataset", "import", episode, "--camera=a", "--out", tmp_path / "a", status=1)
+    assert "--frames" in refusal["error"] and not (tmp_path / "a").exists()

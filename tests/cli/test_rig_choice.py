@@ -1,6 +1,7 @@
 """No command moves without the user's limits, or to a pose that they did not mean."""
 
 import pytest
+from conftest import ROOT
 from recordings import on_terminal, read
 
 MOVE = ["--tool", "0.3,0,0.1,0,0,0"]
@@ -74,3 +75,11 @@ def test_the_rig_remembers_the_days_devices(tendon, server, tmp_path):
     tendon("park", "--allow-no-realtime")
     assert not any(arm.state()["torque_on"])
     tendon("park", "--sim")
+
+
+@pytest.mark.parametrize("command", ["serve", "model ask go --image FRAME", "bench policy"])
+def test_the_remembered_model_is_taken_away_from_the_arm_too(tendon, tmp_path, command):
+    (rig := tmp_path / "config/tendon/rig.toml").parent.mkdir(parents=True)
+    rig.write_text("version = 1\n[devices]\nmodel = 'mine.gguf'\n")
+    words = command.replace("FRAME", str(ROOT / "tests/data/tabletop.jpg")).split()
+    assert "mine.gguf" in tendon(*words, status=1, timeout=30)["error"]

@@ -34,7 +34,14 @@ pub fn import(
         [folder] if lerobot::is_dataset(folder) && frames.is_none() => {
             lerobot::import(folder, camera, out)?
         }
-        sources => bridge::import(&bridge_files(sources, frames)?, frames, out)?,
+        sources => {
+            let files = bridge_files(sources, frames)?;
+            ensure!(
+                camera.is_none(),
+                "--camera is for a LeRobot dataset; name a Bridge episode's pictures with --frames"
+            );
+            bridge::import(&files, frames, out)?
+        }
     };
     if without_pictures > 0 {
         tracing::info!(

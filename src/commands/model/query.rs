@@ -15,7 +15,7 @@ pub struct Query {
     /// A JPEG or PNG frame
     #[arg(long, value_name = "FILE")]
     pub image: PathBuf,
-    /// A model file [default: the demo model]
+    /// A model file [default: the rig's, or else the demo model]
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
     #[command(flatten)]

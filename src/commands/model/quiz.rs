@@ -13,7 +13,7 @@ use crate::terminal::{Exit, Output};
 pub struct Arguments {
     /// A dataset after `dataset vqa`. To be fair, one that the model was not trained on
     dataset: PathBuf,
-    /// A model file [default: the demo model]
+    /// A model file [default: the rig's, or else the demo model]
     #[arg(long, value_name = "FILE", conflicts_with = "planner")]
     model: Option<PathBuf>,
     /// The most questions of each kind, from episodes in a fixed, shuffled order

@@ -21,7 +21,7 @@ const RESULTS: Kind = Kind {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A model file [default: the demo model]
+    /// A model file [default: the rig's, or else the demo model]
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// A JPEG or PNG frame [default: a test pattern]
