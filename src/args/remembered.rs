@@ -12,7 +12,7 @@ const PORT: [&str; 9] =
 const CAMERA: [&str; 7] =
     ["run", "eval", "doctor", "calibrate camera", "arm serve", "camera snap", "camera overlay"];
 const WRIST_CAMERA: [&str; 4] = ["run", "eval", "doctor", "arm serve"];
-const MODEL: [&str; 8] = [
+const MODEL: [&str; 9] = [
     "run",
     "eval",
     "doctor",
@@ -20,6 +20,7 @@ const MODEL: [&str; 8] = [
     "model ask",
     "model quiz",
     "model self-check",
+    "model trace",
     "bench policy",
 ];
 
