@@ -5,7 +5,7 @@ use crate::{Device, Graph, Heartbeat, Storage, Weights, gguf::Entry};
 
 const COLUMNS: usize = 512;
 /// More than one job, and a last one that is short.
-const ROWS: usize = 176;
+const ROWS: usize = 224;
 const FORMATS: [Storage; 7] = [
     Storage::Q4_0,
     Storage::Q8_0,

@@ -21,12 +21,12 @@ pub use std::arch::x86_64::{
 pub const LANES: usize = 16;
 /// Vectors that the processor holds at once.
 pub const REGISTERS: usize = 32;
-/// The most tokens whose sums stay in them while weights are unpacked.
+/// The most tokens to multiply while weights are unpacked.
 pub const NARROW_TILE: usize = 16;
-/// The most whose sums do with weights that were unpacked before, in a strip of panels.
-pub const TILE: usize = 16;
+/// The most to multiply at once with weights that were unpacked before, in a strip of panels.
+pub const TILE: usize = 6;
 /// The panels in such a strip. They share each load of a token's values.
-pub const STRIP: usize = 1;
+pub const STRIP: usize = 2;
 /// What [`dots`] wants added to the start of each sum.
 pub const SUM_ZERO: i32 = 0;
 /// What [`dots`] wants added to weights of eight bits.
@@ -93,6 +93,8 @@ pub fn to_bytes(values: &[f32; 32], factor: f32) -> ([i32; 8], [i32; 2]) {
 /// Multiplies each panel's `weights` with each token's `values`, and gives `each` the token, the
 /// panel and the result. Their words are in `PARTS`, for each of which a panel has a scale, and a
 /// token has a number to start the sum from.
+///
+/// The tokens and panels take turns at each word, so that one load serves several products.
 #[inline(always)]
 pub fn dots<'a, const PANELS: usize, const TOKENS: usize, const PARTS: usize>(
     _bits: u32,
@@ -100,20 +102,41 @@ pub fn dots<'a, const PANELS: usize, const TOKENS: usize, const PARTS: usize>(
     values: impl Fn(usize) -> (&'a [i32; 8], &'a [i32; 2]),
     mut each: impl FnMut(usize, usize, Floats),
 ) {
-    each!(token in TOKENS, panel in PANELS => {
-        let ((weights, scales), (values, starts)) = (weights(panel), values(token));
-        // SAFETY: see the module.
-        unsafe {
-            let mut result = zero();
-            unrolled!(part in [0, 1] => if part < PARTS {
-                let mut total = splat_word(starts[part]);
-                for word in part * 8 / PARTS..(part + 1) * 8 / PARTS {
-                    total = _mm512_dpbusd_epi32(total, weights[word], splat_word(values[word]));
+    let per_part = 8 / PARTS;
+    // SAFETY: see the module.
+    unsafe {
+        let mut totals = [[splat_word(0); PANELS]; TOKENS];
+        let mut results = [[zero(); PANELS]; TOKENS];
+        unrolled!(word in [0, 1, 2, 3, 4, 5, 6, 7] => {
+            let part = word / per_part;
+            each!(token in TOKENS, panel in PANELS => {
+                let (total, (values, starts)) = (&mut totals[token][panel], values(token));
+                if word.is_multiple_of(per_part) {
+                    *total = splat_word(starts[part]);
                 }
-                let (total, scale) = (to_floats(total), *scales[part]);
-                result = if part == 0 { mul(total, scale) } else { mul_add(total, scale, result) };
+                let (weights, values) = (weights(panel).0[word], splat_word(values[word]));
+                *total = in_order(_mm512_dpbusd_epi32(*total, weights, values));
             });
-            each(token, panel, result);
-        }
-    });
+            each!(token in TOKENS, panel in PANELS => if (word + 1).is_multiple_of(per_part) {
+                let (total, scale) = (to_floats(totals[token][panel]), *weights(panel).1[part]);
+                let result = &mut results[token][panel];
+                *result =
+                    if part == 0 { mul(total, scale) } else { mul_add(total, scale, *result) };
+                if part + 1 == PARTS {
+                    each(token, panel, *result);
+                }
+            });
+        });
+    }
+}
+
+/// Keeps the compiler from putting each sum's steps back together.
+#[inline(always)]
+fn in_order(#[allow(unused_mut)] mut words: Words) -> Words {
+    #[cfg(target_feature = "avx512f")]
+    // SAFETY: it is empty.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(zmm_reg) words, options(nomem, nostack, preserves_flags));
+    }
+    words
 }

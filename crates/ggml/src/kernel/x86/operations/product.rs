@@ -15,7 +15,7 @@ use super::{
     formats::{Coding, Format, GROUP, Group, IQ4XS, NibbleK, Q3K, Q4_0, Q6K, Q8_0, Rows},
     half_product,
     panels::{Packed, Panels, Unpacked, unpack},
-    vector::{self, Floats, LANES, NARROW_TILE, STRIP, SUM_ZERO, TILE},
+    vector::{self, Floats, LANES, NARROW_TILE, REGISTERS, STRIP, SUM_ZERO, TILE},
 };
 use crate::kernel::operation::{Jobs, Operation, is_dense_matrix};
 
@@ -132,7 +132,7 @@ unsafe fn multiply<F: Format, const PANELS: usize, const TOKENS: usize>(
     // SAFETY: the caller's promise.
     unsafe {
         let mut sums = [[vector::zero(); PANELS]; TOKENS];
-        if PANELS > 1 {
+        if 2 * PANELS * TOKENS + 4 > REGISTERS {
             // The registers are for one group's sums, so these stay in memory.
             std::hint::black_box(&mut sums);
         }
