@@ -11,7 +11,7 @@ use std::task::Poll;
 use tendon_driver::StopHandle;
 use tendon_motion::PERIOD;
 use tendon_runtime::Operator;
-use tendon_runtime::jog::Pendant;
+use tendon_runtime::pendant::Pendant;
 use tracing::warn;
 
 use super::keys::Mode;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tendon_runtime::jog::{Gamepad, JogView, Pendant, Request};
+use tendon_runtime::jog::Gamepad;
+use tendon_runtime::pendant::{JogView, Pendant, Request};
 
 use super::keys::Mode;
 use super::watcher::Watcher;

@@ -1,16 +1,11 @@
-//! The shapes of pass that a device is given, and how many guesses each pass should check.
+//! The shapes of pass that a device is given, and what each costs.
 
 use serde::{Deserialize, Serialize};
-
-use crate::draft::Guess;
 
 /// The batch widths that are timed. Kernels favour multiples of four.
 pub const WIDTHS: [usize; 11] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48];
 /// The most branches that a tree of guesses has, on a device where width is cheap.
 pub const MOST_BRANCHES: usize = 32;
-
-/// What a sure token takes of a pass's width, on average, since few passes end where they were meant to.
-const SLOTS_PER_TOKEN: f64 = 1.5;
 
 /// What passes may look like on one device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,26 +69,5 @@ impl Shapes {
             // One pass that lost its core must not bar a width for good.
             *cost += 0.1 * (seconds.min(1.5 * *cost) - *cost);
         }
-    }
-
-    /// How many of the guesses to check now: as many as save more time than they take.
-    pub fn best_draft(&self, guesses: &[Guess]) -> usize {
-        // A right guess saves its own place in a later pass. If the token after it is in doubt, it
-        // also saves the pass that would have been needed to find that.
-        let pass = self.cost(1);
-        let place = SLOTS_PER_TOKEN
-            * self.costs.iter().map(|&(width, cost)| cost / width as f64).fold(pass, f64::min);
-        let saving = |guess: &Guess| {
-            f64::from(guess.chance) * (place + f64::from(guess.doubt) * pass).min(pass)
-        };
-        let mut best = (0, f64::NEG_INFINITY);
-        for &(width, cost) in &self.costs {
-            let count = guesses.len().min(width - 1);
-            let gain = guesses[..count].iter().map(saving).sum::<f64>() - cost;
-            if gain >= best.1 {
-                best = (count, gain);
-            }
-        }
-        best.0
     }
 }

@@ -11,15 +11,13 @@ use embedded_graphics::text::{Baseline, Text};
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
 
-use crate::recording::{Answer, NO_PIXEL};
+use crate::recording::{Answer, NO_PIXEL, PROMPT_SIDE};
 
 const PICTURE_WIDTH: u32 = 480;
 const HEIGHT: u32 = 360;
 const PANEL_WIDTH: u32 = 320;
 const MARGIN: u32 = 14;
 const LINE_HEIGHT: i32 = 16;
-/// The side of the square in which an answer gives its pixels.
-pub(crate) const PROMPT_SIDE: i32 = 224;
 
 const BACKGROUND: Rgb888 = Rgb888::new(24, 27, 33);
 const HEADING: Rgb888 = Rgb888::new(130, 142, 160);

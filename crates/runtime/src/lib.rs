@@ -26,6 +26,7 @@ pub mod locator;
 mod operator;
 pub mod overlay;
 pub mod park;
+pub mod pendant;
 pub mod plan;
 pub mod planner_source;
 pub mod playback;

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use tendon_driver::StopHandle;
 
-use crate::jog::Pendant;
+use crate::pendant::Pendant;
 use crate::{Ending, Proposal, Supervisor};
 
 /// Their stops, and their answers to questions. The defaults are those of nobody being there.

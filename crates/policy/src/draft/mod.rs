@@ -6,6 +6,7 @@ mod foresight;
 mod place;
 mod values;
 mod words;
+mod worth;
 
 use tendon_model::{AnswerLayout, BOS, EOS, Token, Vocabulary};
 
@@ -14,6 +15,7 @@ use foresight::{Foresight, Spot};
 use place::{Item, Lexicon, Place};
 use values::Forecaster;
 use words::{Next, Words};
+pub use worth::best_draft;
 
 /// A guess that is less likely than this is never worth a place in a pass.
 const LEAST_CHANCE: f32 = 0.002;
@@ -156,7 +158,7 @@ impl Drafter {
             guesses.push(Guess { token, parent, chance, doubt });
             nodes.push(node);
         }
-        guesses.truncate(self.shapes.best_draft(&guesses));
+        guesses.truncate(best_draft(&self.shapes, &guesses));
         self.spots = nodes[..=guesses.len()].iter().map(|node| Spot::of(&node.place)).collect();
         // Any token will do for padding. The last guess is a leaf, so this adds no branch.
         while self.shapes.fixed_width().is_some() && guesses.len() < limit {

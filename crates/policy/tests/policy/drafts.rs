@@ -4,7 +4,7 @@ use tendon_model::{AnswerLayout, Dialect, EOS, PromptFormat, Token, Vocabulary};
 use tendon_policy::{
     Parser, PolicyError,
     decode::{Decoded, Model, decode},
-    draft::{Drafter, Guess},
+    draft::{Drafter, Guess, best_draft},
     recorded, rehearsal,
     shapes::{Shapes, WIDTHS},
 };
@@ -223,10 +223,10 @@ fn the_draft_is_as_long_as_the_costs_and_chances_warrant() {
     };
     let (free, linear) =
         (Shapes::new([1.0; WIDTHS.len()], 1), Shapes::new(WIDTHS.map(|w| w as f64), 1));
-    assert_eq!(free.best_draft(&chain(&[0.5; 15])), 15);
-    assert_eq!(linear.best_draft(&chain(&[0.9; 15])), 0);
-    assert_eq!(Shapes::typical().best_draft(&chain(&[[1.0; 7], [0.0; 7]].concat())), 7);
-    assert_eq!(Shapes::typical().best_draft(&[]), 0);
+    assert_eq!(best_draft(&free, &chain(&[0.5; 15])), 15);
+    assert_eq!(best_draft(&linear, &chain(&[0.9; 15])), 0);
+    assert_eq!(best_draft(&Shapes::typical(), &chain(&[[1.0; 7], [0.0; 7]].concat())), 7);
+    assert_eq!(best_draft(&Shapes::typical(), &[]), 0);
 }
 
 #[test]

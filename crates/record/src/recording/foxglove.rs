@@ -8,8 +8,7 @@ use image::{ImageResult, RgbImage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Note, NoteKind, Tick};
-use crate::slide::PROMPT_SIDE;
+use super::{Note, NoteKind, PROMPT_SIDE, Tick};
 
 #[derive(Serialize)]
 pub struct Time {

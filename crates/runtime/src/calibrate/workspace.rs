@@ -8,7 +8,8 @@ use tendon_motion::kinematics::{forward, lowest_point};
 use tendon_motion::safety::{Region, WALL_TOLERANCE};
 
 use super::fit::{CalibrationReport, Fit, list, rounded};
-use crate::jog::{self, JogTask, Pendant};
+use crate::jog::{self, JogTask};
+use crate::pendant::Pendant;
 use crate::{Rig, Robot, Session};
 
 /// The highest and lowest touch may differ by this much, in metres.

@@ -4,8 +4,8 @@ use tendon_driver::ArmHandle;
 use tendon_motion::control::{Command, Jog};
 use tendon_motion::safety::Cause;
 
-use super::pendant::{JogView, Pendant};
-use super::request::{Interlock, Request};
+use super::interlock::Interlock;
+use crate::pendant::{JogView, Pendant, Request};
 use crate::{Robot, RunError, Session, stop_report};
 
 /// m/s. A latched arm moves at no more than the second.

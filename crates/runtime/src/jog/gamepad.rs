@@ -2,7 +2,7 @@
 
 use evdev::{AbsoluteAxisCode as Axis, Device, KeyCode};
 
-use super::Request;
+use crate::pendant::Request;
 
 /// Sticks do not return to exactly zero.
 const DEAD_ZONE: f64 = 0.15;

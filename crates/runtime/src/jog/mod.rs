@@ -4,8 +4,7 @@ mod by_hand;
 mod filming;
 mod gamepad;
 mod goal;
-mod pendant;
-mod request;
+mod interlock;
 
 use std::path::Path;
 
@@ -19,8 +18,6 @@ pub use by_hand::{JogTask, by_hand};
 pub use filming::Filming;
 pub use gamepad::Gamepad;
 pub use goal::{Goal, make_move};
-pub use pendant::{JogView, Pendant};
-pub use request::Request;
 
 use crate::rig::{Rig, set_value};
 

@@ -2,7 +2,8 @@
 
 use tendon_motion::arm::poses;
 use tendon_motion::safety::Cause;
-use tendon_runtime::jog::{JogView, Pendant, Request, by_hand};
+use tendon_runtime::jog::by_hand;
+use tendon_runtime::pendant::{JogView, Pendant, Request};
 
 use crate::fakes::Bench;
 

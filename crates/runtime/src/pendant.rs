@@ -1,6 +1,5 @@
 //! The device that the operator jogs with.
 
-use super::Request;
 use crate::Robot;
 
 /// What the operator holds and looks at.
@@ -19,6 +18,28 @@ impl Pendant for Box<dyn Pendant> {
     fn show(&mut self, view: JogView) {
         self.as_mut().show(view);
     }
+}
+
+/// One key press, or one reading of a gamepad.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Request {
+    /// Along x, y and z, then about them, as shares of the jogging speed.
+    Tool([f64; 6]),
+    /// The chosen joint, in this direction.
+    Turn(f64),
+    Choose(usize),
+    Grip(f64),
+    Stop,
+    Reset,
+    Slower,
+    Faster,
+    Mark,
+    Discard,
+    /// Go to the start pose.
+    Start,
+    Park,
+    Quit,
 }
 
 /// What a pendant shows.

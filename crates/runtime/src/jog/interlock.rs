@@ -1,26 +1,6 @@
-//! What the operator can ask for while jogging.
+//! Keeps a held key from moving the arm straight after a stop.
 
-/// One key press, or one reading of a gamepad.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub enum Request {
-    /// Along x, y and z, then about them, as shares of the jogging speed.
-    Tool([f64; 6]),
-    /// The chosen joint, in this direction.
-    Turn(f64),
-    Choose(usize),
-    Grip(f64),
-    Stop,
-    Reset,
-    Slower,
-    Faster,
-    Mark,
-    Discard,
-    /// Go to the start pose.
-    Start,
-    Park,
-    Quit,
-}
+use crate::pendant::Request;
 
 /// After a stop, a key or stick that is still held moves nothing until it has been let go.
 #[derive(Default)]
