@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tendon_planner::{LocalModel, Server, ServerOptions, VisionLanguage};
 use tendon_record::text::one_line;
 use tendon_runtime::planner_source::chat_files;
@@ -41,10 +41,18 @@ impl PlannerArgs {
         let Some(source) = &self.planner else { return Ok(None) };
         let timeout = Duration::from_secs(self.planner_timeout);
         let model: Box<dyn VisionLanguage> = if source.contains("://") {
+            ensure!(
+                self.planner_mmproj.is_none(),
+                "a server has its own image encoder, so leave out --planner-mmproj"
+            );
             let url = source.clone();
             let model = self.planner_model.clone();
             Box::new(Server::open(ServerOptions { url, model, key: self.key()?, timeout })?)
         } else {
+            ensure!(
+                self.planner_model.is_none(),
+                "--planner-model is for a server; give --planner the file, or a hub name as NAME:LEVEL"
+            );
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let threads = self.planner_threads.map_or(cores, |threads| threads.get().min(cores));
             let files = chat_files(source, self.planner_mmproj.as_deref())?;

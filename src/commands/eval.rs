@@ -74,6 +74,10 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         let trials = args.trials.map_or(USUAL_SEEDS, Into::into);
         return output.show(&evaluation.run_seeds(trials, args.answers)?);
     };
+    ensure!(
+        !args.answers,
+        "a worded --task is run as a suite, so leave out --answers; its recordings have them"
+    );
     let trials = args.trials.map_or(USUAL_TRIALS, Into::into);
     let plan = evaluation.plan(suite, trials)?;
     let report = if args.arm.sim {

@@ -94,7 +94,7 @@ pub fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
             let words = format!("Servo {} has restarted, with torque off.", servo.0);
             output.report(&json!({ "id": servo.0, "rebooted": true }), words)
         }
-        Command::Provision { servo } => output.show(&bench.provision(servo.0, confirm)?),
+        Command::Provision { servo } => output.show(&bench.provision(at(servo), confirm)?),
         Command::Restore { servo, backup } => {
             output.show(&bench.restore(at(servo), &backup, confirm)?)
         }

@@ -108,8 +108,10 @@ def test_a_repository_of_ggufs_is_fetched_as_it_is(tendon, tmp_path, monkeypatch
         ask = ["ask", "What is this?", "--sim", "--max-tokens", 2, "--planner"]
         assert "NAME:LEVEL" in tendon(*ask, "lab/smol-GGUF:Q4_0", status=1)["error"]
         result = tendon(*ask, "lab/smol-GGUF:q8_0")
+        own = tendon(*ask, "lab/smol-GGUF:q8_0", "--planner-mmproj", "absent.gguf", status=1)
         hub.shutdown()
     assert result["answer"] and result["cut_off"]
+    assert "absent.gguf" in own["error"]
 
 
 def test_wrong_files_are_named(tendon, tmp_path):
@@ -126,6 +128,8 @@ def test_wrong_files_are_named(tendon, tmp_path):
     assert "fetch it again" in error("--planner", cut, "--planner-mmproj", mmproj)
     assert "this model's mmproj" in error("--planner", model, "--planner-mmproj", model)
     assert "it is an image encoder" in error("--planner", mmproj, "--planner-mmproj", mmproj)
+    assert "for a server" in error("--planner", model, "--planner-model", "another")
+    assert "leave out" in error("--planner", "http://127.0.0.1:1", "--planner-mmproj", mmproj)
     assert "goes with --model" in error("--planner", tendon.demo_model, "--planner-mmproj", mmproj)
 
 

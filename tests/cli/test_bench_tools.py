@@ -100,6 +100,16 @@ def test_a_replacement_shadow_is_found_and_provisioned(tendon, server):
     assert failures(tendon, *port) == {}
 
 
+def test_provision_finds_a_servo_at_the_bit_rate_that_is_given(tendon, server):
+    port = ["--port", server().link, "--yes"]
+    tendon("servo", "write", "elbow_shadow", "baud_rate", 2, *port)
+    # The waist has id 1 at this rate, and must not be taken for a new servo.
+    missed = tendon("servo", "provision", "elbow_shadow", "--baud", 1_000_000, *port, status=1)
+    assert "tendon servo scan" in missed["error"]
+    done = tendon("servo", "provision", "elbow_shadow", "--baud", 115_200, *port)
+    assert done["changes"] == [{"register": "Baud Rate", "from": 2, "to": 3}]
+
+
 def test_provision_aligns_a_pair_and_the_backup_restores_it(tendon, server):
     port = ["--port", server("--fault", "twins_disagree@0").link]
     done = tendon("servo", "provision", 3, *port, "--yes")

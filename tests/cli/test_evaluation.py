@@ -194,6 +194,8 @@ def test_own_tasks_and_heads_are_compared_in_pairs_and_a_score_is_undone(tendon,
     tendon(*command, "--out", folder, "--undo")
     assert [trial["score"] is None for trial in trials_in(folder)] == [0, 0, 0, 1, 0]
     assert "cannot score" in tendon("eval", "--sim", "--task", "fold the towel", status=1)["error"]
+    worded = ["--task", "put the red block in the blue bowl", "--answers"]
+    assert "leave out --answers" in tendon("eval", "--sim", *worded, status=1)["error"]
 
 
 def test_commands_reset_and_score_against_a_server(tendon, server, peers, tmp_path):

@@ -29,7 +29,7 @@ pub use features::Features;
 pub use fit::{BadFit, CameraFit, Known, Sighting, fit_camera};
 pub use frames::Frame;
 pub use locator::{HandModel, HandTracker, Hint, Located, MOST_MISSES};
-pub use marker::{Detection, NO_PIXEL, detect_marker, prompt_pixel};
+pub use marker::{Detection, detect_marker, prompt_pixel};
 pub use picture::{decode_image, is_picture, read_image};
 pub use projection::{Lens, Projection, distance};
 pub use stream::{CameraStream, Viewfinder};

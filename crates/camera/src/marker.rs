@@ -1,11 +1,8 @@
 //! Finds the magenta marker on the gripper, from pixels alone.
 
 use image::{Rgb, RgbImage};
+use tendon_types::{NO_PIXEL, PROMPT_SIDE};
 
-/// Stands for the gripper's pixel where none is sought. [`prompt_pixel`] never gives it.
-pub const NO_PIXEL: [i32; 2] = [0, 0];
-/// Emma-X's prompt gives pixels in a square image of this side.
-const PROMPT_SIDE: f64 = 224.0;
 /// The least excess of both red and blue over green. Sensor noise and JPEG ringing stay below it.
 const MIN_CHROMA: u8 = 50;
 /// Smaller blobs are speckle. As a share of the frame, so that resolution does not matter.
@@ -29,7 +26,7 @@ pub struct Detection {
 /// Scales a pixel of a frame to 224 × 224. Never `[0, 0]`, which Emma-X's code uses for "lost".
 pub fn prompt_pixel(pixel: [f64; 2], width: u32, height: u32) -> [i32; 2] {
     let scale = |value: f64, side: u32| {
-        (value * PROMPT_SIDE / f64::from(side)).clamp(0.0, PROMPT_SIDE - 1.0) as i32
+        ((value * f64::from(PROMPT_SIDE) / f64::from(side)) as i32).clamp(0, PROMPT_SIDE - 1)
     };
     match [scale(pixel[0], width), scale(pixel[1], height)] {
         NO_PIXEL => [1, 1],

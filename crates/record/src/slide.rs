@@ -10,8 +10,9 @@ use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle};
 use embedded_graphics::text::{Baseline, Text};
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
+use tendon_types::{NO_PIXEL, PROMPT_SIDE};
 
-use crate::recording::{Answer, NO_PIXEL, PROMPT_SIDE};
+use crate::recording::Answer;
 
 const PICTURE_WIDTH: u32 = 480;
 const HEIGHT: u32 = 360;

@@ -6,12 +6,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use image::RgbImage;
-use tendon_camera::{MOST_MISSES, NO_PIXEL};
+use tendon_camera::MOST_MISSES;
 use tendon_motion::PERIOD;
 use tendon_motion::kinematics::{RotationRule, forward};
 use tendon_motion::safety::{Cause, check_actions};
 use tendon_policy::{ArmState, Head, Policy, PolicyError, Progress, Question, Reply, Steer};
-use tendon_types::ToolState;
+use tendon_types::{NO_PIXEL, ToolState};
 
 use crate::locator::{Detector, GripperLocator, NotLocated};
 use crate::{Ending, Event, Proposal, Robot, RunError, Stop};

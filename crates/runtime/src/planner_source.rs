@@ -31,7 +31,8 @@ pub fn chat_files(source: &str, mmproj: Option<&Path>) -> anyhow::Result<ChatFil
         Err(error) if matches!(error.downcast_ref(), Some(ConvertError::NoSource(_))) => {
             bail!(missing)
         }
-        files => files,
+        files => files
+            .map(|files| ChatFiles { mmproj: mmproj.map_or(files.mmproj, Into::into), ..files }),
     }
 }
 

@@ -11,6 +11,11 @@ use std::f64::consts::{PI, TAU};
 use derive_more::{Deref, DerefMut};
 use serde::{Deserialize, Serialize};
 
+/// The side of the square in which prompts and answers give their pixels.
+pub const PROMPT_SIDE: i32 = 224;
+/// Stands for the gripper's pixel where none is sought.
+pub const NO_PIXEL: [i32; 2] = [0, 0];
+
 /// One step's change in x, y, z, roll, pitch and yaw, and then the opening to go to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deref, DerefMut, Serialize, Deserialize)]
 pub struct Action(pub [f64; 7]);

@@ -58,10 +58,11 @@ impl Workbench {
     }
 
     /// Gives the servo with this id, or else a new one, the profile's settings for that id.
-    pub fn provision(&mut self, id: u8, confirm: Confirm) -> anyhow::Result<Changes> {
+    pub fn provision(&mut self, address: Address, confirm: Confirm) -> anyhow::Result<Changes> {
+        let Address { id, baud } = address;
         let index =
             SERVOS.iter().position(|spec| spec.id == id).context("the profile has ids 1 to 9")?;
-        let servo = self.find_replacement(index)?;
+        let servo = self.find_replacement(index, baud)?;
         let settings = self.profile_settings(index, &servo)?;
         self.change(&servo, settings, confirm)
     }

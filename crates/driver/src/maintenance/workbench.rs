@@ -105,9 +105,10 @@ impl Workbench {
     }
 
     /// The servo that should become the profile's `index`: the one with its id, or else a new one.
-    pub(super) fn find_replacement(&mut self, index: usize) -> anyhow::Result<Snapshot> {
+    /// Id 1 is never sought at `baud`, where it could be the waist.
+    pub(super) fn find_replacement(&mut self, index: usize, baud: u32) -> anyhow::Result<Snapshot> {
         let spec = &SERVOS[index];
-        let places = [(spec.id, BAUD), (spec.id, FACTORY_BAUD), (1, FACTORY_BAUD)];
+        let places = [(spec.id, baud), (spec.id, FACTORY_BAUD), (1, FACTORY_BAUD)];
         let found = places.into_iter().find_map(|(id, baud)| self.read(Address { id, baud }).ok());
         let Some(servo) = found else {
             bail!(

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use image::RgbImage;
-use tendon_camera::{NO_PIXEL, read_image};
+use tendon_camera::read_image;
 use tendon_record::recording::{self, Entry, Picture};
+use tendon_types::NO_PIXEL;
 
 /// A frame and its question.
 #[allow(missing_docs)]

@@ -9,11 +9,6 @@ use image::{ImageFormat, ImageResult, RgbImage};
 use serde::{Deserialize, Serialize};
 use tendon_types::ToolState;
 
-/// A prompt's `gripper` when no detector ran.
-pub const NO_PIXEL: [i32; 2] = [0, 0];
-/// The side of the square in which prompts and answers give their pixels.
-pub(crate) const PROMPT_SIDE: i32 = 224;
-
 /// One thing that happened.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]

@@ -7,8 +7,9 @@ use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ImageResult, RgbImage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tendon_types::PROMPT_SIDE;
 
-use super::{Note, NoteKind, PROMPT_SIDE, Tick};
+use super::{Note, NoteKind, Tick};
 
 #[derive(Serialize)]
 pub struct Time {

@@ -5,14 +5,12 @@ use std::time::Instant;
 use serde_json::json;
 use tendon_model::GripperPoint;
 use tendon_policy::Steer;
+use tendon_types::PROMPT_SIDE;
 
 use super::{Description, MAX_REQUEST_BYTES, Observation, Reason, Refusal, Served, Service};
 use crate::layout::BRIDGE_KEY;
 use crate::value::{Format, Value};
 use crate::{OWN_NAME, array};
-
-/// The side of the square that a prompt's pixel is in.
-const PROMPT_SIDE: f64 = 224.0;
 
 pub fn metadata(service: &Service) -> Value {
     Value::from_json(json!({
@@ -83,7 +81,8 @@ fn check_unnorm_key(model: &Description, request: &Value) -> Result<(), Refusal>
 }
 
 fn pixel(value: &Value) -> Result<[i32; 2], Refusal> {
-    let inside = |pixel: &[f64; 2]| pixel.iter().all(|side| (0.0..PROMPT_SIDE).contains(side));
+    let inside =
+        |pixel: &[f64; 2]| pixel.iter().all(|side| (0.0..PROMPT_SIDE.into()).contains(side));
     match array::finite(value).filter(inside).map(|pixel| pixel.map(|side| side as i32)) {
         Some([0, 0]) => Err(Refusal(
             Reason::GripperLost,

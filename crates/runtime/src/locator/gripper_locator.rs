@@ -2,8 +2,9 @@
 
 use image::RgbImage;
 use nalgebra::{Isometry3, Point3};
-use tendon_camera::{NO_PIXEL, ReferenceView, distance, prompt_pixel};
+use tendon_camera::{ReferenceView, distance, prompt_pixel};
 use tendon_policy::PixelNeeds;
+use tendon_types::NO_PIXEL;
 
 use super::{CameraCalibration, Detector, Expectation, Finding, NotLocated};
 

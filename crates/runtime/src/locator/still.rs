@@ -3,8 +3,9 @@
 use anyhow::Context;
 use image::RgbImage;
 use serde::Serialize;
-use tendon_camera::{NO_PIXEL, prompt_pixel};
+use tendon_camera::prompt_pixel;
 use tendon_policy::PixelNeeds;
+use tendon_types::NO_PIXEL;
 
 use super::{Detector, DetectorChoice};
 
