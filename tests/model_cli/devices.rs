@@ -7,7 +7,7 @@ use std::{fs, io, thread};
 
 use serde_json::Value;
 
-use crate::{Desk, FRAME, expect_error, finish};
+use crate::{Desk, FRAME, TASK, expect_error, finish};
 
 /// Starts one in this process, and returns its address.
 fn stand_in() -> String {
@@ -120,6 +120,19 @@ fn an_answer_copies_neither_weights_nor_the_cache() {
     assert!(fixed.iter().all(|&bytes| (100_000..2_000_000).contains(&bytes)));
     // Each new graph is sent too.
     assert!(fixed[0] < changing[0]);
+}
+
+#[test]
+fn an_images_rows_get_no_logits() {
+    let (desk, (device, counts)) = (Desk::new(), counted(stand_in()));
+    let [towers, with_a_token] = ["0", "1"].map(|tokens| {
+        let trace = ["model", "trace", TASK, "--image", FRAME, "--tokens", tokens, "--out", tokens];
+        run_on(&desk, &device, &[&trace]);
+        counts[1].swap(0, SeqCst)
+    });
+    let card = &tendon_policy::local::open_model(None).unwrap().card;
+    let row = size_of::<f32>() * card.language.vocabulary;
+    assert!((row..row * card.patches()).contains(&((with_a_token - towers) as usize)));
 }
 
 #[test]

@@ -29,6 +29,7 @@ pub struct LanguageModel {
     /// Empty unless the output layer is quantized and the tuning is ours.
     action_rows: Vec<f32>,
     capacity: usize,
+    tuning: Tuning,
     /// Whether each pass gives [`Sequence::state`].
     pub keeps_states: bool,
 }
@@ -65,7 +66,7 @@ impl LanguageModel {
         };
         let sequence = Sequence::new(llama, capacity, branches, profile)?;
         let action_rows = if tuning == Tuning::Tendon { file.floats(ACTION_ROWS)? } else { vec![] };
-        Ok(Self { sequence, action_tokens, action_rows, capacity, keeps_states: false })
+        Ok(Self { sequence, action_tokens, action_rows, capacity, tuning, keeps_states: false })
     }
 
     /// The most positions that it can have.
@@ -80,15 +81,21 @@ impl LanguageModel {
         Ok(outputs.flat_map(|output| self.state(output)).copied().collect())
     }
 
-    /// Starts a new sequence with BOS and an image's rows. They run with the next pass.
+    /// Starts a new sequence with BOS and an image's rows.
     pub fn start(&mut self, image_rows: &[f32]) -> Result<(), ModelError> {
-        Ok(self.sequence.start(BOS, image_rows)?)
+        self.sequence.start(BOS, image_rows)?;
+        // In a pass that keeps hidden states, each row would get logits. The baseline keeps none,
+        // and takes the image with the prompt, as llama.cpp would.
+        if self.tuning == Tuning::Tendon && !image_rows.is_empty() {
+            self.sequence.pass(&[], &[], false)?;
+        }
+        Ok(())
     }
 
     /// As [`Sequence::pass`].
     pub fn pass(&mut self, tokens: &[Token], guesses: &[(Token, usize)]) -> Result<(), ModelError> {
         // The precise action rows need the last hidden state.
-        let keep_hidden = !tokens.is_empty() && (self.keeps_states || !self.action_rows.is_empty());
+        let keep_hidden = self.keeps_states || !self.action_rows.is_empty();
         Ok(self.sequence.pass(tokens, guesses, keep_hidden)?)
     }
 

@@ -29,7 +29,6 @@ pub struct Writer {
     file: Rc<ModelFile>,
     language: LanguageModel,
     device: Device,
-    tuning: Tuning,
     /// `None` with drafts off.
     drafter: Option<Drafter>,
     forgets_drafts: bool,
@@ -90,7 +89,6 @@ impl Writer {
             file: file.clone(),
             language,
             device: device.clone(),
-            tuning,
             drafter: has_drafts.then(|| Drafter::new(&Parser::of(file), shapes, timed)),
             // Another device's costs are for estimating a real run there, which remembers.
             forgets_drafts: options.reproducible && options.shapes.is_none(),
@@ -138,12 +136,7 @@ impl Writer {
 
     /// Runs an image's prefill.
     pub fn look(&mut self, image_rows: &[f32]) -> Result<(), PolicyError> {
-        self.language.start(image_rows)?;
-        // The baseline takes the image and the prompt in one batch, as llama.cpp would.
-        if self.tuning == Tuning::Tendon {
-            self.language.pass(&[], &[])?;
-        }
-        Ok(())
+        Ok(self.language.start(image_rows)?)
     }
 
     /// The last hidden states of `rows`, which follow the last image and the question's prompt.
