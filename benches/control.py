@@ -57,7 +57,8 @@ def loop_beside_cyclictest(seconds: int) -> str:
     return (
         f"wake-up p99 {ours['wakeup_p99_us']:.0f} us, cyclictest {theirs} us, "
         f"ratio {ours['wakeup_p99_us'] / theirs:.2f}; compute p50 {ours['compute_p50_us']:.0f} us, "
-        f"p99 {ours['compute_p99_us']:.0f} us; {ours['stops']} stops"
+        f"p99 {ours['compute_p99_us']:.0f} us; {ours['stops']} stops {ours['causes']}; "
+        f"worst wake-up {ours['wakeup_max_us']:.0f} us"
     )
 
 

@@ -1,5 +1,6 @@
 //! Times the real control thread while it drives an emulated arm over a pty.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -20,11 +21,12 @@ use tendon_types::Action;
 /// Times are in microseconds.
 #[derive(Serialize, derive_more::Display)]
 #[display(
-    "{ticks} ticks against the emulator, {} real-time scheduling, {stops} stops
+    "{ticks} ticks against the emulator, {} real-time scheduling, {stops} stops{}
          median     99%   worst (µs)
 wake-up {wakeup_p50_us:7.1} {wakeup_p99_us:7.1} {wakeup_max_us:7.1}
 compute {compute_p50_us:7.1} {compute_p99_us:7.1} {compute_max_us:7.1}",
-    if *realtime { "with" } else { "WITHOUT" }
+    if *realtime { "with" } else { "WITHOUT" },
+    causes.iter().flat_map(|cause| [", ", cause]).collect::<String>()
 )]
 pub struct LoopFigures {
     /// How many ticks were timed.
@@ -33,6 +35,8 @@ pub struct LoopFigures {
     pub realtime: bool,
     /// Safety stops, after each of which the benchmark reset and went on.
     pub stops: usize,
+    /// What caused them.
+    pub causes: BTreeSet<&'static str>,
     /// From a tick's deadline to its start: the median.
     pub wakeup_p50_us: f64,
     /// Its 99th percentile.
@@ -85,7 +89,7 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
     let lap: Vec<_> =
         sides.iter().flat_map(|&(x, y)| [Action([x, y, 0.0, 0.0, 0.0, y, 1.0]); 2]).collect();
     let mut times = Latencies::default();
-    let mut stops = 0;
+    let (mut stops, mut causes) = (0, BTreeSet::new());
     let mut lap_sent = false;
     while running.load(Ordering::Relaxed) {
         let ticked = robot.tick();
@@ -97,6 +101,7 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
         lap_sent = is_low;
         if let Err(cause) = ticked {
             stops += 1;
+            causes.insert(cause.name());
             robot.stop(cause.into());
             robot.arm.acknowledge_stop();
             let reset = robot.arm.perform(Command::Reset);
@@ -109,6 +114,7 @@ fn measure(running: &AtomicBool, attached: mpsc::Sender<()>) -> anyhow::Result<L
         ticks: wakeups.len(),
         realtime: Scheduling::Required.check().is_ok(),
         stops,
+        causes,
         wakeup_p50_us: at(wakeups, 50),
         wakeup_p99_us: at(wakeups, 99),
         wakeup_max_us: at(wakeups, 100),
