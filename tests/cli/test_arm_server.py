@@ -130,7 +130,11 @@ def test_a_flood_and_a_killed_client_leave_the_arm_holding(peers, server):
     def at_rest():
         with Arm(address) as arm:
             time.sleep(1)
+            arrived = arm.observe()
+            # Up to four trims, of about 0.3 s each, may still close the last millimetres.
+            time.sleep(1.5)
             first = arm.observe()
+            assert np.linalg.norm(first.state[:3] - arrived.state[:3]) < 0.004
             time.sleep(0.5)
             np.testing.assert_allclose(arm.observe().joints, first.joints, atol=0.004)
             assert first.stopped is None
