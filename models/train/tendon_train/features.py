@@ -19,18 +19,21 @@ from .labels import Corpus, Example
 _VERSION = "1"
 # A detector's pixel is off by about this much.
 _PIXEL_NOISE = 0.7
-_MARKED_TENSORS = ("projector.fc3.weight", "language_model.lm_head.weight")
-_MARKED_ROWS = 8
+_MARKED_ROWS = {
+    "projector.fc3.weight": slice(8),
+    "language_model.lm_head.weight": slice(8),
+    "language_model.model.embed_tokens.weight": slice(None),
+}
 
 
 def backbone_mark(folder: Path) -> str:
     """Tells one training of a checkpoint from another, as `tendon model convert` does."""
     mark = 0
-    for name in _MARKED_TENSORS:
+    for name, marked in _MARKED_ROWS.items():
         for shard in checkpoint.shards(folder):
             with safe_open(shard, "pt") as tensors:
                 if name in tensors.keys():  # noqa: SIM118
-                    rows = tensors.get_slice(name)[:_MARKED_ROWS].contiguous()
+                    rows = tensors.get_slice(name)[marked].contiguous()
                     mark = zlib.crc32(rows.view(torch.uint8).numpy().tobytes(), mark)
     return f"{mark:08x}"
 

@@ -16,6 +16,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from tendon_train import checkpoint, labels, training
 from tendon_train.batches import GIVEN, UNTAUGHT, Batches, Mix
+from tendon_train.features import backbone_mark
 from tendon_train.files import Refusal
 from tendon_train.flow import Flow
 from tendon_train.frames import squeezed
@@ -226,6 +227,8 @@ def test_rare_words_change_nothing_that_a_plain_instruction_meets(dataset, setti
     changed = (before[name] != after[name]).any(1).nonzero().flatten().tolist()
     assert changed == [Tokenizer.from_file(str(settings.out / "tokenizer.json")).token_to_id("q")]
     assert (settings.out / "query_head.safetensors").is_file()
+    # Or features that were computed before would pass for this model's.
+    assert backbone_mark(settings.out) != backbone_mark(DEMO_CHECKPOINT)
 
 
 @torch.no_grad()

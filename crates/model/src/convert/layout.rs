@@ -114,12 +114,13 @@ impl Layout {
     }
 }
 
-/// A checksum of the first rows of two weights, one of which any training changes. The trainer
-/// computes the same.
+/// A checksum of weights, one of which any training changes. Teaching rare words may change a single
+/// row of the embeddings, so all of those count. The trainer computes the same.
 fn backbone_mark(checkpoint: &Checkpoint) -> Result<String, ConvertError> {
     let mut mark = crc32fast::Hasher::new();
-    for name in ["projector.fc3.weight", OUTPUT] {
-        mark.update(&checkpoint.first_rows(name, 8)?);
+    let embeddings = "language_model.model.embed_tokens.weight";
+    for (name, rows) in [("projector.fc3.weight", 8), (OUTPUT, 8), (embeddings, usize::MAX)] {
+        mark.update(&checkpoint.first_rows(name, rows)?);
     }
     Ok(format!("{:08x}", mark.finalize()))
 }
