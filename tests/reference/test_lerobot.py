@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import subprocess
 
@@ -10,6 +11,9 @@ import pytest
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from model_fixtures import ROOT, tendon
 from PIL import Image
+
+# As root, LeRobot's AV1 encoder takes a real-time priority above the control loop's.
+pytestmark = pytest.mark.alone
 
 AXES = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
 
@@ -97,6 +101,8 @@ def filmed(tmp_path_factory):
             dataset.add_frame(dict(zip(features, values, strict=True), task=f"task {episode}"))
         dataset.save_episode()
     dataset.finalize()
+    # The encoder leaves this thread at its priority, which later tests' processes would inherit.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return root
 
 
