@@ -17,7 +17,7 @@ MODELS = models
 TRAIN = PYTHONPATH=models/train $(PYTHON) -m tendon_train
 export PATH := $(PATH):/usr/local/cuda/bin
 
-.PHONY: build demo check test lint deb retrain build-tools test-tools
+.PHONY: build demo check test lint lint-python lint-rust deb retrain build-tools test-tools
 
 build: build-tools
 	cargo build $(CARGO_FLAGS)
@@ -33,15 +33,20 @@ check: build-tools
 test: test-tools .venv/installed
 	cargo build $(CARGO_FLAGS) --workspace --all-targets
 	cargo test $(CARGO_FLAGS) --workspace
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest -m "not alone" -n $(shell nproc) --maxprocesses 2 --dist worksteal --max-worker-restart 0
+	$(PYTHON) -m pytest -m alone
 
-lint: build-tools .venv/installed
-	cargo fmt --all --check
-	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings
+lint: lint-python lint-rust
+
+lint-python: .venv/installed
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
+
+lint-rust: build-tools
+	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings
 	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
 
 deb: build
@@ -88,6 +93,7 @@ test-tools: build-tools
 
 .venv/installed: tests/requirements.txt tests/requirements-alone.txt models/train/requirements.txt python/pyproject.toml | test-tools
 	python3 -m venv .venv
-	$(PYTHON) -m pip install --quiet --no-compile -r tests/requirements.txt
-	$(PYTHON) -m pip install --quiet --no-compile --no-deps -r tests/requirements-alone.txt -e python
+	$(PYTHON) -m pip install --quiet uv==0.14.0
+	$(PYTHON) -m uv pip install --quiet -r tests/requirements.txt
+	$(PYTHON) -m uv pip install --quiet --no-deps -r tests/requirements-alone.txt -e python
 	touch $@

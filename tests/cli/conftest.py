@@ -15,6 +15,19 @@ BINARY = os.environ.get("TENDON", str(ROOT / "target/release/tendon"))
 DEMO_MODEL = ROOT / "models/demo.gguf"
 
 
+def pytest_configure(config):
+    """Gives each worker cores of its own, so that a model's threads do not wait for each other."""
+    if worker := getattr(config, "workerinput", None):
+        index, cores = int(worker["workerid"].removeprefix("gw")), sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[index :: worker["workercount"]] or cores)
+
+
+def pytest_itemcollected(item):
+    """The kernel passes a pty's bytes on from any core, so another test can make servos late."""
+    if "one_core" in item.fixturenames:
+        item.add_marker("alone")
+
+
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
     """Keeps tests away from the user's own rig file and records."""
